@@ -19,6 +19,9 @@ const (
 	minReportGap = time.Second
 	// A figure is published at its lowest of the last one or two windows, so that it rises slowly.
 	riseWindow = 15 * time.Second
+	// A rise that is taken back within waryWindow was noise, and for warySpan that longer window applies.
+	waryWindow = 2 * time.Minute
+	warySpan   = 10 * time.Minute
 
 	// In shares of capacity: an offer that falls by offerNoise is written at once, and so is any other change of realChange.
 	offerNoise v1alpha1.Percent = 1
@@ -133,20 +136,35 @@ type figure struct {
 	published     int64
 	low, priorLow int64
 	windowStart   time.Time
+
+	rose, takenBack time.Time
 }
 
 // add takes the present value, and says whether the published one is too far off.
 func (f *figure) add(now time.Time, afresh bool, value, capacity int64, fall v1alpha1.Percent) bool {
+	window := riseWindow
+	if now.Sub(f.takenBack) < warySpan {
+		window = waryWindow
+	}
 	switch age := now.Sub(f.windowStart); {
-	case afresh || age >= 2*riseWindow:
+	case afresh || age >= 2*window:
 		f.priorLow, f.low, f.windowStart = value, value, now
-	case age >= riseWindow:
+	case age >= window:
 		f.priorLow, f.low, f.windowStart = f.low, value, now
 	default:
 		f.low = min(f.low, value)
 	}
 	low := min(f.low, f.priorLow)
-	return low < f.published-percentOf(capacity, fall) || low > reclaimed.Sum(f.published, percentOf(capacity, realChange))
+	fell := low < f.published-percentOf(capacity, fall)
+	switch {
+	case afresh:
+		f.rose = time.Time{}
+	case fell && now.Sub(f.rose) < waryWindow:
+		f.takenBack = now
+	case low > reclaimed.Sum(f.published, percentOf(capacity, fall)):
+		f.rose = now
+	}
+	return fell || low > reclaimed.Sum(f.published, percentOf(capacity, realChange))
 }
 
 func (f *figure) publish(step int64) int64 {

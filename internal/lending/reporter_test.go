@@ -31,9 +31,23 @@ func TestAFallIsReportedAtOnceAndARiseSlowly(t *testing.T) {
 		{"a rise", 8000, 8000, riseWindow, 2 * riseWindow},
 		{"a slight fall waits for the heartbeat", 7950, 7950, 55 * time.Second, 66 * time.Second},
 		{"and so does no change", 7950, 7950, 55 * time.Second, 66 * time.Second},
+		{"twice", 7950, 7950, 55 * time.Second, 66 * time.Second},
+		{"a fall long after a rise", 4000, 4000, 0, time.Second},
+		{"leaves the next rise as quick", 8000, 8000, riseWindow, 2 * riseWindow},
+		{"a fall soon after a rise", 4000, 4000, 0, time.Second},
+		{"holds the next rise back", 8000, 4000, 55 * time.Second, 66 * time.Second},
 	} {
 		if got, waited := offer(step.offer); got != step.want || waited < step.soonest || waited > step.latest {
 			t.Errorf("%s: wrote %d after %s", step.name, got, waited)
+		}
+	}
+	for fell := now.Add(-time.Minute); ; {
+		got, _ := offer(8000)
+		if got == 8000 {
+			break
+		}
+		if now.Sub(fell) > 2*waryWindow {
+			t.Fatalf("after %s the offer is still %d", now.Sub(fell), got)
 		}
 	}
 	outlook.OnlineRequests = reclaimed.Resources{CPU: 1}

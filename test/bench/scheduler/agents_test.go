@@ -9,3 +9,10 @@ func TestNoiseAddsNoWritesToTheHeartbeats(t *testing.T) {
 		t.Errorf("%d agents would write %.1f times a second, want about %.1f", agents, rate, heartbeats)
 	}
 }
+
+func TestHeavyNoiseAddsFewWrites(t *testing.T) {
+	const sample = 50
+	if rate := writesPerSecond(sample, 0.2) * agents / sample; rate > 25 {
+		t.Errorf("%d agents would write %.1f times a second, want at most 25", agents, rate)
+	}
+}

@@ -175,9 +175,20 @@ func (u *units) apply(g Group, c *change) error {
 	case c.stop:
 		return u.stopSlice(g)
 	}
+	// With any property systemd rewrites all of a cgroup's files, and runtimes set this one without telling it.
+	const oomGroup = "memory.oom.group"
+	killsWhole, _ := u.tree.read(memory, g, oomGroup)
+	err := u.setProperties(g, c.properties)
+	if killsWhole == "1" {
+		err = errors.Join(err, ignoreGone(u.tree.write(memory, g, oomGroup, killsWhole)))
+	}
+	return err
+}
+
+func (u *units) setProperties(g Group, properties map[string]uint64) error {
 	// In this order a quota comes before its period, which alone would have systemd write that there is no quota.
-	for _, name := range slices.Sorted(maps.Keys(c.properties)) {
-		value := c.properties[name]
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		value := properties[name]
 		err := u.call("SetUnitProperties", g.Name(), true, []property{{name, dbus.MakeVariant(value)}})
 		// An older systemd refuses an idle weight, and also leaves cpu.idle alone. A period that it resets is repaired.
 		tooOld := value == idleWeight && isReply(err, "org.freedesktop.DBus.Error.InvalidArgs") ||

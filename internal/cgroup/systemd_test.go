@@ -30,11 +30,7 @@ func TestAnAbsentSystemdIsReportedAndDelaysNoLimit(t *testing.T) {
 }
 
 func TestNoConnectionToSystemdStaysOpen(t *testing.T) {
-	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "private"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
+	listener := listen(t)
 	files, w := open(t, cgrouptest.Systemd(), listener.Addr().String())
 	defer w.Close()
 	pod := Group(files.AddPod("besteffort", "a"))
@@ -42,14 +38,37 @@ func TestNoConnectionToSystemdStaysOpen(t *testing.T) {
 		if err := w.Apply(pod, Limits{CPU: quota}); err != nil {
 			t.Fatal(err)
 		}
-		if calls, err := serveUntilHangUp(listener); err != nil || !slices.Equal(calls, []string{"SetUnitProperties"}) {
+		if calls, err := serveUntilHangUp(listener, func() {}); err != nil || !slices.Equal(calls, []string{"SetUnitProperties"}) {
 			t.Fatalf("got %v, %v", calls, err)
 		}
 	}
 }
 
+func TestAContainerStillDiesWholeAfterSystemdRewritesItsCgroup(t *testing.T) {
+	listener := listen(t)
+	files, w := open(t, cgrouptest.Systemd(), listener.Addr().String())
+	container := files.ContainerGroup(files.AddPod("besteffort", "a", "c"), "c")
+	files.Write(container, "memory.oom.group", "1")
+	if err := w.Apply(Group(container), Limits{Idle: true}); err != nil {
+		t.Fatal(err)
+	}
+	calls, err := serveUntilHangUp(listener, func() { files.Write(container, "memory.oom.group", "0") })
+	if got := files.Read(container, "memory.oom.group"); errors.Join(err, w.Close()) != nil || len(calls) == 0 || got != "1" {
+		t.Errorf("memory.oom.group is %s after %v: %v", got, calls, err)
+	}
+}
+
+func listen(t *testing.T) net.Listener {
+	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "private"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
 // serveUntilHangUp stands in for systemd on one connection, and returns the methods that were called.
-func serveUntilHangUp(listener net.Listener) (calls []string, err error) {
+func serveUntilHangUp(listener net.Listener, onCall func()) (calls []string, err error) {
 	conn, err := listener.Accept()
 	if err != nil {
 		return nil, err
@@ -66,6 +85,7 @@ func serveUntilHangUp(listener net.Listener) (calls []string, err error) {
 		var call *dbus.Message
 		if call, err = dbus.DecodeMessage(input); err == nil {
 			calls = append(calls, call.Headers[dbus.FieldMember].Value().(string))
+			onCall()
 			reply := dbus.Message{Type: dbus.TypeMethodReply, Headers: map[dbus.HeaderField]dbus.Variant{dbus.FieldReplySerial: dbus.MakeVariant(call.Serial())}}
 			err = reply.EncodeTo(conn, binary.LittleEndian)
 		}

@@ -113,14 +113,19 @@ func cleanupAfterACrash(t *testing.T, s *scene) {
 	}
 
 	t.Log(s.sh(t, cleanup))
+	eventually(t, "the tree is as it was", func() error {
+		state := s.sh(t, "ls -A /var/lib/gleaner")
+		return errors.Join(same(before, s.tree(t)), expect(state == "", "the state folder holds %s", state))
+	})
+
 	// systemd writes a unit's properties to its cgroup again after a reload, when a sibling starts.
 	s.sh(t, "systemctl daemon-reload")
 	sibling := s.onlinePod("sibling", "", "", idle)
 	s.start(t, sibling)
 	s.remove(t, sibling)
-	eventually(t, "the tree is as it was", func() error {
-		state := s.sh(t, "ls -A /var/lib/gleaner")
-		return errors.Join(same(before, s.tree(t)), expect(state == "", "the state folder holds %s", state))
-	})
+	// runc sets this file without telling systemd, so a reload can clear it with or without Gleaner.
+	isOOMGroup := func(line string) bool { return strings.Contains(line, "/memory.oom.group:") }
+	before = slices.DeleteFunc(before, isOOMGroup)
+	eventually(t, "no limit has come back", func() error { return same(before, slices.DeleteFunc(s.tree(t), isOOMGroup)) })
 	s.checkAlive(t, stray)
 }

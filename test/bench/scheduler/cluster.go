@@ -46,17 +46,28 @@ func newBench(ctx context.Context, cluster *sandbox.Cluster, o *options, size in
 		return nil, err
 	}
 	factory := informers.NewSharedInformerFactoryWithOptions(b.Clientset, 0, informers.WithNamespace(namespace))
-	_, err := factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
-		switch pod := after.(*corev1.Pod); {
-		case pod.Spec.NodeName == "":
-			b.statusUpdates.Add(1)
-		case before.(*corev1.Pod).Spec.NodeName == "":
-			b.bound <- struct{}{}
-		}
-	}})
+	_, err := factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		// The API server closes a watch that falls behind, and a pod is then first seen after a scheduler has dealt with it.
+		AddFunc: func(added any) {
+			if pod := added.(*corev1.Pod); len(pod.Status.Conditions) > 0 {
+				b.count(&corev1.Pod{}, pod)
+			}
+		},
+		UpdateFunc: func(before, after any) { b.count(before.(*corev1.Pod), after.(*corev1.Pod)) },
+	})
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
 	return b, err
+}
+
+func (b *bench) count(before, after *corev1.Pod) {
+	switch {
+	case before.ResourceVersion == after.ResourceVersion: // listed again
+	case after.Spec.NodeName == "":
+		b.statusUpdates.Add(1)
+	case before.Spec.NodeName == "":
+		b.bound <- struct{}{}
+	}
 }
 
 func nodeName(i int) string { return fmt.Sprint("node-", i) }

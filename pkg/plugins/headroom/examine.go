@@ -1,9 +1,7 @@
 package headroom
 
 import (
-	"maps"
 	"math"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,12 +52,8 @@ func (w *waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod 
 	fits := func(pod shape) bool {
 		return lending.Fit(&pod.tenant, &report, view.seenBy(pod), freshSince).Refusal == lending.Admitted
 	}
-	// A backlog is mostly a few jobs, and most reports help none of them.
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(w.shapes)), fits) {
-		return woken
-	}
-	for _, entry := range w.line {
-		if entry.holds != "" || !entry.hasNews(here) || !fits(entry.shape) || nominated.Has(entry.pod.UID) || !welcome(logger, entry.pod, node) {
+	for entry := range w.line.fitting(fits) {
+		if entry.holds != "" || !entry.hasNews(here) || nominated.Has(entry.pod.UID) || !welcome(logger, entry.pod, node) {
 			continue
 		}
 		woken[string(entry.pod.UID)], here.contested = entry.pod, true
@@ -86,7 +80,7 @@ func welcome(logger klog.Logger, pod *corev1.Pod, node *corev1.Node) bool {
 }
 
 // outlook is a node's occupancy without the pods that a waiter could preempt.
-// The line is sorted by priority, so one result serves a long run of waiters.
+// Waiters come by priority, so one result serves a long run of waiters.
 type outlook struct {
 	vacant    lending.Occupancy
 	residents []lending.Tenant

@@ -1,7 +1,6 @@
 package headroom
 
 import (
-	"cmp"
 	"context"
 	"math/big"
 	"slices"
@@ -33,10 +32,9 @@ type waker struct {
 
 	// The queue calls hints with its lock held, so nothing may call the queue with mu held.
 	mu        sync.Mutex
-	tick      uint64    // a logical clock that orders openings and attempts
-	line      []*waiter // the most deserving first
+	tick      uint64 // a logical clock that orders openings and attempts
+	line      line
 	byUID     map[types.UID]*waiter
-	shapes    map[shape]int // how many in line have each
 	rooms     map[string]*room
 	freeBits  []int
 	toExamine sets.Set[string]
@@ -75,7 +73,7 @@ func newWaker(handle fwk.Handle, ledger *ledger) (*waker, error) {
 		first:     func() {},
 		work:      make(chan struct{}, 1),
 		byUID:     map[types.UID]*waiter{},
-		shapes:    map[shape]int{},
+		line:      line{},
 		rooms:     map[string]*room{},
 		toExamine: sets.New[string](),
 	}, err
@@ -90,7 +88,7 @@ func (w *waker) run(ctx context.Context) {
 		case <-w.work:
 		}
 		w.mu.Lock()
-		nodes, idle := w.toExamine, len(w.line) == 0
+		nodes, idle := w.toExamine, len(w.byUID) == 0
 		w.toExamine = sets.New[string]()
 		w.mu.Unlock()
 		if w.first(); idle {
@@ -108,7 +106,7 @@ func (w *waker) run(ctx context.Context) {
 func (w *waker) waiting() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return len(w.line)
+	return len(w.byUID)
 }
 
 func (w *waker) roomGrew(node string) {
@@ -141,14 +139,13 @@ func (w *waker) attemptBegan(pod *corev1.Pod, current *attempt) {
 		if latest, err := w.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || latest.UID != pod.UID || !pending(latest) {
 			return
 		}
-		entry = &waiter{pod: pod, shape: current.shape}
-		place, _ := slices.BinarySearchFunc(w.line, entry, compareWaiters)
-		w.line, w.byUID[pod.UID] = slices.Insert(w.line, place, entry), entry
+		entry = &waiter{}
+		w.byUID[pod.UID] = entry
 	} else {
-		w.uncount(entry.shape)
+		w.line.remove(entry)
 	}
-	w.shapes[current.shape]++
 	*entry = waiter{pod: pod, shape: current.shape, triedAt: w.tick, holds: entry.holds}
+	w.line.add(entry)
 }
 
 func (w *waker) attemptFailed(pod types.UID, unsuitable []string) {
@@ -176,19 +173,9 @@ func (w *waker) forget(pod types.UID) {
 	defer w.mu.Unlock()
 	if entry := w.byUID[pod]; entry != nil {
 		w.move(entry, "")
-		place, _ := slices.BinarySearchFunc(w.line, entry, compareWaiters)
-		w.line = slices.Delete(w.line, place, place+1)
+		w.line.remove(entry)
 		delete(w.byUID, pod)
-		w.uncount(entry.shape)
 	}
-}
-
-func compareWaiters(a, b *waiter) int {
-	return cmp.Or(
-		cmp.Compare(b.tenant.Priority, a.tenant.Priority),
-		a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time),
-		cmp.Compare(a.pod.UID, b.pod.UID),
-	)
 }
 
 // The methods below need mu.
@@ -224,12 +211,6 @@ func (w *waker) move(entry *waiter, node string) {
 	}
 	if entry.holds = node; node != "" {
 		w.room(node).holders = append(w.room(node).holders, entry)
-	}
-}
-
-func (w *waker) uncount(gone shape) {
-	if w.shapes[gone]--; w.shapes[gone] == 0 {
-		delete(w.shapes, gone)
 	}
 }
 

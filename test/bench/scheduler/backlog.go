@@ -15,6 +15,8 @@ import (
 	"gleaner.dev/gleaner/internal/sandbox"
 )
 
+const idleSpan = 20 * time.Second
+
 // withBacklog repeats the identical bursts while pods that no node has room for are Pending, and every node reports
 // once a minute with a slightly different offer. Then it makes room for those pods, one at a time.
 func (b *bench) withBacklog(ctx context.Context) (err error) {
@@ -45,6 +47,9 @@ func (b *bench) withBacklog(ctx context.Context) (err error) {
 	updatesBefore, start := b.statusUpdates.Load(), time.Now()
 	stopReports = b.heartbeats(ctx)
 	defer func() { err = errors.Join(err, stopReports()) }()
+	idle := c.cpu()
+	time.Sleep(idleSpan)
+	b.print("backlog", gleaner, "%.1f%% of a core for the reports alone", 100*float64(c.cpu()-idle)/float64(idleSpan))
 	loaded, err := b.repeat(ctx, c, "backlog")
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strconv"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -121,12 +120,10 @@ func (c *cluster) markSynced() {
 
 // setNode keeps a deleted Node's last state, since its pods may still be running.
 func (c *cluster) setNode(node *corev1.Node, present bool) {
-	// The annotation is typed in a hurry, so "True" and "1" pause too.
-	paused, _ := strconv.ParseBool(node.Annotations[v1alpha1.AnnotationPaused])
 	c.edit(func() {
 		c.nodeGone = !present
 		c.facts.Node = &nodeFacts{
-			UID: node.UID, Labels: node.Labels, Paused: paused,
+			UID: node.UID, Labels: node.Labels, Paused: policy.NodePaused(node),
 			Capacity: reclaimed.FromList(node.Status.Capacity), Allocatable: reclaimed.FromList(node.Status.Allocatable),
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -126,15 +127,13 @@ if neither it nor the cluster is paused.`,
 			if stored, err := inspect.ReadPolicy(ctx, c); err == nil && stored.Spec.Paused {
 				say(a.ErrOut, "warning: the whole cluster is still paused; kubectl gleaner resume undoes that")
 			}
-		} else if paused, _ := nodeNames(ctx, c, isPaused); len(paused) > 0 {
+		} else if paused, _ := nodeNames(ctx, c, policy.NodePaused); len(paused) > 0 {
 			say(a.ErrOut, "warning: these nodes are still paused by their own annotation: %s", strings.Join(paused, " "))
 		}
 		return nil
 	})
 	return cmd
 }
-
-func isPaused(node *corev1.Node) bool { return node.Annotations[v1alpha1.AnnotationPaused] == "true" }
 
 // setPaused throws the nodes' switches or, given none, the cluster's. It patches just the switch, so that nothing else is judged.
 func (a *app) setPaused(ctx context.Context, c client.Client, nodes []string, paused, dryRun bool) error {

@@ -140,7 +140,7 @@ func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.Recla
 		resident.Throttled = resident.Use.CPU > 0 && resident.Use.CPU < claims[i].Limit
 		sample.Reclaimed = append(sample.Reclaimed, resident)
 	}
-	rules := &lending.Policy{Generation: object.Generation, Paused: object.Spec.Paused || n.object.Annotations[v1alpha1.AnnotationPaused] == "true"}
+	rules := &lending.Policy{Generation: object.Generation, Paused: object.Spec.Paused || policy.NodePaused(n.object)}
 	rules.Settings, rules.NodePool = policy.Resolve(&object.Spec, n.object.Labels)
 	decision := n.lender.Decide(now, sample, rules)
 

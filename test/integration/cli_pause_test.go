@@ -52,6 +52,10 @@ func testPause(t *testing.T, c cluster) {
 	c.requirePaused(t, "n1")
 	c.gleaner(t, "resume", "-l", corev1.LabelHostname+"=n1").says(t, 0, "node/n1 resumed")
 	c.requirePaused(t)
+
+	byHand := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n2"}}
+	c.update(t, byHand, func() { byHand.Annotations = map[string]string{v1alpha1.AnnotationPaused: "True"} })
+	c.gleaner(t, "resume").says(t, 0, "still paused by their own annotation: n2")
 }
 
 func testDrain(t *testing.T, c cluster) {

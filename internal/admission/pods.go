@@ -62,7 +62,7 @@ func (w *Webhooks) optsIn(pod *corev1.Pod) bool {
 		return false
 	case reclaimed.Is(pod) || w.Dialects.Reclaiming(pod) != nil:
 		return true
-	case class != v1alpha1.ClassReclaimed && (pod.Labels["spark-role"] == "driver" || w.Dialects.GiveLevel(pod)):
+	case class != v1alpha1.ClassReclaimed && (reclaimed.IsSparkDriver(pod) || w.Dialects.GiveLevel(pod)):
 		return false
 	}
 	return w.namesOurScheduler(pod)

@@ -106,7 +106,7 @@ func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
 	switch {
 	case pod.Labels[v1alpha1.LabelClass] == v1alpha1.ClassOnline:
 		e.detail("Its label %s: %s keeps it from being converted.", v1alpha1.LabelClass, v1alpha1.ClassOnline)
-	case pod.Labels["spark-role"] == "driver":
+	case reclaimed.IsSparkDriver(pod):
 		e.detail("A Spark driver is not converted unless it is labelled %s: %s.", v1alpha1.LabelClass, v1alpha1.ClassReclaimed)
 	case pod.Spec.SchedulerName == v1alpha1.SchedulerName:
 		e.detail("It names Gleaner's scheduler, but admission did not convert it.")

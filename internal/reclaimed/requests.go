@@ -19,6 +19,9 @@ func Is(pod *corev1.Pod) bool {
 	return false
 }
 
+// IsSparkDriver reports whether the pod's loss would end a whole Spark application. It stays online unless it asks not to.
+func IsSparkDriver(pod *corev1.Pod) bool { return pod.Labels["spark-role"] == "driver" }
+
 // Requests returns the lent resources that the pod needs, with its init containers, sidecars and overhead.
 // It is zero for an online pod.
 func Requests(pod *corev1.Pod) Resources {

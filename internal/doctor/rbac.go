@@ -21,7 +21,7 @@ var needs = map[string][]string{
 	},
 	"agent": {
 		"watch pods", "watch nodes", "watch reclaimpolicies.gleaner.dev", "create nodeheadrooms.gleaner.dev",
-		"update nodeheadrooms.gleaner.dev/status", "create pods/eviction", "create events.events.k8s.io",
+		"patch nodeheadrooms.gleaner.dev/status", "create pods/eviction", "create events.events.k8s.io",
 	},
 }
 

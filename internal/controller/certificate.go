@@ -9,22 +9,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"gleaner.dev/gleaner/internal/installed"
 )
 
 // The names that the manifests give.
 const (
 	component      = "gleaner-controller"
-	certSecret     = "gleaner-webhook-cert"
 	webhookService = "gleaner-webhook"
-	// Webhook configurations run in the order of their names. This one must see what injectors and VPA have done.
-	mutatingConfiguration   = "zz-gleaner"
-	validatingConfiguration = "gleaner"
 )
 
 // rotateCertificate keeps a certificate in the Secret and its authority in the webhook configurations.
 // The function that it returns serves straight from the Secret, as a mounted copy lags by up to a minute.
 func rotateCertificate(ctx context.Context, mgr manager.Manager, options Options) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
-	key := client.ObjectKey{Namespace: options.Namespace, Name: certSecret}
+	key := client.ObjectKey{Namespace: options.Namespace, Name: installed.WebhookSecret}
 	if _, err := mgr.GetCache().GetInformer(ctx, &corev1.Secret{}); err != nil {
 		return nil, err
 	}
@@ -45,8 +43,8 @@ func rotateCertificate(ctx context.Context, mgr manager.Manager, options Options
 		IsReady:        make(chan struct{}),
 		FieldOwner:     component,
 		Webhooks: []rotator.WebhookInfo{
-			{Name: mutatingConfiguration, Type: rotator.Mutating},
-			{Name: validatingConfiguration, Type: rotator.Validating},
+			{Name: installed.MutatingWebhooks, Type: rotator.Mutating},
+			{Name: installed.ValidatingWebhooks, Type: rotator.Validating},
 		},
 	})
 }

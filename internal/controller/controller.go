@@ -30,6 +30,7 @@ import (
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/admission"
+	"gleaner.dev/gleaner/internal/installed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -85,7 +86,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 				&corev1.Node{}: {Transform: trimNode},
 				&corev1.Secret{}: {
 					Namespaces: map[string]cache.Config{options.Namespace: {}},
-					Field:      fields.OneTermEqualSelector(metav1.ObjectNameField, certSecret),
+					Field:      fields.OneTermEqualSelector(metav1.ObjectNameField, installed.WebhookSecret),
 				},
 			},
 		},

@@ -18,6 +18,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/admission"
 	"gleaner.dev/gleaner/internal/compat"
+	"gleaner.dev/gleaner/internal/installed"
 	"gleaner.dev/gleaner/internal/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -57,7 +58,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", o.LeaderElect, "end boosts and write statuses from one replica only; all serve the webhooks")
 	flags.StringVar(&o.Namespace, "namespace", o.Namespace, "the namespace of the lease, the webhook Service and its Secret; POD_NAMESPACE if set")
 	flags.StringVar(&o.CertDir, "cert-dir", o.CertDir, "the directory of tls.crt and tls.key; with --rotate-certs, where the Secret is mounted")
-	flags.BoolVar(&o.RotateCerts, "rotate-certs", o.RotateCerts, "make and renew the webhooks' certificate in Secret "+certSecret)
+	flags.BoolVar(&o.RotateCerts, "rotate-certs", o.RotateCerts, "make and renew the webhooks' certificate in Secret "+installed.WebhookSecret)
 	flags.StringSliceVar(&o.SchedulerNames, "scheduler-names", o.SchedulerNames, "the scheduler profiles that a pod opts in by naming; peers' pods get the first")
 	flags.StringSliceVar(&o.Compat, "compat", o.Compat, "also convert the pods of these peers: katalyst, koordinator, volcano")
 	flags.Var(&o.MaxBoostCPU, "max-boost-cpu", "the most CPU that a startup boost raises a container's request or limit to (default: no cap)")

@@ -19,6 +19,7 @@ import (
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/installed"
 	"gleaner.dev/gleaner/internal/version"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -77,7 +78,7 @@ func (e *examination) unserved(ctx context.Context, groupVersion string, resourc
 func (e *examination) checkComponents(ctx context.Context) error {
 	for _, name := range []string{"scheduler", "controller"} {
 		var deployments appsv1.DeploymentList
-		if err := e.List(ctx, &deployments, inspect.Component(name)); err != nil {
+		if err := e.List(ctx, &deployments, client.MatchingLabels(installed.Labels(name))); err != nil {
 			return err
 		}
 		if len(deployments.Items) == 0 {
@@ -88,7 +89,7 @@ func (e *examination) checkComponents(ctx context.Context) error {
 		}
 	}
 	var daemonSets appsv1.DaemonSetList
-	if err := e.List(ctx, &daemonSets, inspect.Component("agent")); err != nil {
+	if err := e.List(ctx, &daemonSets, client.MatchingLabels(installed.Labels("agent"))); err != nil {
 		return err
 	}
 	if len(daemonSets.Items) == 0 {

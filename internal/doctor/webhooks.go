@@ -15,15 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/installed"
 	"gleaner.dev/gleaner/internal/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
-	mutatingName   = "zz-gleaner"
-	validatingName = "gleaner"
-	secretName     = "gleaner-webhook-cert"
-
 	// Both the controller and cert-manager renew well before this.
 	expiryWarning  = 14 * 24 * time.Hour
 	fixCertificate = "see that the controller, or cert-manager, runs and read its log: it issues and renews the certificate"
@@ -33,10 +30,10 @@ const (
 func (e *examination) checkCertificates(ctx context.Context) error {
 	var mutating admissionv1.MutatingWebhookConfiguration
 	var validating admissionv1.ValidatingWebhookConfiguration
-	if err := e.Get(ctx, client.ObjectKey{Name: mutatingName}, &mutating); client.IgnoreNotFound(err) != nil {
+	if err := e.Get(ctx, client.ObjectKey{Name: installed.MutatingWebhooks}, &mutating); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	if err := e.Get(ctx, client.ObjectKey{Name: validatingName}, &validating); client.IgnoreNotFound(err) != nil {
+	if err := e.Get(ctx, client.ObjectKey{Name: installed.ValidatingWebhooks}, &validating); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	configs := map[string]admissionv1.WebhookClientConfig{}
@@ -51,12 +48,12 @@ func (e *examination) checkCertificates(ctx context.Context) error {
 		return nil // other checks say so
 	}
 	var secret corev1.Secret
-	if err := e.Get(ctx, client.ObjectKey{Namespace: controller.namespace, Name: secretName}, &secret); client.IgnoreNotFound(err) != nil {
+	if err := e.Get(ctx, client.ObjectKey{Namespace: controller.namespace, Name: installed.WebhookSecret}, &secret); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	chain, err := cert.ParseCertsPEM(secret.Data[corev1.TLSCertKey])
 	if err != nil {
-		e.report(Error, fmt.Sprintf("Secret %s/%s holds no certificate", controller.namespace, secretName), fixCertificate)
+		e.report(Error, fmt.Sprintf("Secret %s/%s holds no certificate", controller.namespace, installed.WebhookSecret), fixCertificate)
 		return nil //nolint:nilerr // it is a finding, not a failure to check
 	}
 	problems := groups{}
@@ -96,8 +93,8 @@ func (e *examination) checkWebhooks(ctx context.Context) error {
 		kind, name string
 		into       client.Object
 	}{
-		{"MutatingWebhookConfiguration", mutatingName, mutating},
-		{"ValidatingWebhookConfiguration", validatingName, &admissionv1.ValidatingWebhookConfiguration{}},
+		{"MutatingWebhookConfiguration", installed.MutatingWebhooks, mutating},
+		{"ValidatingWebhookConfiguration", installed.ValidatingWebhooks, &admissionv1.ValidatingWebhookConfiguration{}},
 		{"ValidatingAdmissionPolicyBinding", "gleaner-frozen-pod-marks", &admissionv1.ValidatingAdmissionPolicyBinding{}},
 		{"ValidatingAdmissionPolicyBinding", "gleaner-agent-own-node", &admissionv1.ValidatingAdmissionPolicyBinding{}},
 	} {

@@ -9,14 +9,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"gleaner.dev/gleaner/internal/installed"
 	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
-
-// Component selects the installed objects of one component, in whatever namespace.
-func Component(name string) client.MatchingLabels {
-	return client.MatchingLabels{"app.kubernetes.io/name": "gleaner", "app.kubernetes.io/component": name}
-}
 
 // Scheduler is what matters here of the scheduler's configuration.
 type Scheduler struct {
@@ -28,7 +24,7 @@ type Scheduler struct {
 // ReadScheduler reads the installed configuration. Where there is none that the caller may read, it returns the shipped one.
 func ReadScheduler(ctx context.Context, c client.Reader) Scheduler {
 	var configMaps corev1.ConfigMapList
-	if c.List(ctx, &configMaps, Component("scheduler")) != nil || len(configMaps.Items) == 0 {
+	if c.List(ctx, &configMaps, client.MatchingLabels(installed.Labels("scheduler"))) != nil || len(configMaps.Items) == 0 {
 		return parseScheduler("")
 	}
 	return parseScheduler(configMaps.Items[0].Data["config.yaml"])

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/installed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -96,7 +97,7 @@ func cleanupPod(agents *appsv1.DaemonSet, node string) *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace:    agents.Namespace,
 			GenerateName: "gleaner-cleanup-",
-			Labels:       map[string]string{componentLabel: cleanupComponent},
+			Labels:       installed.Labels(cleanupComponent),
 			Annotations:  agents.Spec.Template.Annotations,
 			// So that one which stays goes with the installation.
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: agents.Name, UID: agents.UID}},

@@ -4,7 +4,6 @@ package uninstall
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -17,13 +16,12 @@ import (
 
 	"gleaner.dev/gleaner/internal/boost/unboost"
 	"gleaner.dev/gleaner/internal/drain"
+	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/installed"
 	"gleaner.dev/gleaner/internal/reclaimed"
 )
 
-const (
-	componentLabel = "app.kubernetes.io/component"
-	pollInterval   = time.Second
-)
+const pollInterval = time.Second
 
 type installation struct {
 	client.Client
@@ -58,7 +56,7 @@ func Prepare(ctx context.Context, c client.Client, namespace string, report func
 
 func (in installation) stopIntake(ctx context.Context) error {
 	for _, object := range []client.Object{
-		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "zz-gleaner"}},
+		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: installed.MutatingWebhooks}},
 		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: in.agents.Namespace, Name: "gleaner-scheduler"}},
 	} {
 		if err := in.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
@@ -83,18 +81,12 @@ func (in installation) reachablePods(ctx context.Context, matches func(*corev1.P
 		return nil, err
 	}
 	var found []corev1.Pod
-	for next := ""; ; {
-		var page corev1.PodList
-		if err := in.List(ctx, &page, append(options, client.Limit(500), client.Continue(next))...); err != nil {
-			return nil, err
+	err = inspect.EachPod(ctx, in, "", func(pod *corev1.Pod) {
+		if matches(pod) && (pod.Spec.NodeName == "" || ready.Has(pod.Spec.NodeName)) {
+			found = append(found, *pod)
 		}
-		found = append(found, slices.DeleteFunc(page.Items, func(pod corev1.Pod) bool {
-			return !matches(&pod) || reclaimed.Finished(&pod) || pod.Spec.NodeName != "" && !ready.Has(pod.Spec.NodeName)
-		})...)
-		if next = page.Continue; next == "" {
-			return found, nil
-		}
-	}
+	}, options...)
+	return found, err
 }
 
 func (in installation) readyNodes(ctx context.Context) (sets.Set[string], error) {
@@ -114,7 +106,7 @@ func (in installation) readyNodes(ctx context.Context) (sets.Set[string], error)
 }
 
 func (in installation) podsOf(component string) []client.ListOption {
-	return []client.ListOption{client.InNamespace(in.agents.Namespace), client.MatchingLabels{componentLabel: component}}
+	return []client.ListOption{client.InNamespace(in.agents.Namespace), client.MatchingLabels(installed.Labels(component))}
 }
 
 func (in installation) waitUntilGone(ctx context.Context, component string) error {

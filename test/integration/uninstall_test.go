@@ -39,6 +39,13 @@ func TestPrepareUninstall(t *testing.T) {
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
 	}
 	c.create(t, service, batch, stranded, budget)
+	// Other software in Gleaner's namespace, whose pods will never end.
+	for _, component := range []string{"agent", "scheduler"} {
+		neighbour := sandbox.Pod(sandbox.Namespace, "other-"+component, "", "")
+		neighbour.Labels = map[string]string{"app.kubernetes.io/name": "other", "app.kubernetes.io/component": component}
+		neighbour.Spec.ServiceAccountName = sandbox.AgentAccount
+		c.create(t, neighbour)
+	}
 	budget.Status.ObservedGeneration = budget.Generation
 	must(t, c.Client.Status().Update(t.Context(), budget))
 	eventually(t, func() error {

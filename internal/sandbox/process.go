@@ -159,7 +159,7 @@ func (p *Process) Ready(ctx context.Context) error {
 	return err
 }
 
-// WaitReady waits until the process is ready. It gives up at once if the process ends.
+// WaitReady waits until the process is ready and serves its metrics. It gives up at once if the process ends.
 func (p *Process) WaitReady(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -167,7 +167,11 @@ func (p *Process) WaitReady(ctx context.Context) error {
 		if !p.Running() {
 			cancel()
 		}
-		return p.Ready(ctx)
+		err := p.Ready(ctx)
+		if err == nil && p.MetricsURL != "" {
+			_, err = p.Metrics(ctx) // a scheduler is Ready a moment before it trusts client certificates
+		}
+		return err
 	})
 	if err != nil {
 		return fmt.Errorf("%s did not become ready: %w\nits log ends:\n%s", p.Name, err, p.LogTail())

@@ -1,6 +1,7 @@
 .PHONY: e2e
 
 e2e: ARCH := amd64
+e2e: IMAGE := gleaner.dev/gleaner
 e2e: out/e2e/root.img image ## test on a real kubelet under QEMU, as root; takes DRIVER, SCENARIO and HOLD=1
 	go test -vet=off -tags e2e -count=1 -timeout 4h -v ./test/e2e -run 'TestNode/$(DRIVER)/($(SCENARIO))' \
 		-helm '$(HELM)' $(if $(HOLD),-hold)

@@ -2,7 +2,8 @@ SHIPPED := scheduler agent controller kubectl-gleaner
 
 # The version in the names of what is released: VERSION if that is a tag, and otherwise the chart's.
 RELEASE      ?= $(or $(filter v%,$(VERSION)),$(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml))
-IMAGE        ?= gleaner.dev/gleaner:$(RELEASE)
+IMAGE        ?= gleaner.dev/gleaner
+IMAGE_TAGGED  = $(IMAGE)$(if $(findstring :,$(notdir $(IMAGE))),,:$(RELEASE))
 ARCH         ?= $(shell go env GOARCH)
 PREFIX       ?= /usr/local
 DOWNLOAD_URL ?= https://gleaner.dev/releases/$(RELEASE)
@@ -12,9 +13,9 @@ DOWNLOAD_URL ?= https://gleaner.dev/releases/$(RELEASE)
 install: ## put the four shipped binaries in PREFIX/bin
 	$(GO_BUILD) -o "$(DESTDIR)$(PREFIX)/bin/" $(SHIPPED:%=./cmd/%)
 
-image: ## write the image to out/image.tar, an OCI archive; takes IMAGE and ARCH
+image: ## write the image to out/image.tar, an OCI archive; takes IMAGE, with or without a tag, and ARCH
 	GOOS=linux GOARCH=$(ARCH) $(GO_BUILD) -o out/linux_$(ARCH)/ $(SHIPPED:%=./cmd/%)
-	go run ./hack/image -name $(IMAGE) -arch $(ARCH) -o out/image.tar $(SHIPPED:%=out/linux_$(ARCH)/%)
+	go run ./hack/image -name $(IMAGE_TAGGED) -arch $(ARCH) -o out/image.tar $(SHIPPED:%=out/linux_$(ARCH)/%)
 
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 

@@ -75,8 +75,21 @@ func TestChartInstalls(t *testing.T) {
 	helmFor(t, os.DevNull)
 	c := newClusterWith(t, sandbox.Options{Bare: true})
 	helm := helmFor(t, c.Kubeconfig)
-	_, err := helm("install", "--create-namespace", "--set=scheduler.replaceDefault=true")
+	notes, err := helm("install", "--create-namespace", "--set=scheduler.replaceDefault=true")
 	must(t, err)
+
+	t.Run("the notes say where it is a dry run", func(t *testing.T) {
+		if !strings.Contains(notes, "lends nothing") {
+			t.Errorf("the first install says:\n%s", notes)
+		}
+		notes, err := helm("upgrade", "--reuse-values", `--set-json=policy.spec.nodePools=[
+			{"name": "off", "nodeSelector": {"matchLabels": {"pool": "off"}}, "settings": {"enableReclaim": false}},
+			{"name": "trial", "nodeSelector": {"matchLabels": {"pool": "trial"}}, "settings": {"dryRun": false}}]`)
+		must(t, err)
+		if !strings.Contains(notes, "except on these node pools: trial.") {
+			t.Errorf("an upgrade that turns a pool on says:\n%s", notes)
+		}
+	})
 
 	t.Run("an upgrade changes the policy in place, and does not lift a pause", func(t *testing.T) {
 		policy := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}

@@ -15,20 +15,26 @@ import (
 	"gleaner.dev/gleaner/internal/sandbox"
 )
 
-const idleSpan = 20 * time.Second
+const (
+	idleSpan = 20 * time.Second
+	// An API server that falls further behind than this spends the machine on its queue, until requests time out.
+	maxReportsInFlight = 256
+)
 
 // withBacklog repeats the identical bursts while pods that no node has room for are Pending, and every node reports
 // once a minute with a slightly different offer. Then it makes room for those pods, one at a time.
-func (b *bench) withBacklog(ctx context.Context) (err error) {
+func (b *bench) withBacklog(ctx context.Context) error {
 	c, err := b.start(ctx, gleaner)
 	if err != nil {
 		return err
 	}
 	defer c.Kill()
 	// The API server shares the machine, and reports keep it busy. The control has them as dry runs, which no watch sees.
-	stopReports := b.heartbeats(ctx, client.DryRunAll)
-	control, err := b.repeat(ctx, c, "control")
-	if err := errors.Join(err, stopReports()); err != nil {
+	var control, loaded *bursts
+	if err := b.whileReporting(ctx, "control", func() (err error) {
+		control, err = b.repeat(ctx, c, "control")
+		return err
+	}, client.DryRunAll); err != nil {
 		return err
 	}
 	b.print("control", gleaner, "%s", control)
@@ -45,13 +51,13 @@ func (b *bench) withBacklog(ctx context.Context) (err error) {
 		return err
 	}
 	updatesBefore, start := b.statusUpdates.Load(), time.Now()
-	stopReports = b.heartbeats(ctx)
-	defer func() { err = errors.Join(err, stopReports()) }()
-	idle := c.cpu()
-	time.Sleep(idleSpan)
-	b.print("backlog", gleaner, "%.1f%% of a core for the reports alone", 100*float64(c.cpu()-idle)/float64(idleSpan))
-	loaded, err := b.repeat(ctx, c, "backlog")
-	if err != nil {
+	if err := b.whileReporting(ctx, "backlog", func() (err error) {
+		idle := c.cpu()
+		time.Sleep(idleSpan)
+		b.print("backlog", gleaner, "%.1f%% of a core for the reports alone", 100*float64(c.cpu()-idle)/float64(idleSpan))
+		loaded, err = b.repeat(ctx, c, "backlog")
+		return err
+	}); err != nil {
 		return err
 	}
 	failuresAfter, err := failures()
@@ -66,9 +72,13 @@ func (b *bench) withBacklog(ctx context.Context) (err error) {
 	b.print("backlog", gleaner, "%.0f retries and %d status updates of %d Pending pods in %.0f s",
 		failuresAfter-failuresBefore, b.statusUpdates.Load()-updatesBefore, b.backlog, time.Since(start).Seconds())
 
-	latencies, err := b.sample(ctx, func(node int) error { return b.report(ctx, node, offerCPU+oversized.CPU) })
-	b.print("wake", gleaner, "%s from a report to the binding", latencies)
-	return err
+	return b.whileReporting(ctx, "wake", func() error {
+		latencies, err := b.sample(ctx, func(node int) error { return b.report(ctx, node, offerCPU+oversized.CPU) })
+		if err == nil {
+			b.print("wake", gleaner, "%s from a report to the binding", latencies)
+		}
+		return err
+	})
 }
 
 // repeat gives one scheduler all its bursts. The pods stay, since the nodes have room for many.
@@ -106,25 +116,22 @@ func (b *bench) buildBacklog(ctx context.Context, c *contender, size reclaimed.R
 	return profiled()
 }
 
-// heartbeats reports for the nodes in turn, at the rate of one report a node and minute, until it is stopped.
+// whileReporting reports for the nodes in turn, at the rate of one report a node and minute, until measure returns.
 // It leaves out the first nodes, whose offers the wake samples raise.
-func (b *bench) heartbeats(ctx context.Context, options ...client.SubResourcePatchOption) (stop func() error) {
+func (b *bench) whileReporting(ctx context.Context, part string, measure func() error, options ...client.SubResourcePatchOption) error {
+	measured := make(chan error, 1)
+	go func() { measured <- measure() }()
 	var writes errgroup.Group
-	stopped := make(chan struct{})
-	writes.Go(func() error {
-		ticks := time.Tick(time.Minute / time.Duration(b.size))
-		for i := 0; ; i++ {
-			select {
-			case <-stopped:
-				return nil
-			case <-ticks:
-			}
-			node, offer := b.samples+i%(b.size-b.samples), offerCPU*(98+rand.Int64N(5))/100
-			writes.Go(func() error { return b.report(ctx, node, offer, options...) })
+	writes.SetLimit(maxReportsInFlight)
+	start, interval := time.Now(), time.Minute/time.Duration(b.size)
+	for sent := 0; ; sent++ {
+		select {
+		case err := <-measured:
+			b.print(part, "reports", "%.1f a second, of %.1f wanted", float64(sent)/time.Since(start).Seconds(), 1/interval.Seconds())
+			return errors.Join(err, writes.Wait())
+		case <-time.After(time.Until(start.Add(time.Duration(sent) * interval))):
 		}
-	})
-	return func() error {
-		close(stopped)
-		return writes.Wait()
+		node, offer := b.samples+sent%(b.size-b.samples), offerCPU*(98+rand.Int64N(5))/100
+		writes.Go(func() error { return b.report(ctx, node, offer, options...) })
 	}
 }

@@ -71,7 +71,7 @@ func (e *examination) checkNodes(context.Context) error {
 }
 
 func (e *examination) examineNode(node *inspect.Node) []Finding {
-	fix := inspect.HowToOpen(node.State)
+	fix := e.snapshot.Remedy(node)
 	if node.State == inspect.StateNoReport {
 		return []Finding{{Severity: Error, Message: "no report", Fix: fix}}
 	}
@@ -87,7 +87,7 @@ func (e *examination) examineNode(node *inspect.Node) []Finding {
 	case inspect.StateOutdated:
 		message := fmt.Sprintf("stale report: older than maxReportAge, %s", e.scheduler.Args.MaxReportAge.Duration)
 		if e.snapshot.ClockIsBehind(node) {
-			message, fix = message+", by the node's clock", "set the node's clock right: the report itself arrived in time"
+			message += ", by the node's clock"
 		}
 		return append(findings, Finding{Severity: Error, Message: message, Fix: fix})
 	case v1alpha1.ReasonLending:

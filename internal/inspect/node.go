@@ -40,7 +40,7 @@ func (s *Snapshot) ExplainNode(n *Node, stored *v1alpha1.ReclaimPolicy) NodeExpl
 	e := NodeExplanation{Node: n.Name, State: n.State, Summary: fmt.Sprintf("Node %s offers %s.", n.Name, amountText(n.Report.Offered))}
 	if !n.Lends() {
 		e.Summary = fmt.Sprintf("Node %s takes no new reclaimed pods: %s.", n.Name, s.WhyClosed(n))
-		e.Advice = []string{HowToOpen(n.State)}
+		e.Advice = []string{s.Remedy(n)}
 	}
 	if n.State == StateNoReport {
 		return e
@@ -110,7 +110,7 @@ func (n *Node) terms(from sources) []Term {
 		reported("ceiling", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Ceiling }, ceilingFrom),
 		setting("reserved", "reservedResourceForAllocate", from.merged.ReservedResourceForAllocate),
 		setting("floor", "minReclaimedResourceForAllocate", from.merged.MinReclaimedResourceForAllocate),
-		reported("online use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.OnlineUse }, "measured; online pods request "+amountText(n.Occupancy.Online)),
+		reported("online use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.OnlineUse }, "measured, with CPU waited for or pinned; online pods request "+amountText(n.Occupancy.Online)),
 		reported("  system", func(t *v1alpha1.Terms) *resource.Quantity { return &t.SystemUse }, "its use, or capacity - allocatable if that is more"),
 		reported("budget", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Budget }, "ceiling - reserved - online use, or the floor"),
 		reported("online forecast", func(t *v1alpha1.Terms) *resource.Quantity { return &t.OnlineForecast }, from.text("cpuHeadroom.riskPercent", "memoryHeadroom.riskPercent")),

@@ -145,7 +145,7 @@ func (s *Snapshot) describe(tenant *lending.Tenant, a attempt) (reason string, a
 		return fmt.Sprintf("%s, and a pod there tolerates %s", rateText, RateText(float64(node.Occupancy.Tolerance))),
 			append(makeRoom(tenant, a), "wait for online use on "+node.Name+" to fall")
 	default:
-		return s.WhyClosed(node), []string{HowToOpen(node.State)}
+		return s.WhyClosed(node), []string{s.Remedy(node)}
 	}
 }
 

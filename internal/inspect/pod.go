@@ -122,7 +122,7 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 		e.conclude("Pending", "is placed on node %s, and has not started yet.", node.Name)
 	case node.State == StateNoReport || node.State == StateOutdated:
 		e.conclude("Running", "runs on node %s, whose CPU budget is unknown: %s.", node.Name, s.WhyClosed(node))
-		e.advise(HowToOpen(node.State))
+		e.advise(s.Remedy(node))
 	case lent > budget:
 		e.conclude("Suppressed", "is suppressed on node %s: it can count on %s of the %s CPU that it requests.",
 			node.Name, Cores(reclaimed.Scale(tenant.Lent.CPU, float64(budget)/float64(lent))), Cores(tenant.Lent.CPU))

@@ -90,6 +90,14 @@ func (s *Snapshot) WhyClosed(n *Node) string {
 	}
 }
 
+// Remedy says what would make the node lend.
+func (s *Snapshot) Remedy(n *Node) string {
+	if s.ClockIsBehind(n) {
+		return "set the node's clock right: the report itself arrived in time"
+	}
+	return HowToOpen(n.State)
+}
+
 // HowToOpen says what would make a node in this state lend.
 func HowToOpen(state string) string {
 	switch state {

@@ -35,6 +35,9 @@ func testExplainNode(t *testing.T, c cluster) {
 	c.gleaner(t, "explain", "node/bare-report").says(t, 0, "ceiling - -", "offered 8 16Gi")
 	c.addNode(t, "silent", "8", "8Gi")
 	c.gleaner(t, "explain", "node/silent", "-o", "yaml").says(t, 0, "state: NoReport")
+	c.addNode(t, "behind", "8", "8Gi")
+	c.report(t, "behind", outdatedOffer("4", "4Gi"))
+	c.gleaner(t, "explain", "node/behind").says(t, 0, "set the node's clock right")
 	c.gleaner(t, "explain", "node/absent").says(t, 1, "not found")
 	c.gleaner(t, "explain", "deployment/web").says(t, 1, "takes a pod or node/NAME")
 }

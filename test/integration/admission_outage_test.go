@@ -11,6 +11,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
 	registration "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -133,4 +136,36 @@ func TestAControllerOutageStopsOnlyPodsThatOptIn(t *testing.T) {
 		}
 		neverForbidden(t, controller)
 	})
+}
+
+func TestTheControllerIsNotReadyUntilTheAPIServerTrustsIt(t *testing.T) {
+	c := newCluster(t)
+	controller := c.controller(t)
+	controller.Kill()
+
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "gleaner-controller"}}
+	var rules []rbacv1.PolicyRule
+	c.update(t, role, func() {
+		rules = slices.Clone(role.Rules)
+		role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.ResourceNames, "gleaner") })
+	})
+	validating := &registration.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "gleaner"}}
+	c.update(t, validating, func() { validating.Webhooks[0].ClientConfig.CABundle = nil })
+	controller.NoWait = true
+	must(t, controller.Start(t.Context()))
+	eventually(t, func() error {
+		if !strings.Contains(controller.Log(), "cannot update resource") {
+			return errors.New("the controller has not tried to publish its authority")
+		}
+		if err := controller.Ready(t.Context()); err == nil || !strings.Contains(err.Error(), "authority failed") {
+			return errors.Join(errors.New("the controller should be waiting for its authority"), err)
+		}
+		return nil
+	})
+
+	c.update(t, role, func() { role.Rules = rules })
+	must(t, controller.WaitReady(t.Context()))
+	if c.get(t, validating); len(validating.Webhooks[0].ClientConfig.CABundle) == 0 {
+		t.Error("the controller is Ready, and a webhook has no authority")
+	}
 }

@@ -29,7 +29,10 @@ func (n *node) objects(t *testing.T) []string {
 		func(kind string) bool { return strings.HasPrefix(kind, "events") || kind == "componentstatuses" })
 	objects := n.kubectl(t, "get", "-A", strings.Join(kinds, ","), "-o", `jsonpath={range .items[*]}{.kind}/{.metadata.namespace}/{.metadata.name} {end}`)
 	marks := n.kubectl(t, "get", "node", nodeName, "-o", "jsonpath={.metadata.labels} {.metadata.annotations} {.spec} {.status.capacity}")
-	return append(slices.DeleteFunc(strings.Fields(objects), func(name string) bool { return strings.Contains(name, "/e2e-") }), marks)
+	return append(slices.DeleteFunc(strings.Fields(objects), func(name string) bool {
+		// The kubelet's Lease may come well after its Node.
+		return strings.Contains(name, "/e2e-") || name == "Lease/kube-node-lease/"+nodeName
+	}), marks)
 }
 
 func helmLifecycle(t *testing.T, s *scene) {

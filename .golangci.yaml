@@ -33,22 +33,22 @@ linters:
             - {pkg: gleaner.dev/gleaner/internal, desc: the API depends on nothing of ours}
             - {pkg: gleaner.dev/gleaner/pkg/plugins, desc: the API depends on nothing of ours}
         decisions:
-          files: ["**/internal/reclaimed/**", "**/internal/policy/**", "**/internal/forecast/**", "**/internal/lending/**", "!$test"]
+          files: ["**/internal/rules/reclaimed/**", "**/internal/rules/policy/**", "**/internal/rules/forecast/**", "**/internal/rules/lending/**", "!$test"]
           deny:
             - {pkg: gleaner.dev/gleaner/pkg/plugins, desc: decisions do not know their callers}
             - {pkg: gleaner.dev/gleaner/internal/agent, desc: decisions do not know their callers}
-            - {pkg: gleaner.dev/gleaner/internal/admission, desc: decisions do not know their callers}
+            - {pkg: gleaner.dev/gleaner/internal/controller/admission, desc: decisions do not know their callers}
             - {pkg: gleaner.dev/gleaner/internal/controller, desc: decisions do not know their callers}
             - {pkg: gleaner.dev/gleaner/internal/cli, desc: decisions do not know their callers}
-            - {pkg: gleaner.dev/gleaner/internal/cgroup, desc: decisions do no I/O}
+            - {pkg: gleaner.dev/gleaner/internal/agent/cgroup, desc: decisions do no I/O}
             - {pkg: k8s.io/client-go, desc: decisions do no I/O}
             - {pkg: sigs.k8s.io/controller-runtime, desc: decisions do no I/O}
         shipped:
-          files: ["$all", "!$test", "!**/internal/sandbox/**", "!**/internal/demo/**", "!**/cmd/demo/**", "!**/test/**"]
+          files: ["$all", "!$test", "!**/test/sandbox/**", "!**/internal/demo/**", "!**/cmd/demo/**", "!**/test/**"]
           deny:
-            - {pkg: gleaner.dev/gleaner/internal/sandbox, desc: nothing that ships links the sandbox}
+            - {pkg: gleaner.dev/gleaner/test/sandbox, desc: nothing that ships links the sandbox}
         light:
-          files: ["**/internal/cli/**", "**/cmd/kubectl-gleaner/**", "**/internal/agent/**", "**/internal/lending/**", "!$test"]
+          files: ["**/internal/cli/**", "**/cmd/kubectl-gleaner/**", "**/internal/agent/**", "**/internal/rules/lending/**", "!$test"]
           deny:
             - {pkg: k8s.io/kubernetes, desc: only the scheduler links Kubernetes itself}
             - {pkg: gleaner.dev/gleaner/pkg/plugins, desc: only the scheduler links the plugins}

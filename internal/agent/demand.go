@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"gleaner.dev/gleaner/internal/boost"
-	"gleaner.dev/gleaner/internal/cgroup"
-	"gleaner.dev/gleaner/internal/lending"
+	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/rules/boost"
+	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
 // demand measures what online pods want beyond what they use: a starved service shows less use, not more.

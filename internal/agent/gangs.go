@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // gangWatches follows the PodGroups of this node's reclaimed pods, and no others.

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"gleaner.dev/gleaner/internal/cgroup/cgrouptest"
+	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

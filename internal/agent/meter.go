@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"gleaner.dev/gleaner/internal/cgroup"
+	"gleaner.dev/gleaner/internal/agent/cgroup"
 )
 
 // meter turns a counter of time into a rate.

@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"gleaner.dev/gleaner/internal/forecast"
-	"gleaner.dev/gleaner/internal/lending"
+	"gleaner.dev/gleaner/internal/rules/forecast"
+	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

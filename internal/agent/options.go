@@ -4,7 +4,7 @@ package agent
 import (
 	"github.com/spf13/pflag"
 
-	"gleaner.dev/gleaner/internal/cgroup"
+	"gleaner.dev/gleaner/internal/agent/cgroup"
 )
 
 // Options are the agent's flags.

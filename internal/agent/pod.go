@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // pod is one version of a pod, with what is dear to work out done once. It is never changed.

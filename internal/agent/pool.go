@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"gleaner.dev/gleaner/internal/cgroup"
-	"gleaner.dev/gleaner/internal/lending"
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // v1StartHold is how long the pool's quota stays above a new container's, under v1. There the runtime fails

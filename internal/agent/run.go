@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"gleaner.dev/gleaner/internal/cgroup"
+	"gleaner.dev/gleaner/internal/agent/cgroup"
 )
 
 // Run runs the agent until ctx ends. It leaves every limit in force.

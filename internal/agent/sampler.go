@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"gleaner.dev/gleaner/internal/cgroup"
-	"gleaner.dev/gleaner/internal/lending"
+	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"gleaner.dev/gleaner/internal/cgroup"
+	"gleaner.dev/gleaner/internal/agent/cgroup"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gleaner.dev/gleaner/internal/compat"
-	"gleaner.dev/gleaner/internal/policy"
+	"gleaner.dev/gleaner/internal/rules/policy"
 )
 
 // checkResult is the structured output of check.

@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/doctor"
-	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/cli/doctor"
+	"gleaner.dev/gleaner/internal/cli/inspect"
 )
 
 func newDoctorCommand(a *app) *cobra.Command {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/drain"
-	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/cli/drain"
+	"gleaner.dev/gleaner/internal/cli/inspect"
 )
 
 // agentPatience is how long drain waits for agents to withdraw their offers.

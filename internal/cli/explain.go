@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/inspect"
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 func newExplainCommand(a *app) *cobra.Command {

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gleaner.dev/gleaner/internal/compat"
-	"gleaner.dev/gleaner/internal/policy"
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

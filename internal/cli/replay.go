@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gleaner.dev/gleaner/internal/replay"
-	"gleaner.dev/gleaner/internal/trace"
+	"gleaner.dev/gleaner/internal/cli/replay"
+	"gleaner.dev/gleaner/internal/cli/trace"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"gleaner.dev/gleaner/internal/replay"
+	"gleaner.dev/gleaner/internal/cli/replay"
 )
 
 func TestReplay(t *testing.T) {

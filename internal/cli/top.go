@@ -16,7 +16,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/cli/inspect"
 )
 
 // topOptions are the flags that top shares with its subcommands.

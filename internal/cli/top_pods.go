@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/inspect"
+	"gleaner.dev/gleaner/internal/cli/inspect"
 )
 
 func newTopPodsCommand(a *app) *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gleaner.dev/gleaner/internal/uninstall"
+	"gleaner.dev/gleaner/internal/cli/uninstall"
 )
 
 func newPrepareUninstallCommand(a *app) *cobra.Command {

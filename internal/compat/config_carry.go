@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/runtime"
 
-	"gleaner.dev/gleaner/internal/policy"
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

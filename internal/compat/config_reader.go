@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"gleaner.dev/gleaner/internal/manifest"
+	"gleaner.dev/gleaner/internal/cli/manifest"
 )
 
 // peerField is one field of a peer's configuration, and what becomes of it.

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"gleaner.dev/gleaner/internal/manifest"
-	"gleaner.dev/gleaner/internal/policy"
+	"gleaner.dev/gleaner/internal/cli/manifest"
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

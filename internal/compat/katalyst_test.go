@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"gleaner.dev/gleaner/internal/manifest"
-	"gleaner.dev/gleaner/internal/policy"
+	"gleaner.dev/gleaner/internal/cli/manifest"
+	"gleaner.dev/gleaner/internal/rules/policy"
 )
 
 func adminQoSConfigurations(specs ...string) ([]manifest.Object, error) {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"gleaner.dev/gleaner/internal/manifest"
-	"gleaner.dev/gleaner/internal/policy"
+	"gleaner.dev/gleaner/internal/cli/manifest"
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

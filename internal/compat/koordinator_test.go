@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"gleaner.dev/gleaner/internal/manifest"
-	"gleaner.dev/gleaner/internal/policy"
+	"gleaner.dev/gleaner/internal/cli/manifest"
+	"gleaner.dev/gleaner/internal/rules/policy"
 )
 
 // configMap leaves out a key whose value is "".

@@ -21,9 +21,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"gleaner.dev/gleaner/internal/boost"
-	"gleaner.dev/gleaner/internal/boost/unboost"
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/controller/unboost"
+	"gleaner.dev/gleaner/internal/rules/boost"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // overdueAfter is how long past its end a boost may last before it counts as overdue. It bounds the wait between tries.

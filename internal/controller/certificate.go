@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"gleaner.dev/gleaner/internal/installed"
+	"gleaner.dev/gleaner/internal/controller/installed"
 )
 
 // The names that the manifests give.

@@ -29,8 +29,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/admission"
-	"gleaner.dev/gleaner/internal/installed"
+	"gleaner.dev/gleaner/internal/controller/admission"
+	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"gleaner.dev/gleaner/internal/admission"
 	"gleaner.dev/gleaner/internal/compat"
+	"gleaner.dev/gleaner/internal/controller/admission"
 )
 
 const (

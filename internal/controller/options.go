@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"gleaner.dev/gleaner/internal/admission"
 	"gleaner.dev/gleaner/internal/compat"
-	"gleaner.dev/gleaner/internal/installed"
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/controller/admission"
+	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

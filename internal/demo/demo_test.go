@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 func writeTrace(t *testing.T, hours int) string {

@@ -11,12 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/lending"
-	"gleaner.dev/gleaner/internal/policy"
-	"gleaner.dev/gleaner/internal/reclaimed"
-	"gleaner.dev/gleaner/internal/sandbox"
-	"gleaner.dev/gleaner/internal/trace"
+	"gleaner.dev/gleaner/internal/cli/trace"
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 // A simulated batch pod uses these shares of its requests, unless it is held back.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // moment is the simulated cluster's state at one time, or a sum of such states.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"gleaner.dev/gleaner/internal/trace"
+	"gleaner.dev/gleaner/internal/cli/trace"
 )
 
 const (

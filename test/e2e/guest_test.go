@@ -21,7 +21,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 const (

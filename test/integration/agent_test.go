@@ -16,9 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/cgroup/cgrouptest"
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 const agentGi = 1 << 30

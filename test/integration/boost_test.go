@@ -16,10 +16,10 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/boost"
-	"gleaner.dev/gleaner/internal/boost/unboost"
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/internal/controller/unboost"
+	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 // slowStarter requests 500m with a limit of 1, and asks for three times that. Further annotations come in pairs.

@@ -17,12 +17,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"gleaner.dev/gleaner/internal/cli"
-	"gleaner.dev/gleaner/internal/inspect"
-	"gleaner.dev/gleaner/internal/lending"
-	"gleaner.dev/gleaner/internal/policy"
-	"gleaner.dev/gleaner/internal/reclaimed"
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 // cliResult is what one run of kubectl gleaner left.

@@ -13,7 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 type alertRule struct{ Alert, Expr string }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 // The other tests prove little unless the sandbox behaves like a cluster in these ways.

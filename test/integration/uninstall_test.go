@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/sandbox"
-	"gleaner.dev/gleaner/internal/uninstall"
+	"gleaner.dev/gleaner/internal/cli/uninstall"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 // The e2e suite has the whole way, on a real node. These are the ways in which it can be held up.

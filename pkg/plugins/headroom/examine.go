@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 
-	"gleaner.dev/gleaner/internal/lending"
+	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
 // examine returns the pods to wake for the room on one node.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"gleaner.dev/gleaner/internal/lending"
+	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"gleaner.dev/gleaner/internal/lending"
+	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
 func (pl *plugin) metrics() []prometheus.Collector {

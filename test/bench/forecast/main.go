@@ -10,8 +10,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"gleaner.dev/gleaner/internal/replay"
-	"gleaner.dev/gleaner/internal/trace"
+	"gleaner.dev/gleaner/internal/cli/replay"
+	"gleaner.dev/gleaner/internal/cli/trace"
 )
 
 const day = 24 * time.Hour

@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"gleaner.dev/gleaner/internal/lending"
-	"gleaner.dev/gleaner/internal/policy"
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

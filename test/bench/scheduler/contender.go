@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 	"k8s.io/client-go/rest"
 
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 const gleaner, stock, stockBatching = "gleaner", "stock", "stock-batching"

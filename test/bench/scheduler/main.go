@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"gleaner.dev/gleaner/internal/sandbox"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 type options struct {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // openbScale shrinks the trace's pods, which are sized for whole GPU servers, so that a burst fits the smaller cluster.

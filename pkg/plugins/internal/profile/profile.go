@@ -20,7 +20,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	strictjson "sigs.k8s.io/json"
 
-	"gleaner.dev/gleaner/internal/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // Lender is what Gang needs of the Headroom plugin.

@@ -1,0 +1,124 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+func (e *examination) checkLimitRanges(ctx context.Context) error {
+	var refusing []string
+	if err := inspect.EachPage(ctx, e, func(page *corev1.LimitRangeList) {
+		for _, limitRange := range page.Items {
+			if reclaimed.RefusedBy(&limitRange) {
+				refusing = append(refusing, limitRange.Namespace+"/"+limitRange.Name)
+			}
+		}
+	}); err != nil {
+		return err
+	}
+	if len(refusing) > 0 {
+		e.report(Warning, "these refuse reclaimed pods, whose native requests are 0",
+			"remove their min and maxLimitRequestRatio for cpu and memory, or run reclaimed pods in other namespaces", refusing...)
+	}
+	e.passIfSilent("none refuses reclaimed pods")
+	return nil
+}
+
+// checkWorkloads lists what could not make pods without Gleaner.
+func (e *examination) checkWorkloads(ctx context.Context) error {
+	found := sets.New[string]()
+	visit := func(kind string, object *metav1.ObjectMeta, pod *corev1.PodSpec) {
+		if !e.dependsOnGleaner(pod) {
+			return
+		}
+		name := object.Name
+		if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+			// An owner of these kinds is visited itself. That of an operator is named for its pods.
+			if slices.Contains([]string{"apps/v1", "batch/v1"}, owner.APIVersion) {
+				return
+			}
+			kind, name = owner.Kind, owner.Name
+		}
+		found.Insert(kind + " " + object.Namespace + "/" + name)
+	}
+	if err := errors.Join(
+		e.eachTemplate(ctx, visit),
+		inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) { visit("Pod", &pod.ObjectMeta, &pod.Spec) }),
+	); err != nil {
+		return err
+	}
+	const remove = "remove schedulerName, and any priority class or resource of Gleaner's, from these"
+	switch {
+	case found.Len() == 0:
+		e.report(OK, "none names Gleaner's scheduler", "")
+	case e.component("scheduler") != nil:
+		e.report(Note, "these name Gleaner's scheduler, priority classes or resources", "only before an uninstall: "+remove, sets.List(found)...)
+	default:
+		e.report(Error, "these still name Gleaner's scheduler, priority classes or resources, so their pods cannot start", remove, sets.List(found)...)
+	}
+	return nil
+}
+
+func (e *examination) dependsOnGleaner(pod *corev1.PodSpec) bool {
+	for container := range reclaimed.Containers(&corev1.Pod{Spec: *pod}) {
+		// A template may give the limits alone.
+		_, cpu := container.Resources.Limits[v1alpha1.ResourceMilliCPU]
+		if _, memory := container.Resources.Limits[v1alpha1.ResourceMemory]; cpu || memory {
+			return true
+		}
+	}
+	return slices.Contains(e.scheduler.Names, pod.SchedulerName) || strings.HasPrefix(pod.PriorityClassName, v1alpha1.PriorityClassReclaimed)
+}
+
+func (e *examination) eachTemplate(ctx context.Context, visit func(kind string, object *metav1.ObjectMeta, pod *corev1.PodSpec)) error {
+	return errors.Join(
+		inspect.EachPage(ctx, e, func(page *appsv1.DeploymentList) {
+			for _, w := range page.Items {
+				visit("Deployment", &w.ObjectMeta, &w.Spec.Template.Spec)
+			}
+		}),
+		inspect.EachPage(ctx, e, func(page *appsv1.ReplicaSetList) {
+			for _, w := range page.Items {
+				visit("ReplicaSet", &w.ObjectMeta, &w.Spec.Template.Spec)
+			}
+		}),
+		inspect.EachPage(ctx, e, func(page *appsv1.StatefulSetList) {
+			for _, w := range page.Items {
+				visit("StatefulSet", &w.ObjectMeta, &w.Spec.Template.Spec)
+			}
+		}),
+		inspect.EachPage(ctx, e, func(page *appsv1.DaemonSetList) {
+			for _, w := range page.Items {
+				visit("DaemonSet", &w.ObjectMeta, &w.Spec.Template.Spec)
+			}
+		}),
+		inspect.EachPage(ctx, e, func(page *batchv1.CronJobList) {
+			for _, w := range page.Items {
+				visit("CronJob", &w.ObjectMeta, &w.Spec.JobTemplate.Spec.Template.Spec)
+			}
+		}),
+		inspect.EachPage(ctx, e, func(page *batchv1.JobList) {
+			for _, w := range page.Items {
+				if !slices.ContainsFunc(w.Status.Conditions, isJobEnd) {
+					visit("Job", &w.ObjectMeta, &w.Spec.Template.Spec)
+				}
+			}
+		}),
+	)
+}
+
+func isJobEnd(condition batchv1.JobCondition) bool {
+	return (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) && condition.Status == corev1.ConditionTrue
+}

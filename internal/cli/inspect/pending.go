@@ -1,0 +1,222 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+const nearestNodes = 3
+
+// Candidate is a node, and how far it is from admitting a pod.
+type Candidate struct {
+	Node      string              `json:"node"`
+	Reason    string              `json:"reason"`
+	Shortfall corev1.ResourceList `json:"shortfall,omitempty"`
+}
+
+// attempt is the scheduler's verdict on one node.
+type attempt struct {
+	lending.Verdict
+	node *Node
+	// distance orders attempts: the share of the pod's request that is missing, or more for a node that is closed.
+	distance float64
+}
+
+func (s *Snapshot) explainPending(e *PodExplanation, pod *corev1.Pod) {
+	tenant, affinity := lending.TenantOf(pod), nodeaffinity.GetRequiredNodeAffinity(pod)
+	var attempts []attempt
+	counts := map[string]int{}
+	for _, node := range s.Nodes {
+		reason := ruledOut(pod, affinity, &node.Node)
+		if reason == "" {
+			attempts = append(attempts, s.try(&tenant, node))
+			reason = attempts[len(attempts)-1].Refusal.String()
+		}
+		counts[reason]++
+	}
+	slices.SortStableFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.distance, b.distance) })
+
+	fits := counts[lending.Admitted.String()]
+	if fits > 0 {
+		e.conclude("Pending", "is Pending, although the %s that it requests would fit on %s.", amountText(tenant.Lent), Count(fits, "node"))
+	} else {
+		e.conclude("Pending", "is Pending: no node can lend it %s.", amountText(tenant.Lent))
+	}
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		e.detail("%d of %d: %s", counts[reason], len(s.Nodes), reason)
+	}
+	explainScheduler(e, pod)
+	if !slices.Contains(s.Scheduler.Names, pod.Spec.SchedulerName) {
+		e.advise(fmt.Sprintf("set schedulerName: %s; scheduler %q may not know lent resources", v1alpha1.SchedulerName, pod.Spec.SchedulerName))
+	}
+	if len(attempts) == 0 {
+		e.advise("add a node that the pod may run on, or loosen its node selector, affinity or tolerations")
+	}
+	for _, a := range attempts[:min(len(attempts), nearestNodes)] {
+		reason, advice := s.describe(&tenant, a)
+		candidate := Candidate{Node: a.node.Name, Reason: reason}
+		if a.Shortfall != (reclaimed.Resources{}) {
+			candidate.Shortfall = a.Shortfall.List()
+		}
+		e.Nearest = append(e.Nearest, candidate)
+		// Advice on a further node for the same refusal would only ask for more.
+		if i := slices.IndexFunc(attempts, func(b attempt) bool { return b.Refusal == a.Refusal && b.node.State == a.node.State }); fits == 0 && attempts[i].node == a.node {
+			for _, line := range advice {
+				e.advise(line)
+			}
+		}
+	}
+}
+
+// ruledOut applies the pod's own constraints on nodes, in the scheduler's words.
+func ruledOut(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffinity, node *corev1.Node) string {
+	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	if node.Spec.Unschedulable && !schedulinghelpers.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, cordon, true) {
+		return "node(s) were unschedulable"
+	}
+	binding := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	if _, found := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, binding, true); found {
+		return "node(s) had untolerated taint(s)"
+	}
+	if matches, _ := affinity.Match(node); !matches {
+		return "node(s) didn't match Pod's node affinity/selector"
+	}
+	return ""
+}
+
+func (s *Snapshot) try(tenant *lending.Tenant, node *Node) attempt {
+	a := attempt{Verdict: lending.Fit(tenant, &node.Report, &node.Occupancy, s.freshSince()), node: node}
+	switch a.Refusal {
+	case lending.NoReport:
+		a.distance = math.Inf(1)
+	case lending.OutdatedReport, lending.NotLending:
+		a.distance = math.MaxFloat64
+	case lending.ShortOfSlots:
+		a.distance = 1
+	default:
+		a.distance = max(RateOf(a.Shortfall.CPU, max(tenant.Lent.CPU, 1)), RateOf(a.Shortfall.Memory, max(tenant.Lent.Memory, 1)))
+	}
+	return a
+}
+
+// describe gives an attempt's figures, and what would change its outcome.
+func (s *Snapshot) describe(tenant *lending.Tenant, a attempt) (reason string, advice []string) {
+	node := a.node
+	lendable := node.Report.Lendable(&node.Occupancy)
+	rate := RateOf(reclaimed.Sum(node.Occupancy.Lent.CPU, tenant.Lent.CPU), node.Report.CPUBudget)
+	rateText := fmt.Sprintf("the suppression rate would be %s on a budget of %s CPU", RateText(rate), Cores(node.Report.CPUBudget))
+	switch a.Refusal {
+	case lending.Admitted:
+		return "has room, so what stands in the way is not Gleaner's offer", nil
+	case lending.ShortOfCPU, lending.ShortOfMemory:
+		return fmt.Sprintf("short of %s: it can lend %s, and has lent %s", amountText(a.Shortfall), amountText(lendable), amountText(node.Occupancy.Lent)),
+			append(makeRoom(tenant, a), "raise the offer; kubectl gleaner explain node/"+node.Name+" shows what holds it down")
+	case lending.ShortOfSlots:
+		return fmt.Sprintf("its free pod slots are among the %d kept for online pods", s.Scheduler.Args.ReservedPodSlots),
+			[]string{"wait for a pod on " + node.Name + " to end, or lower the scheduler's reservedPodSlots"}
+	case lending.PastOwnTolerance:
+		limit, name := tenant.Tolerance, "the pod's "+v1alpha1.AnnotationSuppressionTolerance
+		if node.Report.MaxRate < limit {
+			limit, name = node.Report.MaxRate, "the policy's maxSuppressionToleranceRate"
+		}
+		if advice = makeRoom(tenant, a); !math.IsInf(rate, 1) && !node.Occupancy.Tolerance.Exceeded(node.Occupancy.Lent.CPU+tenant.Lent.CPU, node.Report.CPUBudget) {
+			advice = append(advice, fmt.Sprintf("allow a rate of %s in %s", RateText(math.Ceil(rate*100)/100), name))
+		}
+		return fmt.Sprintf("%s, and %s is %s", rateText, name, RateText(float64(limit))), append(advice, "wait for online use on "+node.Name+" to fall")
+	case lending.PastResidentTolerance:
+		return fmt.Sprintf("%s, and a pod there tolerates %s", rateText, RateText(float64(node.Occupancy.Tolerance))),
+			append(makeRoom(tenant, a), "wait for online use on "+node.Name+" to fall")
+	default:
+		return s.WhyClosed(node), []string{s.Remedy(node)}
+	}
+}
+
+// makeRoom advises the ways to make up a shortfall that are open.
+func makeRoom(tenant *lending.Tenant, a attempt) []string {
+	var advice []string
+	left, lent := tenant.Lent.Sub(a.Shortfall), a.node.Occupancy.Lent
+	if (a.Shortfall.CPU == 0 || left.CPU > 0) && (a.Shortfall.Memory == 0 || left.Memory > 0) {
+		advice = append(advice, fmt.Sprintf("request at most %s, which %s has free", amountText(roundedDown(left)), a.node.Name))
+	}
+	if a.Shortfall.Sub(lent) == (reclaimed.Resources{}) {
+		advice = append(advice, fmt.Sprintf("wait for reclaimed pods on %s to give back %s", a.node.Name, amountText(a.Shortfall)))
+		if a.node.Occupancy.LowestPriority >= tenant.Priority {
+			advice = append(advice, fmt.Sprintf("give the pod a priority above %d, so that it can preempt there", a.node.Occupancy.LowestPriority))
+		}
+	}
+	return advice
+}
+
+// roundedDown keeps amountText from rounding a bound up.
+func roundedDown(amount reclaimed.Resources) reclaimed.Resources {
+	if amount.CPU > 1000 {
+		amount.CPU -= amount.CPU % 10
+	}
+	unit := int64(1)
+	for amount.Memory/unit >= 1024 {
+		unit *= 1024
+	}
+	tenths := math.Floor(float64(amount.Memory) / float64(unit) * 10)
+	amount.Memory = int64(tenths / 10 * float64(unit))
+	return amount
+}
+
+// explainScheduler quotes the scheduler, which also knows of volumes, affinity between pods and preemption.
+func explainScheduler(e *PodExplanation, pod *corev1.Pod) {
+	i := slices.IndexFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool { return condition.Type == corev1.PodScheduled })
+	switch {
+	case len(pod.Spec.SchedulingGates) > 0:
+		e.detail("It is held back by scheduling gate %s.", pod.Spec.SchedulingGates[0].Name)
+		e.advise("wait for the gate's owner, such as a queue, to lift it")
+	case i < 0:
+		e.detail("Scheduler %q has said nothing of it yet.", pod.Spec.SchedulerName)
+		e.advise("if that lasts, see that the scheduler runs; kubectl gleaner doctor checks Gleaner's")
+	default:
+		e.detail("The scheduler last said: %s", pod.Status.Conditions[i].Message)
+	}
+	if node := pod.Status.NominatedNodeName; node != "" {
+		e.detail("It is nominated for node %s, and waits there for its victims to end or its gang to be placed.", node)
+	}
+}
+
+func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) error {
+	name := pod.Labels[podgroup.PodGroupLabel]
+	if name == "" {
+		return nil
+	}
+	group := &unstructured.Unstructured{}
+	group.SetGroupVersionKind(podgroup.SchemeGroupVersion.WithKind("PodGroup"))
+	if err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, group); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		e.detail("It belongs to PodGroup %s, which does not exist.", name)
+		e.advise("create PodGroup " + name)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var members int64
+	err := EachPod(ctx, c, "", func(*corev1.Pod) { members++ }, client.InNamespace(pod.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: name})
+	minMember, _, _ := unstructured.NestedInt64(group.Object, "spec", "minMember")
+	e.detail("It belongs to PodGroup %s, which has %s. None is bound until %d can be.", name, Count(int(members), "pod"), minMember)
+	if members < minMember {
+		e.advise(fmt.Sprintf("create %s for the group, or lower its minMember", Count(int(minMember-members), "more pod")))
+	}
+	return err
+}

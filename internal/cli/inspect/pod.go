@@ -1,0 +1,171 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gleaner.dev/gleaner/internal/rules/boost"
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// PodExplanation says why a pod is waiting, slow or gone.
+type PodExplanation struct {
+	Pod string `json:"pod"`
+	// State is Pending, Running, Suppressed, Evicted, Finished, Deleted or Online.
+	State   string      `json:"state"`
+	Summary string      `json:"summary"`
+	Details []string    `json:"details,omitempty"`
+	Nearest []Candidate `json:"nearestNodes,omitempty"`
+	Advice  []string    `json:"advice,omitempty"`
+}
+
+func (e *PodExplanation) conclude(state, format string, args ...any) {
+	e.State, e.Summary = state, "Pod "+e.Pod+" "+fmt.Sprintf(format, args...)
+}
+
+func (e *PodExplanation) detail(format string, args ...any) {
+	e.Details = append(e.Details, fmt.Sprintf(format, args...))
+}
+
+func (e *PodExplanation) advise(advice string) {
+	if !slices.Contains(e.Advice, advice) {
+		e.Advice = append(e.Advice, advice)
+	}
+}
+
+// ExplainPod reads what it needs for a pod in this state, and no more. A pod that is gone is explained by its events.
+func ExplainPod(ctx context.Context, c client.Reader, now time.Time, key client.ObjectKey) (*PodExplanation, error) {
+	e, pod := &PodExplanation{Pod: key.String()}, &corev1.Pod{}
+	missing := c.Get(ctx, key, pod)
+	if missing != nil && !apierrors.IsNotFound(missing) {
+		return nil, missing
+	}
+	past, err := readHistory(ctx, c, now, key, pod.UID)
+	switch {
+	case missing != nil && len(past.events) == 0:
+		return nil, cmp.Or(err, fmt.Errorf("%w in namespace %s, and no events of it are left", missing, key.Namespace))
+	case err != nil:
+		e.detail("Its events cannot be read: %v", err)
+	}
+
+	switch {
+	case past.explainEviction(e, pod):
+	case missing != nil:
+		e.conclude("Deleted", "is gone, and no event says that it was evicted or preempted.")
+	case reclaimed.Finished(pod):
+		e.conclude("Finished", "has finished (%s), and was not evicted.", pod.Status.Phase)
+	case !reclaimed.Is(pod):
+		explainOnline(e, pod, now)
+	default:
+		if err := explainReclaimed(ctx, c, now, e, pod); err != nil {
+			return nil, err
+		}
+	}
+	past.explainTroubles(e, pod)
+	return e, nil
+}
+
+func explainReclaimed(ctx context.Context, c client.Reader, now time.Time, e *PodExplanation, pod *corev1.Pod) error {
+	s, err := Read(ctx, c, now, pod.Spec.NodeName)
+	if err != nil {
+		return err
+	}
+	if pod.Spec.NodeName == "" {
+		s.explainPending(e, pod)
+		return explainGang(ctx, c, e, pod)
+	}
+	node := s.Nodes[0]
+	stored, err := ReadPolicy(ctx, c)
+	if err != nil {
+		e.detail("The default settings are assumed: %v.", err)
+		stored = &v1alpha1.ReclaimPolicy{}
+	}
+	settings, _ := policy.Resolve(&stored.Spec, node.Labels)
+	s.explainPlaced(e, pod, node, &settings)
+	return nil
+}
+
+func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
+	e.conclude("Online", "is online: it does not run on lent resources, and Gleaner neither throttles nor evicts it.")
+	if pod.Spec.NodeName == "" {
+		explainScheduler(e, pod)
+	}
+	if milli, starting := boost.Starting(pod, now); starting {
+		e.detail("It is starting with a boost, for which %s CPU is held.", Cores(milli))
+	}
+	switch {
+	case pod.Labels[v1alpha1.LabelClass] == v1alpha1.ClassOnline:
+		e.detail("Its label %s: %s keeps it from being converted.", v1alpha1.LabelClass, v1alpha1.ClassOnline)
+	case reclaimed.IsSparkDriver(pod):
+		e.detail("A Spark driver is not converted unless it is labelled %s: %s.", v1alpha1.LabelClass, v1alpha1.ClassReclaimed)
+	case pod.Spec.SchedulerName == v1alpha1.SchedulerName:
+		e.detail("It names Gleaner's scheduler, but admission did not convert it.")
+		e.advise("check the webhooks with kubectl gleaner doctor, then create the pod again")
+	}
+}
+
+// explainPlaced says how much CPU a pod on a node can count on.
+func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node, settings *v1alpha1.Settings) {
+	tenant, lent, budget := lending.TenantOf(pod), node.Occupancy.Lent.CPU, node.Report.CPUBudget
+	switch {
+	case pod.Status.Phase == corev1.PodPending:
+		e.conclude("Pending", "is placed on node %s, and has not started yet.", node.Name)
+	case node.State == StateNoReport || node.State == StateOutdated:
+		e.conclude("Running", "runs on node %s, whose CPU budget is unknown: %s.", node.Name, s.WhyClosed(node))
+		e.advise(s.Remedy(node))
+	case lent > budget:
+		e.conclude("Suppressed", "is suppressed on node %s: it can count on %s of the %s CPU that it requests.",
+			node.Name, Cores(reclaimed.Scale(tenant.Lent.CPU, float64(budget)/float64(lent))), Cores(tenant.Lent.CPU))
+		e.advise("wait for online use to fall, or run fewer reclaimed pods there; see kubectl gleaner explain node/" + node.Name)
+	default:
+		e.conclude("Running", "is not suppressed: node %s has the CPU that its reclaimed pods request.", node.Name)
+	}
+	if node.State != StateNoReport {
+		e.detail("Reclaimed pods there request %s CPU on a budget of %s: a suppression rate of %s, as of %s ago.",
+			Cores(lent), Cores(budget), RateText(node.Rate()), Age(s.Now, node.Report.Time))
+		if terms := node.Status.CPU; terms != nil {
+			e.detail("Online pods and the system use %s of the node's %s CPU, and always run first. Reclaimed pods use %s.",
+				Cores(reclaimed.MilliValue(terms.OnlineUse)), Cores(reclaimed.MilliValue(terms.Capacity)), Cores(reclaimed.MilliValue(terms.ReclaimedUse)))
+		}
+		explainTolerance(e, tenant, node, settings)
+	}
+	explainLimits(e, pod, settings)
+}
+
+func explainTolerance(e *PodExplanation, tenant lending.Tenant, node *Node, settings *v1alpha1.Settings) {
+	tolerance := min(tenant.Tolerance, node.Report.MaxRate)
+	switch {
+	case node.State == v1alpha1.ReasonPaused:
+		e.detail("The node is paused: limits stay as they were, and nothing is evicted.")
+	case tenant.Lent.CPU > 0 && tolerance.Exceeded(node.Occupancy.Lent.CPU, node.Report.CPUBudget):
+		e.detail("The rate is above its tolerance of %s. If that lasts %s, it can be evicted.",
+			RateText(float64(tolerance)), settings.Thresholds.MinSuppressionToleranceDuration.Duration)
+	case tolerance != reclaimed.AnyRate:
+		e.detail("It tolerates a rate of up to %s.", RateText(float64(tolerance)))
+	}
+}
+
+func explainLimits(e *PodExplanation, pod *corev1.Pod, settings *v1alpha1.Settings) {
+	original, err := reclaimed.OriginalResources(pod)
+	if err != nil {
+		e.detail("Its limits cannot be read: %v.", err)
+		return
+	}
+	limits := original.PodLimits(pod, settings.MemoryHeadroom.MaxLimitRatio.Float())
+	if limits.CPU != reclaimed.Saturated {
+		e.detail("Its own limit holds it to %s CPU, however idle the node is.", Cores(limits.CPU))
+	}
+	if limits.Memory != reclaimed.Saturated {
+		e.detail("Its memory limit is %s (maxLimitRatio %s).", Bytes(limits.Memory), settings.MemoryHeadroom.MaxLimitRatio)
+	}
+}

@@ -1,0 +1,108 @@
+package inspect
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+)
+
+// PodUsage is one reclaimed pod's figures.
+type PodUsage struct {
+	Namespace string  `json:"namespace"`
+	Name      string  `json:"name"`
+	Status    string  `json:"status"`
+	Node      string  `json:"node,omitempty"`
+	Requested Amount  `json:"requested"`
+	Used      *Amount `json:"used,omitempty"`
+	// SuppressionRate is the node's. It is text, as it can be ∞.
+	SuppressionRate string `json:"suppressionRate,omitempty"`
+	// Tolerance is the pod's own, or its node's cap if that is lower.
+	Tolerance string `json:"tolerance,omitempty"`
+	Priority  int32  `json:"priority"`
+	Gang      string `json:"gang,omitempty"`
+}
+
+// Amount is reclaimed.Resources, with the units in its names.
+type Amount struct {
+	MilliCPU    int64 `json:"millicpu"`
+	MemoryBytes int64 `json:"memoryBytes"`
+}
+
+// ReadPodUsage returns the matching reclaimed pods of one namespace or, if that is "", of all.
+func ReadPodUsage(ctx context.Context, c client.Reader, now time.Time, namespace string, selector labels.Selector) ([]PodUsage, error) {
+	s, err := ReadReports(ctx, c, now, "")
+	if err != nil {
+		return nil, err
+	}
+	// A node's rate counts the pods of every namespace.
+	pods, err := ReclaimedPods(ctx, c, "")
+	if err != nil {
+		return nil, err
+	}
+	for i := range pods {
+		if node := s.Node(pods[i].Spec.NodeName); node != nil {
+			node.Occupancy.Add(lending.TenantOf(&pods[i]))
+		}
+	}
+	used, usages := readMetrics(ctx, c, namespace), []PodUsage{}
+	for i := range pods {
+		if pod := &pods[i]; (namespace == "" || pod.Namespace == namespace) && selector.Matches(labels.Set(pod.Labels)) {
+			usages = append(usages, s.podUsage(pod, used[client.ObjectKeyFromObject(pod)]))
+		}
+	}
+	return usages, nil
+}
+
+func (s *Snapshot) podUsage(pod *corev1.Pod, used *Amount) PodUsage {
+	tenant := lending.TenantOf(pod)
+	usage := PodUsage{
+		Namespace: pod.Namespace, Name: pod.Name, Status: string(pod.Status.Phase), Node: pod.Spec.NodeName,
+		Requested: Amount{tenant.Lent.CPU, tenant.Lent.Memory}, Used: used, Priority: tenant.Priority, Gang: pod.Labels[podgroup.PodGroupLabel],
+	}
+	if pod.DeletionTimestamp != nil {
+		usage.Status = "Terminating"
+	}
+	if node := s.Node(pod.Spec.NodeName); node != nil && node.State != StateNoReport {
+		usage.SuppressionRate, tenant.Tolerance = RateText(node.Rate()), min(tenant.Tolerance, node.Report.MaxRate)
+	}
+	if tenant.Tolerance != reclaimed.AnyRate {
+		usage.Tolerance = RateText(float64(tenant.Tolerance))
+	}
+	return usage
+}
+
+// readMetrics returns nothing where the cluster has no metrics API, which Gleaner does not need.
+func readMetrics(ctx context.Context, c client.Reader, namespace string) map[client.ObjectKey]*Amount {
+	list := &unstructured.UnstructuredList{}
+	list.SetAPIVersion("metrics.k8s.io/v1beta1")
+	list.SetKind("PodMetricsList")
+	if c.List(ctx, list, client.InNamespace(namespace)) != nil {
+		return nil
+	}
+	used := map[client.ObjectKey]*Amount{}
+	for _, item := range list.Items {
+		var metrics struct {
+			Containers []struct {
+				Usage corev1.ResourceList `json:"usage"`
+			} `json:"containers"`
+		}
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &metrics) != nil {
+			continue
+		}
+		var sum reclaimed.Resources
+		for _, container := range metrics.Containers {
+			sum = sum.Add(reclaimed.FromList(container.Usage))
+		}
+		used[client.ObjectKeyFromObject(&item)] = &Amount{sum.CPU, sum.Memory}
+	}
+	return used
+}

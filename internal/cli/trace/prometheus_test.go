@@ -1,0 +1,134 @@
+package trace
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"gleaner.dev/gleaner/internal/rules/forecast"
+)
+
+// startPrometheus serves the samples, in OpenMetrics text, from a real Prometheus on loopback.
+func startPrometheus(t *testing.T, samples string) *url.URL {
+	for _, tool := range []string{"prometheus", "promtool"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Skipf("%s is not on PATH; on Debian, install the package prometheus", tool)
+		}
+	}
+	dir := write(t, map[string]string{"samples": samples + "# EOF\n", "prometheus.yml": ""})
+	backfill := exec.Command("promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=1500h", "samples", "data")
+	backfill.Dir = dir
+	if out, err := backfill.CombinedOutput(); err != nil {
+		t.Fatalf("promtool: %v\n%s", err, out)
+	}
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	address := &url.URL{Scheme: "http", Host: free.Addr().String()}
+	free.Close()
+	server := exec.CommandContext(t.Context(), "prometheus", "--web.listen-address="+address.Host, "--log.level=error",
+		"--config.file="+filepath.Join(dir, "prometheus.yml"), "--storage.tsdb.path="+filepath.Join(dir, "data"), "--storage.tsdb.retention.time=10y")
+	server.Stderr = t.Output()
+	if err := server.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Wait() }) // it is killed when the test's context ends
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if response, err := http.Get(address.JoinPath("/-/ready").String()); err == nil {
+			if response.Body.Close(); response.StatusCode == http.StatusOK {
+				return address
+			}
+		}
+	}
+	t.Fatal("Prometheus did not become ready")
+	return nil
+}
+
+func TestPrometheus(t *testing.T) {
+	const day = 24 * time.Hour
+	// At five minutes a step, 40 days are more points than one query may return.
+	end := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	start, late := end.Add(-40*day), end.Add(-time.Hour)
+	var samples strings.Builder
+	series := func(name string, from time.Time, every time.Duration, level, perSecond float64) {
+		for at := from; !at.After(end); at = at.Add(every) {
+			fmt.Fprintf(&samples, "%s %f %d\n", name, level+perSecond*at.Sub(from).Seconds(), at.Unix())
+		}
+	}
+	usage := func(labels string, from time.Time, every time.Duration, cores, mib float64) {
+		series("container_cpu_usage_seconds_total{"+labels+"}", from.Add(-every), every, 0, cores)
+		series("container_memory_working_set_bytes{"+labels+"}", from, every, mib*MiB, 0)
+	}
+	amounts := func(name, labels string, from time.Time, cores, mib float64) {
+		series(name+`{resource="cpu",`+labels+"}", from, 5*time.Minute, cores, 0)
+		series(name+`{resource="memory",`+labels+"}", from, 5*time.Minute, mib*MiB, 0)
+	}
+	// An old pod, scraped rarely, whose node only its requests name.
+	amounts("kube_node_status_capacity", `node="a"`, start, 8, 16384)
+	amounts("kube_pod_container_resource_requests", `namespace="shop",pod="db-0",container="db",node="a"`, start, 2, 4096)
+	usage(`namespace="shop",pod="db-0",container="db"`, start, 5*time.Minute, 0.5, 1000)
+	// A node that joins late, with two containers of one pod, every kind of double, and a pod that has finished.
+	amounts("kube_node_status_capacity", `node="b"`, late, 4, 8192)
+	amounts("kube_node_status_allocatable", `node="b"`, late, 3.9, 7168)
+	const web = `namespace="shop",pod="web-5d9c-x"`
+	series(`kube_pod_info{`+web+`,node="b",created_by_kind="ReplicaSet",created_by_name="web-5d9c"}`, late, time.Minute, 1, 0)
+	for _, scraper := range []string{`,replica="1"`, `,replica="2"`} {
+		amounts("kube_pod_container_resource_requests", web+`,container="app"`+scraper, late, 1, 512)
+		usage(web+`,container="app"`+scraper, late, time.Minute, 0.25, 200)
+	}
+	usage(web+`,container="proxy"`, late, time.Minute, 0.05, 56)
+	usage(web+`,container="POD"`, late, time.Minute, 0.01, 1)
+	usage(web, late, time.Minute, 0.31, 257)
+	usage(`id="/",node="b"`, late, time.Minute, 0.7, 756)
+	amounts("kube_pod_container_resource_requests", `namespace="shop",pod="done",container="job",node="b"`, late, 1, 1)
+	address := startPrometheus(t, samples.String())
+
+	t.Run("gives every step that it holds", func(t *testing.T) {
+		trace, err := FromPrometheus(t.Context(), address, end.Add(time.Minute), 40*day)
+		steps, err := collect(trace, err)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if want := []Node{{"a", Resources{8000, 16384 * MiB}}, {"b", Resources{4000, 8192 * MiB}}}; !reflect.DeepEqual(trace.Nodes, want) {
+			t.Errorf("nodes = %v, want %v", trace.Nodes, want)
+		}
+		if len(steps) != 40*288+1 {
+			t.Fatalf("%d steps", len(steps))
+		}
+		want := [][]Pod{{{"shop/db-0", "", Resources{2000, 4096 * MiB}, Resources{500, 1000 * MiB}}}, nil}
+		for i, step := range steps {
+			if step.Time.After(late) {
+				want[1] = []Pod{
+					{"shop/web-5d9c-x", "shop/ReplicaSet/web", Resources{1000, 512 * MiB}, Resources{300, 256 * MiB}},
+					{forecast.SystemID, "", Resources{}, Resources{400, 1024 * MiB}},
+				}
+			}
+			// A counter's first rate covers only part of its step.
+			if !step.Time.Equal(start.Add(time.Duration(i)*prometheusStep)) || !step.Time.Equal(late) && !reflect.DeepEqual(step.Pods, want) {
+				t.Fatalf("step %d at %v = %v, want %v", i, step.Time, step.Pods, want)
+			}
+		}
+	})
+	t.Run("starts where its data does", func(t *testing.T) {
+		trace, err := FromPrometheus(t.Context(), address, start.Add(day), 7*day)
+		if err != nil || !trace.Start.Equal(start) {
+			t.Errorf("trace = %+v, %v", trace, err)
+		}
+	})
+	t.Run("names a missing series and hides the password", func(t *testing.T) {
+		secret := *address
+		secret.User = url.UserPassword("me", "hunter2")
+		_, err := FromPrometheus(t.Context(), &secret, start.Add(-day), day)
+		if err == nil || !strings.Contains(err.Error(), "kube_node_status_capacity") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("error = %v", err)
+		}
+	})
+}

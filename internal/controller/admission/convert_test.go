@@ -1,0 +1,164 @@
+package admission
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/kubernetes/pkg/apis/core/v1/helper/qos"
+	"sigs.k8s.io/yaml"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+func podWith(t *testing.T, spec string) *corev1.Pod {
+	t.Helper()
+	pod := &corev1.Pod{}
+	if err := yaml.UnmarshalStrict([]byte(strings.ReplaceAll(spec, "\t", "")), &pod.Spec); err != nil {
+		t.Fatal(err)
+	}
+	return pod
+}
+
+// converted also checks what holds for every pod: it becomes BestEffort, and a second pass changes nothing.
+func converted(t *testing.T, pod *corev1.Pod) (warnings string) {
+	t.Helper()
+	all, err := convert(pod, 2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	twice := pod.DeepCopy()
+	if _, err := convert(twice, 2); err != nil || !equality.Semantic.DeepEqual(twice, pod) {
+		t.Errorf("a second pass gave %v and\n%v\nfrom\n%v", err, twice, pod)
+	}
+	if class := qos.ComputePodQOS(pod); class != corev1.PodQOSBestEffort || !reclaimed.Is(pod) {
+		t.Errorf("the pod is %s, and requests %v", class, reclaimed.Requests(pod))
+	}
+	return strings.Join(all, "\n")
+}
+
+func TestConvert(t *testing.T) {
+	const mi = 1 << 20
+	for name, test := range map[string]struct {
+		spec            string
+		want            reclaimed.Resources
+		record, warning string
+	}{
+		"a limit with no request counts as the request": {
+			spec:   `containers: [{name: a, resources: {limits: {cpu: "0.5", memory: 64Mi, nvidia.com/gpu: 1}}}]`,
+			want:   reclaimed.Resources{CPU: 500, Memory: 64 * mi},
+			record: `{"a":{"limits":{"cpu":"500m","memory":"64Mi"}}}`,
+		},
+		"init containers and sidecars add up as they did": {
+			spec: `{initContainers: [{name: s, restartPolicy: Always, resources: {requests: {cpu: 200m}}}, {name: i, resources: {requests: {cpu: 4}}}],
+				containers: [{name: a, resources: {requests: {cpu: 100m, memory: 1Mi}}}, {name: b}], overhead: {cpu: 250m}}`,
+			want:   reclaimed.Resources{CPU: 4450, Memory: mi},
+			record: `{"a":{"requests":{"cpu":"100m","memory":"1Mi"}},"b":{},"i":{"requests":{"cpu":"4"}},"s":{"requests":{"cpu":"200m"}}}`,
+		},
+		"a pod that requests nothing gets the defaults": {
+			spec:   `containers: [{name: a}, {name: b}]`,
+			want:   reclaimed.Resources{CPU: 200, Memory: 256 * mi},
+			record: `{"a":{},"b":{}}`, warning: "requests nothing",
+		},
+		"a pod without memory is warned": {
+			spec:   `containers: [{name: a, resources: {requests: {cpu: 100u}}}]`,
+			want:   reclaimed.Resources{CPU: 1},
+			record: `{"a":{"requests":{"cpu":"100u"}}}`, warning: "requests no memory",
+		},
+		"lent requests alone leave nothing to record": {
+			spec: `containers: [{name: a, resources: {requests: {gleaner.dev/millicpu: 300, gleaner.dev/memory: 1Mi}}}]`,
+			want: reclaimed.Resources{CPU: 300, Memory: mi},
+		},
+		"a lent request wins over a native default": {
+			spec:   `containers: [{name: a, resources: {requests: {gleaner.dev/millicpu: 4000, cpu: 100m, memory: 1Mi}, limits: {cpu: 2}}}]`,
+			want:   reclaimed.Resources{CPU: 4000, Memory: mi},
+			record: `{"a":{"limits":{"cpu":"4"},"requests":{"cpu":"4","memory":"1Mi"}}}`,
+		},
+		"pod-level resources go to the containers": {
+			spec: `{resources: {requests: {cpu: 2, memory: 64Mi}, limits: {cpu: 3}},
+				containers: [{name: a}, {name: b, resources: {requests: {cpu: 500m}}}, {name: c}]}`,
+			want:    reclaimed.Resources{CPU: 2000, Memory: 64 * mi},
+			record:  `{"a":{"limits":{"cpu":"3"},"requests":{"cpu":"1500m","memory":"64Mi"}},"b":{"limits":{"cpu":"3"},"requests":{"cpu":"500m"}},"c":{}}`,
+			warning: "pod-level",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			pod := podWith(t, test.spec)
+			warnings := converted(t, pod)
+			got, record := reclaimed.Requests(pod), pod.Annotations[v1alpha1.AnnotationOriginalResources]
+			if got != test.want || record != test.record || !strings.Contains(warnings, test.warning) || test.warning == "" && warnings != "" {
+				t.Errorf("got %v, record %s and warnings %q", got, record, warnings)
+			}
+		})
+	}
+}
+
+func TestALaterWebhooksResourcesAreConvertedToo(t *testing.T) {
+	pod := podWith(t, `containers: [{name: a, resources: {requests: {cpu: 1, memory: 1Gi}, limits: {cpu: 4}}}]`)
+	converted(t, pod)
+	pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = reclaimed.CPUQuantity(2000)
+	converted(t, pod)
+	const want = `{"a":{"limits":{"cpu":"4"},"requests":{"cpu":"2","memory":"1Gi"}}}`
+	if got := pod.Annotations[v1alpha1.AnnotationOriginalResources]; got != want || reclaimed.Requests(pod).CPU != 2000 {
+		t.Errorf("recorded %s for %v", got, reclaimed.Requests(pod))
+	}
+}
+
+func TestTheZerosHideNoInvalidResources(t *testing.T) {
+	for resources, want := range map[string]string{
+		`{requests: {cpu: -1}}`:                  "negative or too large",
+		`{limits: {memory: 5Ei}}`:                "negative or too large",
+		`{requests: {cpu: 2}, limits: {cpu: 1}}`: "less than or equal to its limit",
+	} {
+		if _, err := convert(podWith(t, fmt.Sprintf(`containers: [{name: a, resources: %s}]`, resources)), 2); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v", resources, err)
+		}
+	}
+}
+
+func TestWhatDependedOnNativeValuesStaysTrue(t *testing.T) {
+	pod := podWith(t, `{containers: [
+		{name: a, resources: {requests: {cpu: 1500m, memory: 1Gi}, limits: {cpu: 2500m, memory: 8Gi}}, env: [
+			{name: CORES, valueFrom: {resourceFieldRef: {resource: limits.cpu}}},
+			{name: MILLI, valueFrom: {resourceFieldRef: {resource: requests.cpu, divisor: 1m}}},
+			{name: CAPPED, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}},
+			{name: OTHER, valueFrom: {resourceFieldRef: {containerName: b, resource: limits.memory}}},
+			{name: UNLIMITED, valueFrom: {resourceFieldRef: {containerName: b, resource: limits.cpu}}},
+			{name: DISK, valueFrom: {resourceFieldRef: {resource: limits.ephemeral-storage}}}]},
+		{name: b, resources: {limits: {memory: 1Gi}}}],
+		volumes: [
+		{name: shm, emptyDir: {medium: Memory}},
+		{name: small, emptyDir: {medium: Memory, sizeLimit: 64Mi}},
+		{name: disk, emptyDir: {}},
+		{name: files, projected: {sources: [{downwardAPI: {items: [{path: cpu, resourceFieldRef: {containerName: a, resource: requests.cpu}}]}}]}}]}`)
+	if warnings := converted(t, pod); !strings.Contains(warnings, "8Gi is capped at 2Gi") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+	want := map[string]string{"CORES": "3", "MILLI": "1500", "CAPPED": "2048", "OTHER": "1073741824"}
+	for _, env := range pod.Spec.Containers[0].Env {
+		if env.Value != want[env.Name] || (env.ValueFrom == nil) != (env.Value != "") {
+			t.Errorf("got %v, want %q", env, want[env.Name])
+		}
+	}
+	volumes := pod.Spec.Volumes
+	if got := fmt.Sprint(volumes[0].EmptyDir.SizeLimit, volumes[1].EmptyDir.SizeLimit, volumes[2].EmptyDir.SizeLimit); got != "3Gi 64Mi <nil>" {
+		t.Errorf("the size limits are %s", got)
+	}
+	file := volumes[3].Projected.Sources[0].DownwardAPI.Items[0]
+	if file.ResourceFieldRef != nil || file.FieldRef.FieldPath != "metadata.annotations['downward.gleaner.dev/2']" || pod.Annotations["downward.gleaner.dev/2"] != "2" {
+		t.Errorf("the file is %v, and the annotations are %v", file, pod.Annotations)
+	}
+}
+
+func TestABoostIsSkippedWhereNoResizeCouldEndIt(t *testing.T) {
+	pod := podWith(t, `containers: [{name: a, resources: {requests: {cpu: 1}}}]`)
+	pod.Annotations = map[string]string{v1alpha1.AnnotationStartupBoost: "3x"}
+	before := pod.DeepCopy()
+	warnings, err := (&Webhooks{CanResize: false}).boostPod(t.Context(), pod)
+	if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "no in-place resize") || !equality.Semantic.DeepEqual(pod, before) {
+		t.Errorf("got %v and %q for %v", err, warnings, pod)
+	}
+}

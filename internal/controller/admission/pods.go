@@ -1,0 +1,183 @@
+package admission
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// convertPod does to a new pod what its marks and the policy ask for.
+func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
+	optedIn := w.optsIn(pod)
+	if !optedIn && !w.namesOurScheduler(pod) || isMirror(pod) {
+		return nil, nil
+	}
+	spec, err := w.policySpec(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if dialect := w.Dialects.Reclaiming(pod); dialect != nil && optedIn {
+		if warnings, err = dialect.Translate(pod); err != nil {
+			return nil, err
+		}
+		if !w.namesOurScheduler(pod) {
+			pod.Spec.SchedulerName = w.SchedulerNames[0]
+		}
+	}
+	// Online pods that name our scheduler pass through too: it may be down, or about to be removed.
+	if spec.Admission == v1alpha1.AdmissionPassthrough {
+		return []string{"the ReclaimPolicy's admission is Passthrough: the pod goes, unconverted, to the default scheduler"}, passThrough(pod)
+	}
+	if !optedIn {
+		return nil, nil
+	}
+	if err := w.checkLimitRanges(ctx, pod.Namespace); err != nil {
+		return nil, err
+	}
+	if autoscaler := w.utilizationAutoscaler(ctx, pod); autoscaler != "" {
+		warnings = append(warnings, fmt.Sprintf("HorizontalPodAutoscaler %q cannot scale by utilization, as a reclaimed pod's native request is 0: use an AverageValue target", autoscaler))
+	}
+	more, err := convert(pod, maxLimitRatio(spec))
+	return append(warnings, more...), err
+}
+
+// optsIn reports whether the pod is to be reclaimed.
+func (w *Webhooks) optsIn(pod *corev1.Pod) bool {
+	class := pod.Labels[v1alpha1.LabelClass]
+	switch {
+	case class == v1alpha1.ClassOnline:
+		return false
+	case reclaimed.Is(pod) || w.Dialects.Reclaiming(pod) != nil:
+		return true
+	case class != v1alpha1.ClassReclaimed && (reclaimed.IsSparkDriver(pod) || w.Dialects.GiveLevel(pod)):
+		return false
+	}
+	return w.namesOurScheduler(pod)
+}
+
+func (w *Webhooks) namesOurScheduler(pod *corev1.Pod) bool {
+	return slices.Contains(w.SchedulerNames, pod.Spec.SchedulerName)
+}
+
+// isMirror reports whether the pod only shows a static one, which runs as its file says whatever admission does.
+func isMirror(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+// validatePod judges the final pod, after every mutating webhook.
+func (w *Webhooks) validatePod(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
+	if err := w.checkPod(pod); err != nil || !reclaimed.Is(pod) {
+		return nil, err
+	}
+	if !w.namesOurScheduler(pod) && pod.Spec.NodeName == "" {
+		warnings = []string{fmt.Sprintf("only Gleaner's scheduler sees lent resources, so the pod may stay Pending: set schedulerName: %s", w.SchedulerNames[0])}
+	}
+	return warnings, w.checkNamespace(ctx, pod.Namespace)
+}
+
+func (w *Webhooks) checkPod(pod *corev1.Pod) error {
+	_, toleranceErr := reclaimed.Tolerance(pod)
+	errs := []error{toleranceErr}
+	refuseIf := func(condition bool, format string, args ...any) {
+		if condition {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	class, classed := pod.Labels[v1alpha1.LabelClass]
+	refuseIf(classed && class != v1alpha1.ClassOnline && class != v1alpha1.ClassReclaimed,
+		"label %s must be %q or %q, not %q", v1alpha1.LabelClass, v1alpha1.ClassOnline, v1alpha1.ClassReclaimed, class)
+	mark, marked := pod.Labels[v1alpha1.LabelReclaimed]
+	if !reclaimed.Is(pod) {
+		refuseIf(marked, "label %s is for reclaimed pods, and this pod is online", v1alpha1.LabelReclaimed)
+		refuseIf(w.optsIn(pod) && !isMirror(pod), "the pod opts in but was not converted: a webhook that runs after Gleaner's changed it")
+		return errors.Join(errs...)
+	}
+	if class == v1alpha1.ClassOnline {
+		return fmt.Errorf("label %s says %s, but the pod requests lent resources", v1alpha1.LabelClass, class)
+	}
+	_, recordErr := reclaimed.OriginalResources(pod)
+	errs = append(errs, recordErr)
+	const cause = "did a webhook change it after Gleaner's last pass?"
+	refuseIf(marked && mark != "true", "label %s must be \"true\", not %q", v1alpha1.LabelReclaimed, mark)
+	refuseIf(ptr.Deref(pod.Spec.Priority, 0) >= reclaimed.PriorityBound, "a reclaimed pod's priority must be below %d; %s", reclaimed.PriorityBound, cause)
+	refuseIf(pod.Spec.Resources != nil && hasNative(pod.Spec.Resources), "a reclaimed pod must have no pod-level cpu or memory; %s", cause)
+	for container := range reclaimed.Containers(pod) {
+		refuseIf(hasNative(&container.Resources), "container %q of a reclaimed pod has native cpu or memory; %s", container.Name, cause)
+	}
+	return errors.Join(errs...)
+}
+
+func (w *Webhooks) checkNamespace(ctx context.Context, name string) error {
+	spec, err := w.policySpec(ctx)
+	if err != nil || spec.NamespaceSelector == nil {
+		return err
+	}
+	selector, err := metav1.LabelSelectorAsSelector(spec.NamespaceSelector)
+	if err != nil {
+		return fmt.Errorf("the ReclaimPolicy's namespaceSelector is invalid: %w", err)
+	}
+	if selector.Empty() {
+		return nil
+	}
+	// Ask the API server before refusing: the namespace may have been made or labelled a moment ago.
+	for _, reader := range []client.Reader{w.Cache, w.Live} {
+		var namespace corev1.Namespace
+		if err = reader.Get(ctx, client.ObjectKey{Name: name}, &namespace); err == nil && selector.Matches(labels.Set(namespace.Labels)) {
+			return nil
+		}
+	}
+	if err != nil {
+		return apierrors.NewInternalError(fmt.Errorf("reading the pod's namespace: %w", err))
+	}
+	return fmt.Errorf("namespace %q may not run reclaimed pods: it does not match the ReclaimPolicy's namespaceSelector (%s)", name, selector)
+}
+
+// checkLimitRanges explains what the API server would otherwise refuse for a "request of 0" that the owner never wrote.
+func (w *Webhooks) checkLimitRanges(ctx context.Context, namespace string) error {
+	var ranges corev1.LimitRangeList
+	if err := w.Cache.List(ctx, &ranges, client.InNamespace(namespace)); err != nil {
+		return apierrors.NewInternalError(fmt.Errorf("listing LimitRanges: %w", err))
+	}
+	for i := range ranges.Items {
+		if reclaimed.RefusedBy(&ranges.Items[i]) {
+			return fmt.Errorf("LimitRange %q sets a min or maxLimitRequestRatio for cpu or memory, which a reclaimed pod's native requests of 0 cannot meet: "+
+				"remove those, or run the pod in another namespace", ranges.Items[i].Name)
+		}
+	}
+	return nil
+}
+
+// policySpec is empty where there is no policy, which converts in every namespace.
+func (w *Webhooks) policySpec(ctx context.Context) (*v1alpha1.ReclaimPolicySpec, error) {
+	var current v1alpha1.ReclaimPolicy
+	err := w.Cache.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, &current)
+	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+		return nil, apierrors.NewInternalError(fmt.Errorf("reading the ReclaimPolicy: %w", err))
+	}
+	return &current.Spec, nil
+}
+
+// maxLimitRatio is the lowest of any pool, as the pod's node is not known yet.
+func maxLimitRatio(spec *v1alpha1.ReclaimPolicySpec) float64 {
+	lowest := policy.Merge(spec.Settings).MemoryHeadroom.MaxLimitRatio.Float()
+	for i := range spec.NodePools {
+		if ratio := spec.NodePools[i].Settings.MemoryHeadroom.MaxLimitRatio; ratio != "" {
+			lowest = min(lowest, ratio.Float())
+		}
+	}
+	return max(lowest, 1)
+}

@@ -1,0 +1,262 @@
+package lending
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+const (
+	evictionsPerSecond = 1
+	evictionBurst      = 5
+
+	maxMemoryGrace      = 10 * time.Second
+	maxSuppressionGrace = 30 * time.Second
+
+	// An eviction counts as done for answerWait, by when the pod must be seen terminating.
+	answerWait = 15 * time.Second
+	// A dry run's victim counts as gone for dryRunRest, and is then recorded again.
+	dryRunRest = 5 * time.Minute
+	// A refused pod is left alone for firstRetry, then twice as long each time.
+	firstRetry = 5 * time.Second
+	lastRetry  = 2 * time.Minute
+
+	// A killed pod's memory counts as freed for killWait. What is still there then, such as tmpfs,
+	// another kill would not free, so the pod is passed over for killRest unless it grows again.
+	killWait = time.Second
+	killRest = 10 * time.Second
+	regrowth = 16 << 20
+	// Growing memory is met where it will be in killLookahead.
+	killLookahead = 500 * time.Millisecond
+
+	// recoveryTime keeps a victim's replacement from coming straight back.
+	recoveryTime = time.Minute
+)
+
+// Eviction is the decision to end one pod.
+type Eviction struct {
+	Pod     reclaimed.Pod
+	Reason  string // the reason of its event
+	Message string
+	Grace   time.Duration
+	DryRun  bool // record it, and do nothing
+}
+
+// needs is what the choice of victims follows from. An unmeasured resource asks for none.
+type needs struct {
+	cpuBudget int64
+	memoryUse int64
+	marks     memoryMarks
+}
+
+// evictions chooses victims, and remembers what became of them.
+type evictions struct {
+	pods       map[types.UID]*record
+	limiter    *rate.Limiter
+	overMemory bool // use has passed the eviction mark, and not yet come down to the lower one
+	lastUse    int64
+	lastSample time.Time
+	lastNeeded time.Time
+}
+
+type record struct {
+	seen          time.Time
+	overSince     time.Time // since when the rate has been above the pod's tolerance
+	releasedUntil time.Time // the pod is on its way out, and counts as gone until then
+	terminating   bool
+	dryRun        bool
+	retryAt       time.Time
+	retryAfter    time.Duration
+	killed        time.Time
+	leastHeld     int64  // since it was killed
+	killMessage   string // why it was
+}
+
+func newEvictions() evictions {
+	return evictions{pods: map[types.UID]*record{}, limiter: rate.NewLimiter(evictionsPerSecond, evictionBurst)}
+}
+
+// Refused says that an eviction failed. The next decision moves on to another victim.
+func (l *Lender) Refused(now time.Time, pod types.UID) {
+	if r := l.evictions.pods[pod]; r != nil && !r.terminating {
+		r.retryAfter = min(max(2*r.retryAfter, firstRetry), lastRetry)
+		r.releasedUntil, r.retryAt = now, now.Add(r.retryAfter)
+	}
+}
+
+func (e *evictions) recovering(now time.Time) bool {
+	return now.Sub(e.lastNeeded) < recoveryTime
+}
+
+func (e *evictions) decide(now time.Time, s *Sample, p *Policy, n needs) (evict, kill []Eviction) {
+	e.track(now, s, p)
+	growth := 0.0
+	if elapsed := now.Sub(e.lastSample); e.lastUse > 0 && elapsed > 0 {
+		growth = float64(max(n.memoryUse-e.lastUse, 0)) * float64(killLookahead) / float64(max(elapsed, 100*time.Millisecond))
+	}
+	e.lastUse, e.lastSample = n.memoryUse, now
+	e.overMemory = n.memoryUse > n.marks.evict || e.overMemory && n.memoryUse > n.marks.lower
+	if p.Paused {
+		return nil, nil
+	}
+
+	// One step up, as when a service allocates its heap, says little about the next: the lookahead
+	// may bring a kill forward by at most half the way from the eviction mark.
+	ahead := min(int64(growth), (n.marks.kill-n.marks.evict)/2, percentOf(s.Capacity.Memory, killMargin))
+	if n.memoryUse > n.marks.kill-ahead && !*p.Settings.DryRun {
+		kill = e.kills(now, s, n)
+	}
+	// A killed pod is evicted too, so that it is not restarted here, and its Job can tell the kill from a failure.
+	for i := range s.Reclaimed {
+		if pod, r := &s.Reclaimed[i], e.pods[s.Reclaimed[i].UID]; now.Sub(r.killed) < recoveryTime && r.evictable(now) {
+			evict = append(evict, e.ask(now, p, []Eviction{{Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Message: r.killMessage, Grace: time.Second}})...)
+		}
+	}
+	if e.overMemory {
+		evict = append(evict, e.ask(now, p, e.forMemory(now, s, n))...)
+	}
+	return append(evict, e.ask(now, p, e.forSuppression(now, s, p, n.cpuBudget))...), kill
+}
+
+// track keeps one record for each pod that is there.
+func (e *evictions) track(now time.Time, s *Sample, p *Policy) {
+	for i := range s.Reclaimed {
+		pod := &s.Reclaimed[i]
+		r := e.pods[pod.UID]
+		if r == nil {
+			r = &record{}
+			e.pods[pod.UID] = r
+		}
+		r.seen, r.leastHeld = now, min(r.leastHeld, pod.held())
+		if r.dryRun && !*p.Settings.DryRun {
+			r.dryRun, r.releasedUntil = false, now
+		}
+		if pod.Terminating && !r.terminating {
+			// Counted from here, since the node's clock need not agree with the API server's.
+			r.terminating, r.dryRun, r.releasedUntil = true, false, now.Add(pod.Grace)
+		}
+		if p.Paused {
+			r.overSince = time.Time{}
+		}
+	}
+	if len(e.pods) > len(s.Reclaimed) {
+		maps.DeleteFunc(e.pods, func(_ types.UID, r *record) bool { return !r.seen.Equal(now) })
+	}
+}
+
+func (r *record) released(now time.Time) bool { return now.Before(r.releasedUntil) }
+
+func (r *record) evictable(now time.Time) bool {
+	return !r.terminating && !r.released(now) && !now.Before(r.retryAt)
+}
+
+// ask lets through as many evictions as the rate limit allows, and credits them.
+func (e *evictions) ask(now time.Time, p *Policy, wanted []Eviction) []Eviction {
+	for i := range wanted {
+		if !e.limiter.AllowN(now, 1) {
+			return wanted[:i]
+		}
+		r := e.pods[wanted[i].Pod.UID]
+		if wanted[i].DryRun = *p.Settings.DryRun; wanted[i].DryRun {
+			r.dryRun, r.releasedUntil = true, now.Add(dryRunRest)
+		} else {
+			r.releasedUntil, e.lastNeeded = now.Add(answerWait), now
+		}
+	}
+	return wanted
+}
+
+func (e *evictions) forMemory(now time.Time, s *Sample, n needs) []Eviction {
+	excess := n.memoryUse - n.marks.lower
+	var candidates []*ReclaimedPod
+	for i := range s.Reclaimed {
+		if pod, r := &s.Reclaimed[i], e.pods[s.Reclaimed[i].UID]; r.released(now) {
+			excess -= pod.held()
+		} else if r.evictable(now) {
+			candidates = append(candidates, pod)
+		}
+	}
+	var wanted []Eviction
+	for _, pod := range memoryVictims(candidates, s.SpareMembers, excess) {
+		wanted = append(wanted, Eviction{
+			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace),
+			Message: fmt.Sprintf("node memory use is %s; eviction starts at %s and stops at %s; this pod holds %s and requests %s",
+				mebibytes(n.memoryUse), mebibytes(n.marks.evict), mebibytes(n.marks.lower), mebibytes(pod.held()), mebibytes(pod.Requests.Memory)),
+		})
+	}
+	return wanted
+}
+
+// kills takes the pods that are already on their way out before any other.
+func (e *evictions) kills(now time.Time, s *Sample, n needs) []Eviction {
+	excess := n.memoryUse - max(n.marks.evict, n.marks.kill-2*percentOf(s.Capacity.Memory, killMargin))
+	var leaving, staying []*ReclaimedPod
+	for i := range s.Reclaimed {
+		switch pod, r := &s.Reclaimed[i], e.pods[s.Reclaimed[i].UID]; {
+		case now.Sub(r.killed) < killWait:
+			excess -= pod.held()
+		case now.Sub(r.killed) < killRest && pod.held() < r.leastHeld+regrowth:
+		case r.terminating || r.released(now):
+			leaving = append(leaving, pod)
+		default:
+			staying = append(staying, pod)
+		}
+	}
+	var kills []Eviction
+	for _, candidates := range [][]*ReclaimedPod{leaving, staying} {
+		for _, pod := range memoryVictims(candidates, s.SpareMembers, excess) {
+			excess -= pod.held()
+			r := e.pods[pod.UID]
+			r.killed, r.leastHeld, e.lastNeeded = now, pod.held(), now
+			r.killMessage = fmt.Sprintf("node memory use is %s, which is past or fast nearing %s, with no time to wait for eviction; this pod held %s",
+				mebibytes(n.memoryUse), mebibytes(n.marks.kill), mebibytes(pod.held()))
+			kills = append(kills, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventKilledForMemory, Message: r.killMessage})
+		}
+	}
+	return kills
+}
+
+func (e *evictions) forSuppression(now time.Time, s *Sample, p *Policy, budget int64) []Eviction {
+	limit, patience := reclaimed.Cap(p.Settings.Thresholds.MaxSuppressionToleranceRate), p.Settings.Thresholds.MinSuppressionToleranceDuration.Duration
+	var requests, unanswered int64
+	for i := range s.Reclaimed {
+		if pod, r := &s.Reclaimed[i], e.pods[s.Reclaimed[i].UID]; !r.released(now) {
+			requests = reclaimed.Sum(requests, pod.Requests.CPU)
+		} else if !r.terminating && !r.dryRun {
+			unanswered = reclaimed.Sum(unanswered, pod.Requests.CPU)
+		}
+	}
+	var overdue []*ReclaimedPod
+	for i := range s.Reclaimed {
+		pod, r := &s.Reclaimed[i], e.pods[s.Reclaimed[i].UID]
+		// Timers run on through an eviction that may yet be refused, so that the next victim is ready at once.
+		if pod.Requests.CPU == 0 || !min(pod.Tolerance, limit).Exceeded(reclaimed.Sum(requests, unanswered), budget) {
+			r.overSince = time.Time{}
+			continue
+		}
+		r.overSince = cmp.Or(r.overSince, now)
+		if now.Sub(r.overSince) >= patience && r.evictable(now) {
+			overdue = append(overdue, pod)
+		}
+	}
+	var wanted []Eviction
+	for _, pod := range suppressionVictims(overdue, p.Settings.VictimOrder, s.SpareMembers, limit, requests, budget) {
+		wanted = append(wanted, Eviction{
+			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForSuppression, Grace: min(pod.Grace, maxSuppressionGrace),
+			Message: fmt.Sprintf("reclaimed pods request %dm of CPU on a budget of %dm, which has been above this pod's tolerance of %g for %s",
+				requests, budget, min(pod.Tolerance, limit), now.Sub(e.pods[pod.UID].overSince).Round(time.Second)),
+		})
+	}
+	return wanted
+}
+
+func mebibytes(bytes int64) string {
+	return fmt.Sprintf("%dMi", bytes>>20)
+}

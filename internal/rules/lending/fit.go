@@ -1,0 +1,196 @@
+package lending
+
+import (
+	"math"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// Tenant is what placement knows of a pod.
+type Tenant struct {
+	Lent      reclaimed.Resources // zero for an online pod
+	Online    reclaimed.Resources // zero for a reclaimed pod
+	Tolerance reclaimed.Rate
+	Priority  int32
+}
+
+// TenantOf reads a pod. A malformed tolerance counts as none stated: see reclaimed.Tolerance for the error.
+func TenantOf(pod *corev1.Pod) Tenant {
+	tolerance, _ := reclaimed.Tolerance(pod)
+	return Tenant{
+		Lent:      reclaimed.Requests(pod),
+		Online:    reclaimed.OnlineRequests(pod),
+		Tolerance: tolerance,
+		Priority:  ptr.Deref(pod.Spec.Priority, 0),
+	}
+}
+
+// Reclaimed reports whether the pod runs on lent resources.
+func (t Tenant) Reclaimed() bool { return t.Lent != reclaimed.Resources{} }
+
+// Occupancy sums up the pods on one node. Start it with Vacant.
+type Occupancy struct {
+	Lent           reclaimed.Resources
+	Online         reclaimed.Resources
+	Tolerance      reclaimed.Rate // the strictest here
+	LowestPriority int32          // among the reclaimed pods
+	FreeSlots      int            // how many more reclaimed pods the node may take
+}
+
+// Vacant is the occupancy of a node without pods.
+func Vacant(allocatablePods, reservedPodSlots int) Occupancy {
+	return Occupancy{Tolerance: reclaimed.AnyRate, LowestPriority: math.MaxInt32, FreeSlots: allocatablePods - reservedPodSlots}
+}
+
+// Add counts one more pod, online or reclaimed.
+func (o *Occupancy) Add(pod Tenant) {
+	o.Lent = o.Lent.Add(pod.Lent)
+	o.Online = o.Online.Add(pod.Online)
+	o.Tolerance = min(o.Tolerance, pod.Tolerance)
+	o.FreeSlots--
+	if pod.Reclaimed() {
+		o.LowestPriority = min(o.LowestPriority, pod.Priority)
+	}
+}
+
+// Report is what placement reads of a NodeHeadroom. The zero Report is a missing one.
+type Report struct {
+	Time           time.Time // from which its age counts
+	Lending        bool
+	Offered        reclaimed.Resources
+	OnlineRequests reclaimed.Resources
+	CPUBudget      int64
+	MaxRate        reclaimed.Rate
+}
+
+// ReportOf reads a NodeHeadroom, which may be nil. It dates the report by the older of updateTime and the API server's
+// record of the write, so that a node whose clock runs ahead cannot keep a dead report fresh.
+func ReportOf(headroom *v1alpha1.NodeHeadroom) Report {
+	if headroom == nil || headroom.Status.UpdateTime.IsZero() {
+		return Report{}
+	}
+	status := &headroom.Status
+	report := Report{
+		Time:           status.UpdateTime.Time,
+		Lending:        meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionLending),
+		Offered:        reclaimed.FromList(status.Offered),
+		OnlineRequests: reclaimed.FromList(status.OnlineRequests),
+		MaxRate:        reclaimed.Cap(status.MaxSuppressionToleranceRate),
+	}
+	if status.CPUBudget != nil {
+		report.CPUBudget = reclaimed.MilliValue(*status.CPUBudget)
+	}
+	var written time.Time
+	for _, entry := range headroom.ManagedFields {
+		if entry.Subresource == "status" && entry.Time != nil && entry.Time.After(written) {
+			written = entry.Time.Time
+		}
+	}
+	if !written.IsZero() && written.Before(report.Time) {
+		report.Time = written
+	}
+	return report
+}
+
+// Refusal says why a node does not admit a reclaimed pod.
+type Refusal int
+
+// The refusals, in the order in which they are tried.
+const (
+	Admitted Refusal = iota
+	NoReport
+	OutdatedReport
+	NotLending
+	ShortOfCPU
+	ShortOfMemory
+	ShortOfSlots
+	PastOwnTolerance
+	PastResidentTolerance
+	Refusals // how many values there are
+)
+
+// String is the fixed reason that the scheduler counts nodes by.
+func (r Refusal) String() string {
+	return [Refusals]string{
+		Admitted:              "node(s) had room",
+		NoReport:              "node(s) had no headroom report",
+		OutdatedReport:        "node(s) had an outdated headroom report",
+		NotLending:            "node(s) were not lending",
+		ShortOfCPU:            "Insufficient " + string(v1alpha1.ResourceMilliCPU),
+		ShortOfMemory:         "Insufficient " + string(v1alpha1.ResourceMemory),
+		ShortOfSlots:          "node(s) had only the pod slots reserved for online pods",
+		PastOwnTolerance:      "node(s) would exceed the pod's suppression tolerance",
+		PastResidentTolerance: "node(s) would exceed a running pod's suppression tolerance",
+	}[r]
+}
+
+// Closed returns why the node admits no reclaimed pod at all, or Admitted. A report from before freshSince is outdated.
+func (r *Report) Closed(freshSince time.Time) Refusal {
+	switch {
+	case r.Time.IsZero():
+		return NoReport
+	case r.Time.Before(freshSince):
+		return OutdatedReport
+	case !r.Lending:
+		return NotLending
+	default:
+		return Admitted
+	}
+}
+
+// Lendable is the offer, less the online requests that came after the report.
+func (r *Report) Lendable(node *Occupancy) reclaimed.Resources {
+	return r.Offered.Sub(node.Online.Sub(r.OnlineRequests))
+}
+
+// Verdict is the outcome of Fit.
+type Verdict struct {
+	Refusal Refusal
+	// Shortfall is how much more the node would have to offer or, past a tolerance, how much less CPU
+	// its reclaimed pods would have to request.
+	Shortfall reclaimed.Resources
+}
+
+// Fit is the admission rule: whether a node with this report and occupancy takes one more reclaimed pod.
+func Fit(pod *Tenant, report *Report, node *Occupancy, freshSince time.Time) Verdict {
+	if refusal := report.Closed(freshSince); refusal != Admitted {
+		return Verdict{Refusal: refusal}
+	}
+	lendable, lent := report.Lendable(node), node.Lent.Add(pod.Lent)
+	short := reclaimed.Resources{
+		CPU:    shortfall(pod.Lent.CPU, lent.CPU, lendable.CPU),
+		Memory: shortfall(pod.Lent.Memory, lent.Memory, lendable.Memory),
+	}
+	switch {
+	case short.CPU > 0:
+		return Verdict{Refusal: ShortOfCPU, Shortfall: short}
+	case short.Memory > 0:
+		return Verdict{Refusal: ShortOfMemory, Shortfall: short}
+	case node.FreeSlots <= 0:
+		return Verdict{Refusal: ShortOfSlots}
+	}
+	own := min(pod.Tolerance, report.MaxRate)
+	excess := lent.CPU - min(own, node.Tolerance).Admits(report.CPUBudget)
+	switch {
+	case excess <= 0:
+		return Verdict{}
+	case own.Exceeded(lent.CPU, report.CPUBudget):
+		return Verdict{Refusal: PastOwnTolerance, Shortfall: reclaimed.Resources{CPU: excess}}
+	default:
+		return Verdict{Refusal: PastResidentTolerance, Shortfall: reclaimed.Resources{CPU: excess}}
+	}
+}
+
+// shortfall is zero for a resource that the pod does not request, and never zero for a total too large to count.
+func shortfall(request, total, lendable int64) int64 {
+	if request == 0 {
+		return 0
+	}
+	return max(total-min(lendable, reclaimed.Saturated-1), 0)
+}

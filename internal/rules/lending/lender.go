@@ -1,0 +1,164 @@
+package lending
+
+import (
+	"time"
+
+	"gleaner.dev/gleaner/internal/rules/forecast"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+const (
+	// Reports and tolerances follow use averaged over steadySpan, so that one busy or idle instant moves neither.
+	steadySpan = 5 * time.Second
+	// Overselling follows reclaimed pods' utilization over oversellSpan, and rests as long after any throttling.
+	oversellSpan = 5 * time.Minute
+)
+
+// Lender is one node's decisions over time. It is not safe for concurrent use.
+type Lender struct {
+	// CPUHistory and MemoryHistory may be replaced by stored ones before the first Observe.
+	CPUHistory, MemoryHistory *forecast.History
+
+	observed     observation
+	online, busy level
+	budget       follower
+	steady       struct{ online, unboosted, reclaimed average }
+	// idleShare is 1 − utilization, so that its zero value oversells nothing.
+	idleShare average
+	throttled latch
+	health    health
+	evictions evictions
+}
+
+// observation is what is kept of the last Observe.
+type observation struct {
+	requests reclaimed.Resources
+	boosted  int64
+	// Peaks are dear next to the rest of a decision, so they are kept until the history or the risk changes.
+	risks          [2]v1alpha1.Decimal
+	peak, unproven reclaimed.Resources
+}
+
+// NewLender returns the lender of a node that has never been observed.
+func NewLender() *Lender {
+	return &Lender{CPUHistory: forecast.NewHistory(), MemoryHistory: forecast.NewHistory(), evictions: newEvictions()}
+}
+
+// Observe feeds the forecast with the complete set of online pods. Of the sample it reads the node's size,
+// the system's use and the errors. Call it every few seconds or minutes, and whenever the set changes.
+func (l *Lender) Observe(now time.Time, s *Sample, pods []OnlinePod) {
+	l.observed = observation{}
+	systemUse := system(s.SystemUse, s.Capacity, s.Allocatable)
+	cpu := append(make([]forecast.Usage, 0, len(pods)+1), forecast.Usage{ID: forecast.SystemID, Use: systemUse.CPU})
+	memory := append(make([]forecast.Usage, 0, len(pods)+1), forecast.Usage{ID: forecast.SystemID, Use: systemUse.Memory})
+	for _, pod := range pods {
+		l.observed.requests = l.observed.requests.Add(pod.Requests)
+		l.observed.boosted = reclaimed.Sum(l.observed.boosted, pod.Boost)
+		cpu = append(cpu, forecast.Usage{
+			ID: pod.UID, Workload: pod.Workload, Starting: pod.NotRunning || pod.Boost > 0,
+			Request: min(max(pod.Requests.CPU, pod.Boost), s.Capacity.CPU), Use: pod.Use.CPU,
+		})
+		memory = append(memory, forecast.Usage{
+			ID: pod.UID, Workload: pod.Workload, Starting: pod.NotRunning,
+			Request: min(pod.Requests.Memory, s.Capacity.Memory), Use: pod.Use.Memory,
+		})
+	}
+	if s.CPUError == nil {
+		l.CPUHistory.Observe(now, s.Capacity.CPU, cpu)
+	}
+	if s.MemoryError == nil {
+		l.MemoryHistory.Observe(now, s.Capacity.Memory, memory)
+	}
+}
+
+// Decision is what a node should do now.
+type Decision struct {
+	// CPUBudget is the CPU that reclaimed pods may use together, in millicores.
+	CPUBudget int64
+	// IdleCPU is what they could take without a quota: all that online work does not really use.
+	IdleCPU int64
+	// MemoryLimit is the most that they may hold together. It lies a little past the mark for killing,
+	// so that the agent picks the victim while it can, and not the kernel.
+	MemoryLimit int64
+	// ReclaimCache is how many bytes of reclaimed pods' page cache to take back.
+	ReclaimCache int64
+	// Evictions are new requests, in order. Tell Refused of each that fails.
+	Evictions []Eviction
+	// Kills are pods whose processes are to be killed on the spot.
+	Kills []Eviction
+
+	Outlook Outlook
+}
+
+// Decide takes the next sample. Call it as often as the node is sampled.
+func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
+	t := s.totals()
+	cpuRule, memoryRule := Rules(&p.Settings, s.Capacity)
+	marks := newMemoryMarks(s, &p.Settings.Thresholds)
+	memoryRule.Ceiling = marks.lower
+	l.forecast(&p.Settings)
+
+	d := Decision{MemoryLimit: reclaimed.Saturated, Outlook: Outlook{Policy: *p, OnlineRequests: l.observed.requests}}
+	needs := needs{cpuBudget: reclaimed.Saturated, marks: marks}
+	if s.CPUError == nil {
+		d.CPUBudget = l.budget.follow(now, cpuRule.Room(l.online.add(now, t.online.CPU, s.Capacity.CPU)), s.Capacity.CPU)
+		d.IdleCPU = max(s.Capacity.CPU-l.busy.add(now, reclaimed.Sum(s.SystemUse.CPU, s.OnlinePodsUse.CPU), s.Capacity.CPU), 0)
+		d.Outlook.CPU = l.cpuTerms(now, s, &t, cpuRule, &p.Settings)
+		// A boost takes CPU from reclaimed pods, but never costs one its place.
+		needs.cpuBudget = cpuRule.Room(int64(l.steady.unboosted.add(now, float64(max(t.online.CPU-t.boosted, 0)), steadySpan)))
+	} else {
+		// What cannot be measured is not idle.
+		d.CPUBudget = l.budget.follow(now, cpuRule.Room(reclaimed.Saturated), s.Capacity.CPU)
+		d.IdleCPU = s.Capacity.CPU
+	}
+	if s.MemoryError == nil {
+		d.Outlook.Memory = l.memoryTerms(s, &t, memoryRule, &p.Settings)
+		d.MemoryLimit = max(marks.kill+percentOf(s.Capacity.Memory, killMargin)/2-t.online.Memory, 0)
+		d.ReclaimCache = max(reclaimed.Sum(t.online.Memory, t.use.Memory)-(marks.lower-s.LeftoverCache), 0)
+		needs.memoryUse = reclaimed.Sum(t.online.Memory, t.heldMemory)
+	}
+	d.Evictions, d.Kills = l.evictions.decide(now, s, p, needs)
+	d.Outlook.Conditions = l.health.conditions(now, s, p, needs.memoryUse > marks.lower, l.evictions.recovering(now))
+	return d
+}
+
+func (l *Lender) forecast(settings *v1alpha1.Settings) {
+	cpu, memory := settings.CPUHeadroom.RiskPercent, settings.MemoryHeadroom.RiskPercent
+	if o, risks := &l.observed, [2]v1alpha1.Decimal{cpu, memory}; o.risks != risks {
+		o.risks = risks
+		o.peak = reclaimed.Resources{CPU: l.CPUHistory.Peak(cpu.Float()), Memory: l.MemoryHistory.Peak(memory.Float())}
+		o.unproven = reclaimed.Resources{CPU: l.CPUHistory.Unproven(cpu.Float()), Memory: l.MemoryHistory.Unproven(memory.Float())}
+	}
+}
+
+func (l *Lender) cpuTerms(now time.Time, s *Sample, t *totals, rule Rule, settings *v1alpha1.Settings) *Terms {
+	online := reclaimed.Scale(1, l.steady.online.add(now, float64(t.online.CPU), steadySpan))
+	terms := &Terms{
+		Capacity: s.Capacity.CPU, OnlineUse: online, SystemUse: min(t.system.CPU, online),
+		OnlineForecast: max(l.observed.peak.CPU, online), NewPods: l.observed.unproven.CPU, Boosted: l.observed.boosted,
+		ReclaimedRequests: t.requests.CPU, ReclaimedUse: int64(l.steady.reclaimed.add(now, float64(t.use.CPU), steadySpan)),
+	}
+
+	idle := 0.0
+	if t.requests.CPU > 0 && !l.idleShare.at.IsZero() {
+		idle = max(1-float64(t.use.CPU)/float64(t.requests.CPU), 0)
+	}
+	rate := oversellRate(settings.CPUHeadroom.Oversell, 1-l.idleShare.add(now, idle, oversellSpan))
+	// A pod that is held back uses little because it must.
+	if l.throttled.update(now, t.anyPodIsThrottled || terms.ReclaimedUse >= percentOf(rule.Room(online), 90), 0, oversellSpan) {
+		rate = 1
+	}
+	return terms.complete(rule, rate)
+}
+
+func (l *Lender) memoryTerms(s *Sample, t *totals, rule Rule, settings *v1alpha1.Settings) *Terms {
+	keptCache := percentOf(s.OnlineCache, 100-*settings.MemoryHeadroom.CacheLendPercent)
+	terms := &Terms{
+		Capacity: s.Capacity.Memory, OnlineUse: t.online.Memory, SystemUse: t.system.Memory,
+		OnlineForecast: reclaimed.Sum(max(l.observed.peak.Memory, t.online.Memory), keptCache),
+		NewPods:        l.observed.unproven.Memory, KeptCache: keptCache,
+		ReclaimedRequests: t.requests.Memory, ReclaimedUse: t.use.Memory,
+	}
+	return terms.complete(rule, 1)
+}

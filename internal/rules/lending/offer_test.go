@@ -1,0 +1,246 @@
+package lending
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"gleaner.dev/gleaner/internal/rules/forecast"
+	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+func TestSettingsShapeBudgetAndOffer(t *testing.T) {
+	// Online pods use 2 cores and request 4, which is their forecast while they are new.
+	for settings, want := range map[string]struct{ budget, offer int64 }{
+		"{}":                                        {7000, 5000},
+		"thresholds: {cpuSuppressPercent: 30}":      {1000, 0},
+		"reservedResourceForAllocate: {cpu: 1}":     {6000, 4000},
+		"reservedResourceForReport: {cpu: 1}":       {7000, 4000},
+		"minReclaimedResourceForReport: {cpu: 8}":   {7000, 8000},
+		"minReclaimedResourceForAllocate: {cpu: 8}": {8000, 8000},
+		"cpuHeadroom: {maxCapacityPercent: 20}":     {7000, 2000},
+		"{cpuHeadroom: {maxCapacityPercent: 20}, reservedResourceForReport: {cpu: 500m}}": {7000, 1500},
+		"reservedResourceForAllocate: {cpu: 1E}":                                          {0, 0},
+	} {
+		t.Run(settings, func(t *testing.T) {
+			n := newTestNode(t, settings)
+			n.OnlinePodsUse.CPU = 2000
+			n.online = []OnlinePod{{UID: "web", Requests: reclaimed.Resources{CPU: 4000}, Use: n.OnlinePodsUse, NotRunning: true}}
+			if d := n.step(time.Second); d.CPUBudget != want.budget || d.Outlook.CPU.Offer != want.offer {
+				t.Errorf("budget %d and offer %d, want %v", d.CPUBudget, d.Outlook.CPU.Offer, want)
+			}
+		})
+	}
+}
+
+func TestOfferIsNeverNegativeAndNeverRisesWithOnlineUse(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	// Every order of magnitude, up to saturation.
+	amount := func() int64 { return random.Int64() >> random.IntN(64) }
+	amounts := func() v1alpha1.Amounts {
+		return v1alpha1.Amounts(reclaimed.Resources{CPU: amount() >> 20, Memory: amount()}.List())
+	}
+	share := func() *v1alpha1.Percent { return new(v1alpha1.Percent(random.IntN(101))) }
+	for range 2000 {
+		settings := policy.Merge(v1alpha1.Settings{
+			ReservedResourceForAllocate: amounts(), MinReclaimedResourceForAllocate: amounts(),
+			ReservedResourceForReport: amounts(), MinReclaimedResourceForReport: amounts(),
+			CPUHeadroom:    v1alpha1.CPUHeadroom{MaxCapacityPercent: share()},
+			MemoryHeadroom: v1alpha1.MemoryHeadroom{MaxCapacityPercent: share()},
+			Thresholds:     v1alpha1.Thresholds{CPUSuppressPercent: share(), MemoryEvictPercent: share()},
+		})
+		cpu, memory := Rules(&settings, reclaimed.Resources{CPU: amount(), Memory: amount()})
+		for _, rule := range []Rule{cpu, memory} {
+			use, rate := amount(), 1+random.Float64()*3
+			more := reclaimed.Sum(use, amount())
+			before := (&Terms{OnlineUse: use, OnlineForecast: use}).complete(rule, rate)
+			after := (&Terms{OnlineUse: more, OnlineForecast: more}).complete(rule, rate)
+			if after.Offer < 0 || after.Budget < 0 || after.Offer > before.Offer || after.Budget > before.Budget {
+				t.Fatalf("%+v: %+v became %+v", rule, before, after)
+			}
+		}
+	}
+}
+
+func TestHugeNodeDoesNotOverflow(t *testing.T) {
+	settings := policy.Merge(v1alpha1.Settings{Thresholds: v1alpha1.Thresholds{MemoryEvictPercent: new(v1alpha1.Percent(100))}})
+	if _, memory := Rules(&settings, reclaimed.Resources{Memory: 1 << 60}); memory.Ceiling != (1<<60)*95/100 {
+		t.Errorf("95%% of 1Ei is %d", memory.Ceiling)
+	}
+}
+
+func TestTheSystemCountsAtLeastItsReservation(t *testing.T) {
+	for systemUse, want := range map[int64]int64{200: 8000, 3000: 6000} {
+		n := newTestNode(t, "{}")
+		n.Allocatable.CPU, n.SystemUse.CPU = 9000, systemUse
+		if got := n.step(time.Second).CPUBudget; got != want {
+			t.Errorf("with the system at %dm the budget is %d, want %d", systemUse, got, want)
+		}
+	}
+}
+
+func TestCacheLendPercent(t *testing.T) {
+	for lent, want := range map[int]int64{0: 65 * percent, 50: 75 * percent, 100: 85 * percent} {
+		n := newTestNode(t, fmt.Sprintf("memoryHeadroom: {cacheLendPercent: %d}", lent))
+		n.OnlineCache = 20 * percent
+		if got := n.step(time.Second).Outlook.Memory; got.Offer != want || got.Budget != 85*percent {
+			t.Errorf("lending %d%%: %+v, want an offer of %d", lent, got, want)
+		}
+	}
+}
+
+func TestAnIdleNewPodIsChargedOnceAndEvictsNothing(t *testing.T) {
+	n := newTestNode(t, "thresholds: {minSuppressionToleranceDuration: 0s}")
+	n.add("a", 0, 4000, percent)
+	n.pod("a").Tolerance = 1
+	n.online = []OnlinePod{{UID: "idle", Requests: reclaimed.Resources{CPU: 8000}}}
+	n.expectEvictions(time.Second, "")
+	if cpu := n.decision.Outlook.CPU; cpu.Offer != 1000 || cpu.NewPods != 8000 || cpu.Budget != 9000 {
+		t.Fatalf("at first: %+v", cpu)
+	}
+	for range 2 * forecast.WarmUp / time.Minute {
+		n.step(time.Minute)
+	}
+	if cpu := n.decision.Outlook.CPU; cpu.Offer < 6000 || cpu.NewPods > 2000 {
+		t.Fatalf("after the warm-up: %+v", cpu)
+	}
+}
+
+func TestOverselling(t *testing.T) {
+	for name, c := range map[string]struct {
+		maxRate   string
+		use       int64
+		throttled bool
+		want      int64
+	}{
+		"is off by default":          {maxRate: "1", use: 1000, want: 9000},
+		"aims at the target":         {maxRate: "2", use: 2000, want: 10800},
+		"stops at the maximum":       {maxRate: "1.1", use: 100, want: 9900},
+		"needs pods that use little": {maxRate: "2", use: 3000, want: 9000},
+		"needs unthrottled pods":     {maxRate: "2", use: 1000, throttled: true, want: 9000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newTestNode(t, fmt.Sprintf("cpuHeadroom: {oversell: {maxRate: %q}}", c.maxRate))
+			n.add("a", 0, 4000, percent)
+			n.pod("a").Use.CPU, n.pod("a").Throttled = c.use, c.throttled
+			if first := n.step(time.Second).Outlook.CPU; first.Oversold != first.Headroom {
+				t.Errorf("oversold at first sight: %+v", first)
+			}
+			for range 120 {
+				n.step(time.Minute)
+			}
+			if o := n.decision.Outlook; o.CPU.Oversold != c.want || o.CPU.Offer != min(c.want, 10_000) || o.Memory.Oversold != o.Memory.Headroom {
+				t.Errorf("%+v and %+v, want %d oversold", o.CPU, o.Memory, c.want)
+			}
+		})
+	}
+}
+
+func TestBudgetFallsAtOnceAndComesBackInSteps(t *testing.T) {
+	n := newTestNode(t, "{}")
+	n.step(time.Second)
+	n.OnlinePodsUse.CPU = 8000
+	if got := n.step(100 * time.Millisecond).CPUBudget; got != 1000 {
+		t.Fatalf("the budget fell to %d", got)
+	}
+	for range 100 {
+		n.step(100 * time.Millisecond)
+	}
+	n.OnlinePodsUse.CPU = 0
+	var got []int64
+	for range 5 {
+		got = append(got, n.step(time.Second).CPUBudget)
+	}
+	if want := "[5000 7000 8000 9000 9000]"; fmt.Sprint(got) != want {
+		t.Errorf("it came back as %v, want %s", got, want)
+	}
+}
+
+func TestJitterCostsLittleBudgetAndHidesNoRise(t *testing.T) {
+	const tick, ticks = 100 * time.Millisecond, 600
+	n, random := newTestNode(t, "{}"), rand.New(rand.NewPCG(9, 10))
+	var sum int64
+	for range ticks {
+		n.OnlinePodsUse.CPU = 3000 + int64(250*random.NormFloat64())
+		sum += n.step(tick).CPUBudget
+	}
+	if mean := sum / ticks; mean < 5900 || mean > 6050 {
+		t.Errorf("the mean budget is %d, where 6000 is left on average", mean)
+	}
+	n.OnlinePodsUse.CPU = 4500
+	if got := n.step(tick).CPUBudget; got != 4500 {
+		t.Errorf("after a rise the budget is %d", got)
+	}
+}
+
+func TestBudgetFollowsARiseThatStraddlesTwoSamples(t *testing.T) {
+	const tick, rise = 100 * time.Millisecond, 4000
+	for part := int64(0); part <= rise; part += 50 {
+		n, random := newTestNode(t, "{}"), rand.New(rand.NewPCG(9, 10))
+		for range 50 {
+			n.OnlinePodsUse.CPU = 3000 + int64(250*random.NormFloat64())
+			n.step(tick)
+		}
+		n.OnlinePodsUse.CPU = 3000 + part
+		n.step(tick)
+		n.OnlinePodsUse.CPU = 3000 + rise
+		// A fall of up to 2% of the node may wait for a second.
+		if got := n.step(tick).CPUBudget; got > 2000+200 {
+			t.Errorf("with %d of the rise in the first sample, the budget is %d after the second", part, got)
+		}
+	}
+}
+
+func TestUnmetCPU(t *testing.T) {
+	for _, c := range []struct {
+		use, pinned int64
+		waiting     float64
+		want        int64
+	}{{1000, 0, 0.05, 0}, {1000, 0, 0.2, 250}, {1000, 0, 1, 1000}, {500, 4000, 0, 3500}, {4000, 4000, 0.9, 0}} {
+		if got := UnmetCPU(c.use, c.pinned, c.waiting); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+func TestWhatCannotBeMeasuredIsNotOffered(t *testing.T) {
+	n := newTestNode(t, "minReclaimedResourceForReport: {cpu: 1, memory: 1Gi}")
+	n.MemoryError = errors.New("no memory controller")
+	status := NewReporter(1).Next(n.now, &n.step(time.Second).Outlook)
+	if got := reclaimed.FromList(status.Offered); got.CPU != 9000 || got.Memory != 0 || status.Conditions[1].Message != "no memory controller" {
+		t.Errorf("without memory: %v, %v", got, status.Conditions)
+	}
+	n.CPUError = errors.New("no cpu.stat")
+	status = NewReporter(1).Next(n.now, &n.step(time.Second).Outlook)
+	n.expectReason(v1alpha1.ReasonNotMeasured)
+	if got := reclaimed.FromList(status.Offered); got != (reclaimed.Resources{}) || n.decision.CPUBudget != 0 {
+		t.Errorf("without CPU: offer %v, budget %d", got, n.decision.CPUBudget)
+	}
+}
+
+func TestOnlySustainedPressureStopsLending(t *testing.T) {
+	for reason, stall := range map[string]func(*Sample, float64){
+		v1alpha1.ReasonIOPressure:     func(s *Sample, share float64) { s.IOStall = share },
+		v1alpha1.ReasonMemoryPressure: func(s *Sample, share float64) { s.MemoryStall = share },
+	} {
+		n := newTestNode(t, "{}")
+		n.add("a", 0, 1000, percent)
+		for _, phase := range []struct {
+			share  float64
+			during time.Duration
+			want   string
+		}{
+			{0.5, 20 * time.Second, v1alpha1.ReasonLending}, {0, time.Second, v1alpha1.ReasonLending},
+			{0.5, 20 * time.Second, v1alpha1.ReasonLending}, {0.5, 20 * time.Second, reason},
+			{0, 20 * time.Second, reason}, {0, 20 * time.Second, v1alpha1.ReasonLending},
+		} {
+			stall(&n.Sample, phase.share)
+			n.expectEvictions(phase.during, "")
+			n.expectReason(phase.want)
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package lending
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+const (
+	heartbeat       = time.Minute
+	heartbeatJitter = 10 * time.Second // in all, around heartbeat
+	// A change of figures is written at most this often. A change of state does not wait.
+	minReportGap = time.Second
+	// A figure is published at its lowest of the last one or two windows, so that it rises slowly.
+	riseWindow = 15 * time.Second
+	// A rise that is taken back within waryWindow was noise, and for warySpan that longer window applies.
+	waryWindow = 2 * time.Minute
+	warySpan   = 10 * time.Minute
+
+	// In shares of capacity: an offer that falls by offerNoise is written at once, and so is any other change of realChange.
+	offerNoise v1alpha1.Percent = 1
+	realChange v1alpha1.Percent = 5
+
+	cpuStep    = 10
+	memoryStep = 1 << 20
+)
+
+// Outlook is what a node has to say at one moment.
+type Outlook struct {
+	Policy         Policy
+	Conditions     Conditions
+	OnlineRequests reclaimed.Resources
+	CPU, Memory    *Terms // nil if not measured
+	// IsolationMode is the caller's to fill.
+	IsolationMode v1alpha1.IsolationMode
+}
+
+// Lending reports whether the node takes new reclaimed pods.
+func (o *Outlook) Lending() bool {
+	return o.Conditions[0].Status == metav1.ConditionTrue
+}
+
+// state is the part of an outlook whose every change is written.
+type state struct {
+	reasons    [len(Conditions{})]string
+	generation int64
+	pool       string
+	mode       v1alpha1.IsolationMode
+	measured   [2]bool
+}
+
+// Reporter turns a stream of outlooks into few writes: a fall at once, a rise slowly, and a heartbeat.
+type Reporter struct {
+	random     *rand.Rand
+	state      state
+	requests   reclaimed.Resources
+	conditions []metav1.Condition
+	written    time.Time
+	heartbeat  time.Time
+
+	cpuOffer, memoryOffer, cpuBudget figure
+}
+
+// NewReporter returns a reporter that has written nothing. Nodes need different seeds, to spread their heartbeats.
+func NewReporter(seed uint64) *Reporter {
+	return &Reporter{random: rand.New(rand.NewPCG(seed, 0))}
+}
+
+// Reset makes the next report due at once.
+func (r *Reporter) Reset() { r.state = state{} }
+
+// Next returns the status to write now, or nil if the last one still stands.
+func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomStatus {
+	current := state{
+		generation: outlook.Policy.Generation, pool: outlook.Policy.NodePool, mode: outlook.IsolationMode,
+		measured: [2]bool{outlook.CPU != nil, outlook.Memory != nil},
+	}
+	for i, condition := range outlook.Conditions {
+		current.reasons[i] = condition.Reason
+	}
+	var cpu, memory Terms
+	if outlook.CPU != nil {
+		cpu = *outlook.CPU
+	}
+	if outlook.Memory != nil {
+		memory = *outlook.Memory
+	}
+
+	// New settings, or a pod that comes or goes, make earlier figures beside the point.
+	afresh := current != r.state || outlook.OnlineRequests != r.requests
+	moved := r.cpuOffer.add(now, afresh, cpu.Offer, cpu.Capacity, offerNoise)
+	moved = r.memoryOffer.add(now, afresh, memory.Offer, memory.Capacity, offerNoise) || moved
+	moved = r.cpuBudget.add(now, afresh, cpu.Budget, cpu.Capacity, realChange) || moved
+	if current == r.state && now.Before(r.heartbeat) && (!moved && !afresh || now.Sub(r.written) < minReportGap) {
+		return nil
+	}
+
+	r.state, r.requests, r.written = current, outlook.OnlineRequests, now
+	r.heartbeat = now.Add(heartbeat - heartbeatJitter/2 + time.Duration(r.random.Int64N(int64(heartbeatJitter))))
+	return r.status(now, outlook)
+}
+
+func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomStatus {
+	offered := reclaimed.Resources{CPU: r.cpuOffer.publish(cpuStep), Memory: r.memoryOffer.publish(memoryStep)}
+	if !outlook.Lending() {
+		offered = reclaimed.Resources{}
+	}
+	for _, condition := range outlook.Conditions {
+		condition.LastTransitionTime = metav1.NewTime(now)
+		meta.SetStatusCondition(&r.conditions, condition)
+	}
+	wholeMebibytes := func(bytes int64) resource.Quantity { return reclaimed.MemoryQuantity(bytes - bytes%memoryStep) }
+	return &v1alpha1.NodeHeadroomStatus{
+		UpdateTime:                  metav1.NewTime(now),
+		Offered:                     offered.List(),
+		CPUBudget:                   new(reclaimed.CPUQuantity(r.cpuBudget.publish(cpuStep))),
+		OnlineRequests:              outlook.OnlineRequests.List(),
+		MaxSuppressionToleranceRate: outlook.Policy.Settings.Thresholds.MaxSuppressionToleranceRate,
+		Conditions:                  append([]metav1.Condition(nil), r.conditions...),
+		CPU:                         outlook.CPU.api(reclaimed.CPUQuantity),
+		Memory:                      outlook.Memory.api(wholeMebibytes),
+		NodePool:                    outlook.Policy.NodePool,
+		PolicyGeneration:            outlook.Policy.Generation,
+		IsolationMode:               outlook.IsolationMode,
+	}
+}
+
+// figure is one published number.
+type figure struct {
+	published     int64
+	low, priorLow int64
+	windowStart   time.Time
+
+	rose, takenBack time.Time
+}
+
+// add takes the present value, and says whether the published one is too far off.
+func (f *figure) add(now time.Time, afresh bool, value, capacity int64, fall v1alpha1.Percent) bool {
+	window := riseWindow
+	if now.Sub(f.takenBack) < warySpan {
+		window = waryWindow
+	}
+	switch age := now.Sub(f.windowStart); {
+	case afresh || age >= 2*window:
+		f.priorLow, f.low, f.windowStart = value, value, now
+	case age >= window:
+		f.priorLow, f.low, f.windowStart = f.low, value, now
+	default:
+		f.low = min(f.low, value)
+	}
+	low := min(f.low, f.priorLow)
+	fell := low < f.published-percentOf(capacity, fall)
+	switch {
+	case afresh:
+		f.rose = time.Time{}
+	case fell && now.Sub(f.rose) < waryWindow:
+		f.takenBack = now
+	case low > reclaimed.Sum(f.published, percentOf(capacity, fall)):
+		f.rose = now
+	}
+	return fell || low > reclaimed.Sum(f.published, percentOf(capacity, realChange))
+}
+
+func (f *figure) publish(step int64) int64 {
+	f.published = min(f.low, f.priorLow)
+	return f.published - f.published%step
+}

@@ -1,0 +1,129 @@
+// Package lending makes Gleaner's decisions: a node's budget and offer, which pods to evict, and whether a pod fits.
+// It does no I/O and reads no clock, so the agent, the scheduler, the CLI and simulations share it.
+package lending
+
+import (
+	"time"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// Policy is what the ReclaimPolicy and the Node's annotation ask of one node.
+type Policy struct {
+	Settings   v1alpha1.Settings // merged, with every field filled
+	NodePool   string
+	Generation int64
+	Missing    bool // there is no policy, and Settings are the defaults
+	Paused     bool
+	Invalid    error // why the newest policy was refused; the rest is from the last good one
+}
+
+// Sample is a node at one moment.
+type Sample struct {
+	Capacity    reclaimed.Resources
+	Allocatable reclaimed.Resources
+
+	// SystemUse is what runs outside pods, and OnlinePodsUse what online pods use. Memory is the working set.
+	SystemUse     reclaimed.Resources
+	OnlinePodsUse reclaimed.Resources
+	// UnmetCPU is what online pods do not use and yet lay claim to: pinned cores, and time spent waiting for a CPU.
+	UnmetCPU int64
+	// Boosts are the online pods with a startup boost.
+	Boosts []Boost
+	// OnlineCache is online pods' inactive page cache, in bytes.
+	OnlineCache int64
+	// LeftoverCache is the active page cache of reclaimed pods that have gone.
+	LeftoverCache int64
+	// MemoryStall and IOStall are the shares of recent time, from 0 to 1, in which the worst-off online pods were stalled.
+	MemoryStall, IOStall float64
+
+	Reclaimed    []ReclaimedPod
+	SpareMembers reclaimed.SpareMembers
+
+	// CPUError and MemoryError say why a resource could not be measured; its figures are then void.
+	CPUError, MemoryError error
+	// EnforceError says why the last limits are not in force.
+	EnforceError error
+}
+
+// Boost is one pod's startup boost, in millicores.
+type Boost struct {
+	Whole int64 // the CPU that it is entitled to
+	Use   int64 // the part of OnlinePodsUse that is this pod's
+}
+
+// OnlinePod is one online pod, as the forecast sees it.
+type OnlinePod struct {
+	UID      string
+	Workload string
+	Requests reclaimed.Resources
+	Use      reclaimed.Resources // CPU is the mean since the last observation
+	Boost    int64               // the whole boosted CPU while it lasts, else 0
+	// NotRunning marks a pod whose use says nothing of its needs. It counts at its request and leaves no history.
+	NotRunning bool
+}
+
+// ReclaimedPod is one reclaimed pod that has not finished.
+type ReclaimedPod struct {
+	reclaimed.Pod
+
+	Tolerance reclaimed.Rate
+	Use       reclaimed.Resources
+	// ActiveCache is the part of Use.Memory that the kernel could reclaim.
+	ActiveCache int64
+	Throttled   bool
+	Terminating bool
+	// Grace is the pod's termination grace period, or that of its deletion once it is Terminating.
+	Grace time.Duration
+}
+
+// held is the memory that only the pod's end would free.
+func (p *ReclaimedPod) held() int64 {
+	return max(p.Use.Memory-p.ActiveCache, 0)
+}
+
+// system counts what the kubelet reserves as used.
+func system(use, capacity, allocatable reclaimed.Resources) reclaimed.Resources {
+	reserved := capacity.Sub(allocatable)
+	return reclaimed.Resources{CPU: max(use.CPU, reserved.CPU), Memory: max(use.Memory, reserved.Memory)}
+}
+
+// totals are a sample's sums.
+type totals struct {
+	system, online    reclaimed.Resources
+	boosted           int64 // the part of online.CPU that is there for boosts
+	requests, use     reclaimed.Resources
+	heldMemory        int64
+	anyPodIsThrottled bool
+}
+
+func (s *Sample) totals() totals {
+	t := totals{system: system(s.SystemUse, s.Capacity, s.Allocatable)}
+	t.online = t.system.Add(s.OnlinePodsUse).Add(reclaimed.Resources{CPU: s.UnmetCPU})
+	var boostedUse int64
+	for _, boost := range s.Boosts {
+		boostedUse = reclaimed.Sum(boostedUse, boost.Use)
+		t.online.CPU = reclaimed.Sum(t.online.CPU, max(boost.Whole-boost.Use, 0))
+		t.boosted = reclaimed.Sum(t.boosted, max(boost.Whole, boost.Use))
+	}
+	// A starter that runs into its own limit also shows as waiting.
+	t.boosted = reclaimed.Sum(t.boosted, min(s.UnmetCPU, boostedUse))
+	for i := range s.Reclaimed {
+		pod := &s.Reclaimed[i]
+		t.requests, t.use = t.requests.Add(pod.Requests), t.use.Add(pod.Use)
+		t.heldMemory = reclaimed.Sum(t.heldMemory, pod.held())
+		t.anyPodIsThrottled = t.anyPodIsThrottled || pod.Throttled
+	}
+	return t
+}
+
+// UnmetCPU is one cgroup's part of Sample.UnmetCPU, given the share of the time in which some of its tasks waited.
+func UnmetCPU(use, pinned int64, waiting float64) int64 {
+	const ordinaryWaiting = 0.1
+	if pinned > 0 || waiting <= ordinaryWaiting {
+		return max(pinned-use, 0)
+	}
+	// Waiting for one's own CPU limit looks the same, so the claim is never more than the use again.
+	return reclaimed.Scale(use, min(waiting, 0.5)/(1-min(waiting, 0.5)))
+}

@@ -1,0 +1,42 @@
+package lending
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// Terms are v1alpha1.Terms as numbers: millicores or bytes.
+type Terms struct {
+	Capacity, Ceiling               int64
+	OnlineUse, SystemUse            int64
+	OnlineForecast                  int64
+	NewPods, Boosted, KeptCache     int64
+	Budget, Headroom                int64
+	Oversold, Offer                 int64
+	ReclaimedRequests, ReclaimedUse int64
+}
+
+// complete derives the remaining terms from use and the forecast.
+func (t *Terms) complete(rule Rule, oversellRate float64) *Terms {
+	t.Ceiling = rule.Ceiling
+	t.Budget = rule.Room(t.OnlineUse)
+	t.Headroom = rule.Room(t.OnlineForecast)
+	t.Oversold = reclaimed.Scale(t.Headroom, oversellRate)
+	t.Offer = rule.Offer(t.Oversold)
+	return t
+}
+
+func (t *Terms) api(quantity func(int64) resource.Quantity) *v1alpha1.Terms {
+	if t == nil {
+		return nil
+	}
+	return &v1alpha1.Terms{
+		Capacity: quantity(t.Capacity), Ceiling: quantity(t.Ceiling),
+		OnlineUse: quantity(t.OnlineUse), SystemUse: quantity(t.SystemUse), OnlineForecast: quantity(t.OnlineForecast),
+		NewPods: quantity(t.NewPods), Boosted: quantity(t.Boosted), KeptCache: quantity(t.KeptCache),
+		Budget: quantity(t.Budget), Headroom: quantity(t.Headroom), Oversold: quantity(t.Oversold), Offer: quantity(t.Offer),
+		ReclaimedRequests: quantity(t.ReclaimedRequests), ReclaimedUse: quantity(t.ReclaimedUse),
+	}
+}

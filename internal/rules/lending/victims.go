@@ -1,0 +1,67 @@
+package lending
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+)
+
+// memoryVictims returns the fewest pods that free excess bytes, or all that hold any if that is not enough.
+// It takes the lowest priority first, then the greatest use above request.
+func memoryVictims(candidates []*ReclaimedPod, spare reclaimed.SpareMembers, excess int64) []*ReclaimedPod {
+	slices.SortFunc(candidates, func(a, b *ReclaimedPod) int {
+		return cmp.Or(
+			cmp.Compare(a.Priority, b.Priority),
+			cmp.Compare(b.held()-b.Requests.Memory, a.held()-a.Requests.Memory),
+			cmp.Compare(a.Name, b.Name),
+		)
+	})
+	var victims []*ReclaimedPod
+	for _, pod := range keepGangsWhole(candidates, spare) {
+		if excess > 0 && pod.held() > 0 {
+			victims, excess = append(victims, pod), excess-pod.held()
+		}
+	}
+	// A large last victim can make earlier ones needless.
+	for i, pod := range slices.Backward(slices.Clone(victims)) {
+		if excess+pod.held() <= 0 {
+			victims, excess = slices.Delete(victims, i, i+1), excess+pod.held()
+		}
+	}
+	return victims
+}
+
+// suppressionVictims returns the fewest overdue pods whose loss brings the rate within the tolerance of the other overdue ones.
+func suppressionVictims(overdue []*ReclaimedPod, order reclaimed.Order, spare reclaimed.SpareMembers, limit reclaimed.Rate, requests, budget int64) []*ReclaimedPod {
+	slices.SortFunc(overdue, func(a, b *ReclaimedPod) int { return order.Compare(b.Pod, a.Pod) })
+	var victims []*ReclaimedPod
+	strictest := limit // of the overdue pods that stay
+	for _, pod := range keepGangsWhole(overdue, spare) {
+		if !min(pod.Tolerance, limit).Exceeded(requests, budget) {
+			strictest = min(strictest, pod.Tolerance)
+			continue
+		}
+		victims, requests = append(victims, pod), max(requests-pod.Requests.CPU, 0)
+	}
+	for i, pod := range slices.Backward(slices.Clone(victims)) {
+		if with := reclaimed.Sum(requests, pod.Requests.CPU); !min(strictest, pod.Tolerance).Exceeded(with, budget) {
+			victims, requests, strictest = slices.Delete(victims, i, i+1), with, min(strictest, pod.Tolerance)
+		}
+	}
+	return victims
+}
+
+func keepGangsWhole(ranked []*ReclaimedPod, spare reclaimed.SpareMembers) []*ReclaimedPod {
+	pods := make([]reclaimed.Pod, len(ranked))
+	byUID := make(map[types.UID]*ReclaimedPod, len(ranked))
+	for i, pod := range ranked {
+		pods[i], byUID[pod.UID] = pod.Pod, pod
+	}
+	for i, pod := range spare.KeepGangsWhole(pods) {
+		ranked[i] = byUID[pod.UID]
+	}
+	return ranked
+}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gleaner.dev/gleaner/internal/compat"
+	"gleaner.dev/gleaner/internal/cli/importer"
 	"gleaner.dev/gleaner/internal/rules/policy"
 )
 
@@ -55,10 +55,10 @@ The exit status is 1 if there is a fault or nothing to check. Warnings leave it 
 func check(in *inputs, unreadable error) checkResult {
 	result := checkResult{Checked: []string{}, Errors: append([]string{}, messagesOf(unreadable)...), Warnings: []string{}}
 	for i, object := range in.policies {
-		decoded, unread := policy.Decode(object)
+		decoded, unread := decodePolicy(object)
 		warnings, faults := policy.Review(nil, &decoded.Spec, in.nodes)
 		result.Checked = append(result.Checked, object.String())
-		result.Errors = append(result.Errors, messagesOf(faultsOf(object, unread.With(faults)))...)
+		result.Errors = append(result.Errors, messagesOf(faultsOf(object, unread.with(faults)))...)
 		for _, warning := range warnings {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("%s: %s", object, warning))
 		}
@@ -67,11 +67,11 @@ func check(in *inputs, unreadable error) checkResult {
 		}
 	}
 	for _, object := range in.others {
-		if compat.IsConfig(object) {
+		if importer.IsConfig(object) {
 			result.Checked = append(result.Checked, object.String())
 		}
 	}
-	for _, translation := range compat.Check(in.others, in.nodes) {
+	for _, translation := range importer.Check(in.others, in.nodes) {
 		result.Errors = slices.Concat(result.Errors, translation.Faults, translation.Flaws)
 		result.Warnings = append(result.Warnings, translation.Warnings...)
 	}

@@ -82,14 +82,14 @@ func readFile(path string) ([]manifest.Object, error) {
 
 func (in *inputs) add(object manifest.Object) error {
 	// A misspelt kind would be skipped, and leave part of a configuration.
-	meant := manifest.Nearest(object.Kind, []string{policy.Kind, "AdminQoSConfiguration", "ConfigMap"})
+	meant := manifest.Nearest(object.Kind, []string{policyKind, "AdminQoSConfiguration", "ConfigMap"})
 	if meant == "" && object.Group == v1alpha1.GroupName && object.Kind != "NodeHeadroom" {
-		meant = policy.Kind
+		meant = policyKind
 	}
 	switch {
 	case meant != "" && meant != object.Kind:
 		return fmt.Errorf("%s: unknown kind; did you mean %s?", object, meant)
-	case object.Kind == policy.Kind:
+	case object.Kind == policyKind:
 		in.policies = append(in.policies, object)
 	case object.Kind == "Node" && object.Group == "":
 		node, errs := decodeNode(object)
@@ -134,8 +134,8 @@ func (in *inputs) policy() (*v1alpha1.ReclaimPolicySpec, error) {
 	case 0:
 		return nil, in.nothingFound("a ReclaimPolicy; kubectl gleaner import makes one from a peer's configuration")
 	case 1:
-		decoded, unreadable := policy.Decode(in.policies[0])
-		return &decoded.Spec, faultsOf(in.policies[0], unreadable.With(policy.Validate(&decoded.Spec)))
+		decoded, unread := decodePolicy(in.policies[0])
+		return &decoded.Spec, faultsOf(in.policies[0], unread.with(policy.Validate(&decoded.Spec)))
 	default:
 		return nil, fmt.Errorf("found a ReclaimPolicy in %s and another in %s, and a cluster has only one", in.policies[0].File, in.policies[1].File)
 	}

@@ -5,8 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gleaner.dev/gleaner/internal/compat"
-	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/cli/importer"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -30,17 +29,17 @@ default that differs from the peer's. If anything cannot be read, no policy is p
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(in.others, compat.IsConfig) {
+		if !slices.ContainsFunc(in.others, importer.IsConfig) {
 			return in.nothingFound(peerConfigurations)
 		}
-		translation := compat.Import(in.others, in.nodes)
+		translation := importer.Import(in.others, in.nodes)
 		if len(translation.Faults) > 0 {
 			return errorOf(translation.Faults)
 		}
 		sayEach(a.ErrOut, "warning", slices.Concat(translation.Flaws, translation.Warnings))
 		sayEach(a.ErrOut, "note", translation.Notes)
 		imported := v1alpha1.ReclaimPolicy{Spec: translation.Spec}
-		imported.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(policy.Kind))
+		imported.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(policyKind))
 		imported.Name = v1alpha1.PolicyName
 		return out.encode(a.Out, imported)
 	}

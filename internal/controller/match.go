@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"gleaner.dev/gleaner/internal/compat"
 	"gleaner.dev/gleaner/internal/controller/admission"
+	"gleaner.dev/gleaner/internal/rules/dialect"
 )
 
 const (
@@ -47,7 +47,7 @@ func matchFlags(ctx context.Context, mgr manager.Manager, webhooks *admission.We
 }
 
 // withFlagsWebhook puts a copy of the shipped entry after it, for the pods that it misses, if there are any.
-func withFlagsWebhook(entries []registration.MutatingWebhook, schedulerNames []string, dialects compat.Dialects) []registration.MutatingWebhook {
+func withFlagsWebhook(entries []registration.MutatingWebhook, schedulerNames []string, dialects dialect.Dialects) []registration.MutatingWebhook {
 	entries = slices.DeleteFunc(slices.Clone(entries), func(entry registration.MutatingWebhook) bool { return entry.Name == flagsWebhook })
 	at := slices.IndexFunc(entries, func(entry registration.MutatingWebhook) bool { return entry.Name == shippedWebhook })
 	if at < 0 {
@@ -61,7 +61,7 @@ func withFlagsWebhook(entries []registration.MutatingWebhook, schedulerNames []s
 	})
 	conditions := dialects.MatchConditions()
 	if len(missed) > 0 {
-		conditions = append(conditions, "object.spec.schedulerName in "+compat.CELList(missed))
+		conditions = append(conditions, "object.spec.schedulerName in "+dialect.CELList(missed))
 	}
 	if len(conditions) == 0 {
 		return entries

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"gleaner.dev/gleaner/internal/compat"
 	"gleaner.dev/gleaner/internal/controller/admission"
 	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/rules/dialect"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -66,7 +66,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 // webhooks checks the options that the webhooks decide by.
 func (o *Options) webhooks() (*admission.Webhooks, error) {
-	dialects, err := compat.ParseDialects(o.Compat)
+	dialects, err := dialect.Parse(o.Compat)
 	if err != nil {
 		return nil, fmt.Errorf("--compat: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -134,7 +135,7 @@ func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.Recla
 	sample := n.sample()
 	claims := make([]lending.Claim, len(pods))
 	for i, pod := range pods {
-		resident := lending.ReclaimedPod{Pod: reclaimed.Describe(pod), Tolerance: lending.TenantOf(pod).Tolerance, Terminating: pod.DeletionTimestamp != nil}
+		resident := lending.ReclaimedPod{Pod: reclaimed.Describe(pod), Tolerance: placement.TenantOf(pod).Tolerance, Terminating: pod.DeletionTimestamp != nil}
 		claims[i] = lending.Claim{Request: resident.Requests.CPU, Limit: reclaimed.Scale(resident.Requests.CPU, batchCPUShare)}
 		resident.Use = reclaimed.Resources{CPU: n.quotas[resident.Name], Memory: reclaimed.Scale(resident.Requests.Memory, batchMemoryShare)}
 		resident.Throttled = resident.Use.CPU > 0 && resident.Use.CPU < claims[i].Limit

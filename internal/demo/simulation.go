@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/trace"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -149,20 +149,20 @@ func (s *simulation) runAgents(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (s *simulation) occupancy(n *node) lending.Occupancy {
-	occupancy := lending.Vacant(int(n.object.Status.Allocatable.Pods().Value()), int(config.DefaultHeadroomArgs().ReservedPodSlots))
+func (s *simulation) occupancy(n *node) placement.Occupancy {
+	occupancy := placement.Vacant(int(n.object.Status.Allocatable.Pods().Value()), int(config.DefaultHeadroomArgs().ReservedPodSlots))
 	for _, pod := range n.mirrored {
-		occupancy.Add(lending.TenantOf(pod))
+		occupancy.Add(placement.TenantOf(pod))
 	}
 	for _, pod := range s.podsOn(n) {
-		occupancy.Add(lending.TenantOf(pod))
+		occupancy.Add(placement.TenantOf(pod))
 	}
 	return occupancy
 }
 
 // unsettled returns what the scheduler has yet to do, if anything.
 func (s *simulation) unsettled() error {
-	waiting := map[string]lending.Tenant{}
+	waiting := map[string]placement.Tenant{}
 	for i := range s.pods {
 		switch pod := &s.pods[i]; {
 		case pod.DeletionTimestamp != nil:
@@ -171,13 +171,13 @@ func (s *simulation) unsettled() error {
 		case sandbox.WhyUnschedulable(pod) == "" || pod.Status.NominatedNodeName != "":
 			return fmt.Errorf("pod %s has been neither placed nor refused", pod.Name)
 		default:
-			waiting[pod.Name] = lending.TenantOf(pod)
+			waiting[pod.Name] = placement.TenantOf(pod)
 		}
 	}
 	for _, n := range s.nodes {
-		report, occupancy := lending.ReportOf(n.report), s.occupancy(n)
+		report, occupancy := placement.ReportOf(n.report), s.occupancy(n)
 		for name, tenant := range waiting {
-			if lending.Fit(&tenant, &report, &occupancy, time.Time{}).Refusal == lending.Admitted {
+			if placement.Fit(&tenant, &report, &occupancy, time.Time{}).Refusal == placement.Admitted {
 				return fmt.Errorf("pod %s waits, though it fits on %s", name, n.object.Name)
 			}
 		}

@@ -12,13 +12,13 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"gleaner.dev/gleaner/internal/cli"
-	"gleaner.dev/gleaner/internal/compat"
+	"gleaner.dev/gleaner/internal/cli/importer"
 )
 
 var generatedPart = regexp.MustCompile(`(?s)(<!-- generated: (\S+) -->\n).*?(<!-- end -->)`)
 
 func main() {
-	parts := compat.FieldTables()
+	parts := importer.FieldTables()
 	parts["commands"] = reference(cli.NewCommand(genericiooptions.IOStreams{}))
 	for _, page := range os.Args[1:] {
 		text, err := os.ReadFile(page)

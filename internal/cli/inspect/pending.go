@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -34,14 +34,14 @@ type Candidate struct {
 
 // attempt is the scheduler's verdict on one node.
 type attempt struct {
-	lending.Verdict
+	placement.Verdict
 	node *Node
 	// distance orders attempts: the share of the pod's request that is missing, or more for a node that is closed.
 	distance float64
 }
 
 func (s *Snapshot) explainPending(e *PodExplanation, pod *corev1.Pod) {
-	tenant, affinity := lending.TenantOf(pod), nodeaffinity.GetRequiredNodeAffinity(pod)
+	tenant, affinity := placement.TenantOf(pod), nodeaffinity.GetRequiredNodeAffinity(pod)
 	var attempts []attempt
 	counts := map[string]int{}
 	for _, node := range s.Nodes {
@@ -54,7 +54,7 @@ func (s *Snapshot) explainPending(e *PodExplanation, pod *corev1.Pod) {
 	}
 	slices.SortStableFunc(attempts, func(a, b attempt) int { return cmp.Compare(a.distance, b.distance) })
 
-	fits := counts[lending.Admitted.String()]
+	fits := counts[placement.Admitted.String()]
 	if fits > 0 {
 		e.conclude("Pending", "is Pending, although the %s that it requests would fit on %s.", amountText(tenant.Lent), Count(fits, "node"))
 	} else {
@@ -102,14 +102,14 @@ func ruledOut(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffinity, node 
 	return ""
 }
 
-func (s *Snapshot) try(tenant *lending.Tenant, node *Node) attempt {
-	a := attempt{Verdict: lending.Fit(tenant, &node.Report, &node.Occupancy, s.freshSince()), node: node}
+func (s *Snapshot) try(tenant *placement.Tenant, node *Node) attempt {
+	a := attempt{Verdict: placement.Fit(tenant, &node.Report, &node.Occupancy, s.freshSince()), node: node}
 	switch a.Refusal {
-	case lending.NoReport:
+	case placement.NoReport:
 		a.distance = math.Inf(1)
-	case lending.OutdatedReport, lending.NotLending:
+	case placement.OutdatedReport, placement.NotLending:
 		a.distance = math.MaxFloat64
-	case lending.ShortOfSlots:
+	case placement.ShortOfSlots:
 		a.distance = 1
 	default:
 		a.distance = max(RateOf(a.Shortfall.CPU, max(tenant.Lent.CPU, 1)), RateOf(a.Shortfall.Memory, max(tenant.Lent.Memory, 1)))
@@ -118,21 +118,21 @@ func (s *Snapshot) try(tenant *lending.Tenant, node *Node) attempt {
 }
 
 // describe gives an attempt's figures, and what would change its outcome.
-func (s *Snapshot) describe(tenant *lending.Tenant, a attempt) (reason string, advice []string) {
+func (s *Snapshot) describe(tenant *placement.Tenant, a attempt) (reason string, advice []string) {
 	node := a.node
 	lendable := node.Report.Lendable(&node.Occupancy)
 	rate := RateOf(reclaimed.Sum(node.Occupancy.Lent.CPU, tenant.Lent.CPU), node.Report.CPUBudget)
 	rateText := fmt.Sprintf("the suppression rate would be %s on a budget of %s CPU", RateText(rate), Cores(node.Report.CPUBudget))
 	switch a.Refusal {
-	case lending.Admitted:
+	case placement.Admitted:
 		return "has room, so what stands in the way is not Gleaner's offer", nil
-	case lending.ShortOfCPU, lending.ShortOfMemory:
+	case placement.ShortOfCPU, placement.ShortOfMemory:
 		return fmt.Sprintf("short of %s: it can lend %s, and has lent %s", amountText(a.Shortfall), amountText(lendable), amountText(node.Occupancy.Lent)),
 			append(makeRoom(tenant, a), "raise the offer; kubectl gleaner explain node/"+node.Name+" shows what holds it down")
-	case lending.ShortOfSlots:
+	case placement.ShortOfSlots:
 		return fmt.Sprintf("its free pod slots are among the %d kept for online pods", s.Scheduler.Args.ReservedPodSlots),
 			[]string{"wait for a pod on " + node.Name + " to end, or lower the scheduler's reservedPodSlots"}
-	case lending.PastOwnTolerance:
+	case placement.PastOwnTolerance:
 		limit, name := tenant.Tolerance, "the pod's "+v1alpha1.AnnotationSuppressionTolerance
 		if node.Report.MaxRate < limit {
 			limit, name = node.Report.MaxRate, "the policy's maxSuppressionToleranceRate"
@@ -141,7 +141,7 @@ func (s *Snapshot) describe(tenant *lending.Tenant, a attempt) (reason string, a
 			advice = append(advice, fmt.Sprintf("allow a rate of %s in %s", RateText(math.Ceil(rate*100)/100), name))
 		}
 		return fmt.Sprintf("%s, and %s is %s", rateText, name, RateText(float64(limit))), append(advice, "wait for online use on "+node.Name+" to fall")
-	case lending.PastResidentTolerance:
+	case placement.PastResidentTolerance:
 		return fmt.Sprintf("%s, and a pod there tolerates %s", rateText, RateText(float64(node.Occupancy.Tolerance))),
 			append(makeRoom(tenant, a), "wait for online use on "+node.Name+" to fall")
 	default:
@@ -150,7 +150,7 @@ func (s *Snapshot) describe(tenant *lending.Tenant, a attempt) (reason string, a
 }
 
 // makeRoom advises the ways to make up a shortfall that are open.
-func makeRoom(tenant *lending.Tenant, a attempt) []string {
+func makeRoom(tenant *placement.Tenant, a attempt) []string {
 	var advice []string
 	left, lent := tenant.Lent.Sub(a.Shortfall), a.node.Occupancy.Lent
 	if (a.Shortfall.CPU == 0 || left.CPU > 0) && (a.Shortfall.Memory == 0 || left.Memory > 0) {

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/rules/boost"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -116,7 +116,7 @@ func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
 
 // explainPlaced says how much CPU a pod on a node can count on.
 func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node, settings *v1alpha1.Settings) {
-	tenant, lent, budget := lending.TenantOf(pod), node.Occupancy.Lent.CPU, node.Report.CPUBudget
+	tenant, lent, budget := placement.TenantOf(pod), node.Occupancy.Lent.CPU, node.Report.CPUBudget
 	switch {
 	case pod.Status.Phase == corev1.PodPending:
 		e.conclude("Pending", "is placed on node %s, and has not started yet.", node.Name)
@@ -142,7 +142,7 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 	explainLimits(e, pod, settings)
 }
 
-func explainTolerance(e *PodExplanation, tenant lending.Tenant, node *Node, settings *v1alpha1.Settings) {
+func explainTolerance(e *PodExplanation, tenant placement.Tenant, node *Node, settings *v1alpha1.Settings) {
 	tolerance := min(tenant.Tolerance, node.Report.MaxRate)
 	switch {
 	case node.State == v1alpha1.ReasonPaused:

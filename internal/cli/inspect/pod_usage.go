@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -50,7 +50,7 @@ func ReadPodUsage(ctx context.Context, c client.Reader, now time.Time, namespace
 	}
 	for i := range pods {
 		if node := s.Node(pods[i].Spec.NodeName); node != nil {
-			node.Occupancy.Add(lending.TenantOf(&pods[i]))
+			node.Occupancy.Add(placement.TenantOf(&pods[i]))
 		}
 	}
 	used, usages := readMetrics(ctx, c, namespace), []PodUsage{}
@@ -63,7 +63,7 @@ func ReadPodUsage(ctx context.Context, c client.Reader, now time.Time, namespace
 }
 
 func (s *Snapshot) podUsage(pod *corev1.Pod, used *Amount) PodUsage {
-	tenant := lending.TenantOf(pod)
+	tenant := placement.TenantOf(pod)
 	usage := PodUsage{
 		Namespace: pod.Namespace, Name: pod.Name, Status: string(pod.Status.Phase), Node: pod.Spec.NodeName,
 		Requested: Amount{tenant.Lent.CPU, tenant.Lent.Memory}, Used: used, Priority: tenant.Priority, Gang: pod.Labels[podgroup.PodGroupLabel],

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -37,8 +37,8 @@ type Snapshot struct {
 type Node struct {
 	corev1.Node
 	Status    v1alpha1.NodeHeadroomStatus // empty without a report
-	Report    lending.Report
-	Occupancy lending.Occupancy
+	Report    placement.Report
+	Occupancy placement.Occupancy
 	// State is the reason of the Lending condition, StateNoReport or StateOutdated.
 	State string
 	// received is when the API server took the report, by its own clock.
@@ -53,7 +53,7 @@ func Read(ctx context.Context, c client.Reader, now time.Time, only string) (*Sn
 	}
 	return s, EachPod(ctx, c, only, func(pod *corev1.Pod) {
 		if node := s.Node(pod.Spec.NodeName); node != nil {
-			node.Occupancy.Add(lending.TenantOf(pod))
+			node.Occupancy.Add(placement.TenantOf(pod))
 		}
 	})
 }
@@ -89,20 +89,20 @@ func ReadReports(ctx context.Context, c client.Reader, now time.Time, only strin
 func (s *Snapshot) Add(node corev1.Node, headroom *v1alpha1.NodeHeadroom) *Node {
 	n := &Node{
 		Node:      node,
-		Report:    lending.ReportOf(headroom),
-		Occupancy: lending.Vacant(int(node.Status.Allocatable.Pods().Value()), int(s.Scheduler.Args.ReservedPodSlots)),
+		Report:    placement.ReportOf(headroom),
+		Occupancy: placement.Vacant(int(node.Status.Allocatable.Pods().Value()), int(s.Scheduler.Args.ReservedPodSlots)),
 	}
 	if headroom != nil {
 		n.Status = headroom.Status
 		undated := v1alpha1.NodeHeadroom{ObjectMeta: headroom.ObjectMeta, Status: v1alpha1.NodeHeadroomStatus{UpdateTime: metav1.NewTime(s.Now)}}
-		n.received = lending.ReportOf(&undated).Time
+		n.received = placement.ReportOf(&undated).Time
 	}
 	switch n.Report.Closed(s.freshSince()) {
-	case lending.NoReport:
+	case placement.NoReport:
 		n.State = StateNoReport
-	case lending.OutdatedReport:
+	case placement.OutdatedReport:
 		n.State = StateOutdated
-	case lending.NotLending:
+	case placement.NotLending:
 		n.State = cmp.Or(n.lendingCondition().Reason, "NotLending")
 	default:
 		n.State = v1alpha1.ReasonLending

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"gleaner.dev/gleaner/internal/compat"
+	"gleaner.dev/gleaner/internal/rules/dialect"
 )
 
 // Webhooks holds what the webhooks decide by.
@@ -24,7 +24,7 @@ type Webhooks struct {
 	Cache, Live client.Reader
 	// SchedulerNames are the profiles that a pod opts in by naming. Peers' pods get the first.
 	SchedulerNames []string
-	Dialects       compat.Dialects
+	Dialects       dialect.Dialects
 	// MaxBoostCPU is in millicores, and zero is no cap.
 	MaxBoostCPU int64
 	// CanResize says whether the API server has pods/resize.

@@ -1,5 +1,5 @@
-// Package lending makes Gleaner's decisions: a node's budget and offer, which pods to evict, and whether a pod fits.
-// It does no I/O and reads no clock, so the agent, the scheduler, the CLI and simulations share it.
+// Package lending makes a node's decisions: its budget and offer, and which pods to evict.
+// It does no I/O and reads no clock, so the agent and simulations share it.
 package lending
 
 import (

@@ -11,7 +11,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 )
 
 // examine returns the pods to wake for the room on one node.
@@ -23,20 +23,20 @@ func (w *waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod 
 	}
 	report, residents := w.ledger.read(name)
 	freshSince := w.ledger.freshSince()
-	if report.Closed(freshSince) != lending.Admitted {
+	if report.Closed(freshSince) != placement.Admitted {
 		return nil
 	}
 	nominated := sets.New[types.UID]()
 	for _, info := range w.handle.NominatedPodsForNode(name) {
 		nominated.Insert(info.GetPod().UID)
-		residents = append(residents, lending.TenantOf(info.GetPod()))
+		residents = append(residents, placement.TenantOf(info.GetPod()))
 	}
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// Read under the lock, so that a pod cannot slip between its hold and its binding.
 	for _, pod := range w.byNode.Get(name) {
-		residents = append(residents, lending.TenantOf(pod))
+		residents = append(residents, placement.TenantOf(pod))
 	}
 	here, woken := w.room(name), map[string]*corev1.Pod{}
 	here.contested = len(here.holders) > 0
@@ -48,9 +48,9 @@ func (w *waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod 
 	for _, holder := range here.holders {
 		residents = append(residents, holder.tenant)
 	}
-	view := outlook{vacant: lending.Vacant(int(node.Status.Allocatable.Pods().Value()), w.ledger.reservedPodSlots), residents: residents}
+	view := outlook{vacant: placement.Vacant(int(node.Status.Allocatable.Pods().Value()), w.ledger.reservedPodSlots), residents: residents}
 	fits := func(pod shape) bool {
-		return lending.Fit(&pod.tenant, &report, view.seenBy(pod), freshSince).Refusal == lending.Admitted
+		return placement.Fit(&pod.tenant, &report, view.seenBy(pod), freshSince).Refusal == placement.Admitted
 	}
 	for entry := range w.line.fitting(fits) {
 		if entry.holds != "" || !entry.hasNews(here) || nominated.Has(entry.pod.UID) || !welcome(logger, entry.pod, node) {
@@ -82,13 +82,13 @@ func welcome(logger klog.Logger, pod *corev1.Pod, node *corev1.Node) bool {
 // outlook is a node's occupancy without the pods that a waiter could preempt.
 // Waiters come by priority, so one result serves a long run of waiters.
 type outlook struct {
-	vacant    lending.Occupancy
-	residents []lending.Tenant
+	vacant    placement.Occupancy
+	residents []placement.Tenant
 	floor     int32 // reclaimed pods below this priority are left out of last
-	last      *lending.Occupancy
+	last      *placement.Occupancy
 }
 
-func (o *outlook) seenBy(pod shape) *lending.Occupancy {
+func (o *outlook) seenBy(pod shape) *placement.Occupancy {
 	floor := int32(math.MinInt32)
 	if pod.mayPreempt {
 		floor = pod.tenant.Priority
@@ -105,6 +105,6 @@ func (o *outlook) seenBy(pod shape) *lending.Occupancy {
 	return o.last
 }
 
-func (o *outlook) add(tenant lending.Tenant) {
+func (o *outlook) add(tenant placement.Tenant) {
 	o.residents, o.last = append(o.residents, tenant), nil
 }

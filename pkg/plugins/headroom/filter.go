@@ -11,7 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
 	"k8s.io/utils/ptr"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
@@ -19,7 +19,7 @@ import (
 
 // shape is all about a pod that decides whether there is room for it.
 type shape struct {
-	tenant     lending.Tenant
+	tenant     placement.Tenant
 	mayPreempt bool
 }
 
@@ -42,7 +42,7 @@ func attemptIn(state fwk.CycleState) *attempt {
 // of batch, and this costs a small fraction of running every filter, and then preemption, on every node.
 func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	current := &attempt{
-		shape:      shape{tenant: lending.TenantOf(pod), mayPreempt: ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever},
+		shape:      shape{tenant: placement.TenantOf(pod), mayPreempt: ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever},
 		freshSince: pl.ledger.freshSince(),
 	}
 	if !current.tenant.Reclaimed() {
@@ -59,11 +59,11 @@ func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1
 		pl.waker.attemptBegan(pod, current)
 	}
 
-	var refused [lending.Refusals]int
+	var refused [placement.Refusals]int
 	for i := range nodes {
 		index := (pl.lastOpen + i) % len(nodes)
 		refusal, resolvable := pl.judge(current, nodes[index])
-		if refusal == lending.Admitted || resolvable {
+		if refusal == placement.Admitted || resolvable {
 			pl.lastOpen, current.searched = index, true
 			return nil, nil
 		}
@@ -75,9 +75,9 @@ func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1
 		switch {
 		case count == 0:
 		case rehearsal: // a count would change the status of every member of the gang, each time it moved
-			reasons = append(reasons, lending.Refusal(refusal).String())
+			reasons = append(reasons, placement.Refusal(refusal).String())
 		default:
-			reasons = append(reasons, fmt.Sprintf("%d %s", count, lending.Refusal(refusal)))
+			reasons = append(reasons, fmt.Sprintf("%d %s", count, placement.Refusal(refusal)))
 		}
 	}
 	slices.Sort(reasons)
@@ -99,7 +99,7 @@ func (pl *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
 func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) *fwk.Status {
 	switch refusal, resolvable := pl.judge(attemptIn(state), node); {
-	case refusal == lending.Admitted:
+	case refusal == placement.Admitted:
 		return nil
 	case resolvable:
 		return fwk.NewStatus(fwk.Unschedulable, refusal.String())
@@ -109,15 +109,15 @@ func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod,
 }
 
 // judge applies the admission rule, and says whether preemption might lift a refusal.
-func (pl *plugin) judge(current *attempt, node fwk.NodeInfo) (refusal lending.Refusal, resolvable bool) {
+func (pl *plugin) judge(current *attempt, node fwk.NodeInfo) (refusal placement.Refusal, resolvable bool) {
 	report, occupancy := pl.ledger.lookUp(node)
-	refusal = lending.Fit(&current.tenant, &report, &occupancy, current.freshSince).Refusal
-	if refusal == lending.Admitted || !current.mayPreempt || occupancy.LowestPriority >= current.tenant.Priority {
+	refusal = placement.Fit(&current.tenant, &report, &occupancy, current.freshSince).Refusal
+	if refusal == placement.Admitted || !current.mayPreempt || occupancy.LowestPriority >= current.tenant.Priority {
 		return refusal, false
 	}
-	emptied := lending.Vacant(1, 0)
+	emptied := placement.Vacant(1, 0)
 	emptied.Online = occupancy.Online
-	return refusal, lending.Fit(&current.tenant, &report, &emptied, current.freshSince).Refusal == lending.Admitted
+	return refusal, placement.Fit(&current.tenant, &report, &emptied, current.freshSince).Refusal == placement.Admitted
 }
 
 // PostFilter only tells the waker that the attempt failed, and where.

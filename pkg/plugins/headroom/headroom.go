@@ -20,7 +20,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
 	"k8s.io/utils/clock"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -88,7 +88,7 @@ func (pl *plugin) RoomFreed(node string) { pl.waker.roomGrew(node) }
 
 func (pl *plugin) Lendable(node fwk.NodeInfo) reclaimed.Resources {
 	report, occupancy := pl.ledger.lookUp(node)
-	if report.Closed(pl.ledger.freshSince()) != lending.Admitted {
+	if report.Closed(pl.ledger.freshSince()) != placement.Admitted {
 		return reclaimed.Resources{}
 	}
 	return report.Lendable(&occupancy)
@@ -96,7 +96,7 @@ func (pl *plugin) Lendable(node fwk.NodeInfo) reclaimed.Resources {
 
 // SignPod lets upstream reuse one search for a run of pods that are alike.
 func (pl *plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
-	return []fwk.SignFragment{{Key: "gleaner.dev/tenant", Value: lending.TenantOf(pod)}}, nil
+	return []fwk.SignFragment{{Key: "gleaner.dev/tenant", Value: placement.TenantOf(pod)}}, nil
 }
 
 // EventsToRegister leaves it to the waker to say which pods a deletion is worth. Reports are not among the events:

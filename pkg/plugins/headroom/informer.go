@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -51,7 +51,7 @@ func reportInformer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
 type digest struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
-	report     lending.Report
+	report     placement.Report
 	updateTime time.Time
 	tracked    bool // the API server records the time of each write
 }
@@ -61,7 +61,7 @@ func (d *digest) DeepCopyObject() runtime.Object { return new(*d) }
 func digestOf(headroom *v1alpha1.NodeHeadroom) *digest {
 	return &digest{
 		ObjectMeta: metav1.ObjectMeta{Name: headroom.Name, ResourceVersion: headroom.ResourceVersion, CreationTimestamp: headroom.CreationTimestamp},
-		report:     lending.ReportOf(headroom),
+		report:     placement.ReportOf(headroom),
 		updateTime: headroom.Status.UpdateTime.Time,
 		tracked:    len(headroom.ManagedFields) > 0,
 	}

@@ -11,7 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/config"
 )
@@ -31,14 +31,14 @@ type ledger struct {
 	byGeneration map[int64]*account
 	// expected holds, by node, the online pods for which another scheduler has preempted.
 	// Giving their room to a reclaimed pod would make that scheduler preempt again, without end.
-	expected map[string]map[types.UID]lending.Tenant
+	expected map[string]map[types.UID]placement.Tenant
 }
 
 type account struct {
-	report     lending.Report
-	occupancy  lending.Occupancy // of the NodeInfo with this generation
+	report     placement.Report
+	occupancy  placement.Occupancy // of the NodeInfo with this generation
 	generation int64
-	tenants    map[podVersion]lending.Tenant // spares the next generation from summing each pod's containers again
+	tenants    map[podVersion]placement.Tenant // spares the next generation from summing each pod's containers again
 }
 
 type podVersion struct {
@@ -54,7 +54,7 @@ func newLedger(args *config.HeadroomArgs, clock clock.PassiveClock, snapshot fwk
 		snapshot:         snapshot,
 		accounts:         map[string]*account{},
 		byGeneration:     map[int64]*account{},
-		expected:         map[string]map[types.UID]lending.Tenant{},
+		expected:         map[string]map[types.UID]placement.Tenant{},
 	}
 }
 
@@ -92,10 +92,10 @@ func (l *ledger) record(before, after *digest, initial bool) (grew bool) {
 	}
 	old, freshSince := l.accounts[after.Name].report, l.freshSince()
 	l.accounts[after.Name].report = report
-	if report.Closed(freshSince) != lending.Admitted {
+	if report.Closed(freshSince) != placement.Admitted {
 		return false
 	}
-	return old.Closed(freshSince) != lending.Admitted ||
+	return old.Closed(freshSince) != placement.Admitted ||
 		anyAbove(report.Offered, old.Offered) || anyAbove(report.OnlineRequests, old.OnlineRequests) ||
 		report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate
 }
@@ -106,9 +106,9 @@ func (l *ledger) expect(node string, pod *corev1.Pod) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.expected[node] == nil {
-		l.expected[node] = map[types.UID]lending.Tenant{}
+		l.expected[node] = map[types.UID]placement.Tenant{}
 	}
-	l.expected[node][pod.UID] = lending.TenantOf(pod)
+	l.expected[node][pod.UID] = placement.TenantOf(pod)
 }
 
 func (l *ledger) stopExpecting(node string, pod *corev1.Pod) {
@@ -120,7 +120,7 @@ func (l *ledger) stopExpecting(node string, pod *corev1.Pod) {
 }
 
 // read returns the node's report, and the pods that are expected there.
-func (l *ledger) read(node string) (report lending.Report, expected []lending.Tenant) {
+func (l *ledger) read(node string) (report placement.Report, expected []placement.Tenant) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if found := l.accounts[node]; found != nil {
@@ -130,7 +130,7 @@ func (l *ledger) read(node string) (report lending.Report, expected []lending.Te
 }
 
 // lookUp returns what the admission rule needs of a node. Call it only within a scheduling cycle.
-func (l *ledger) lookUp(node fwk.NodeInfo) (report lending.Report, occupancy lending.Occupancy) {
+func (l *ledger) lookUp(node fwk.NodeInfo) (report placement.Report, occupancy placement.Occupancy) {
 	l.mu.RLock()
 	found, anyExpected := l.byGeneration[node.GetGeneration()], len(l.expected) > 0
 	if found != nil {
@@ -149,28 +149,28 @@ func (l *ledger) lookUp(node fwk.NodeInfo) (report lending.Report, occupancy len
 	return report, occupancy
 }
 
-func (l *ledger) recount(node fwk.NodeInfo) (lending.Report, lending.Occupancy) {
+func (l *ledger) recount(node fwk.NodeInfo) (placement.Report, placement.Occupancy) {
 	name := node.Node().Name
-	occupancy := lending.Vacant(node.GetAllocatable().GetAllowedPodNumber(), l.reservedPodSlots)
+	occupancy := placement.Vacant(node.GetAllocatable().GetAllowedPodNumber(), l.reservedPodSlots)
 	l.mu.RLock()
 	found := l.accounts[name]
 	if found == nil {
 		l.mu.RUnlock()
-		return lending.Report{}, occupancy
+		return placement.Report{}, occupancy
 	}
 	last := *found
 	l.mu.RUnlock()
 
 	// Preemption asks about many variants of a node, once each. Only the node as it is deserves to be kept.
-	var tenants map[podVersion]lending.Tenant
+	var tenants map[podVersion]placement.Tenant
 	if actual, _ := l.snapshot.NodeInfos().Get(name); actual == node {
-		tenants = make(map[podVersion]lending.Tenant, len(node.GetPods()))
+		tenants = make(map[podVersion]placement.Tenant, len(node.GetPods()))
 	}
 	for _, info := range node.GetPods() {
 		version := podVersion{info.GetPod().UID, info.GetPod().ResourceVersion}
 		tenant, known := last.tenants[version]
 		if !known {
-			tenant = lending.TenantOf(info.GetPod())
+			tenant = placement.TenantOf(info.GetPod())
 		}
 		occupancy.Add(tenant)
 		if tenants != nil {

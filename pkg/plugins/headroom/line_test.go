@@ -8,13 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 func waiterOf(name string, cpu int64, priority int32, created int64) *waiter {
 	return &waiter{
-		shape: shape{tenant: lending.Tenant{Lent: reclaimed.Resources{CPU: cpu}, Priority: priority}},
+		shape: shape{tenant: placement.Tenant{Lent: reclaimed.Resources{CPU: cpu}, Priority: priority}},
 		pod:   &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(time.Unix(created, 0))}},
 	}
 }

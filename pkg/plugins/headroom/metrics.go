@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/placement"
 )
 
 func (pl *plugin) metrics() []prometheus.Collector {
@@ -23,7 +23,7 @@ func (pl *plugin) metrics() []prometheus.Collector {
 			return oldest.Seconds()
 		}),
 	}
-	for state, refusal := range map[string]lending.Refusal{"lending": lending.Admitted, "not_lending": lending.NotLending, "outdated": lending.OutdatedReport} {
+	for state, refusal := range map[string]placement.Refusal{"lending": placement.Admitted, "not_lending": placement.NotLending, "outdated": placement.OutdatedReport} {
 		collectors = append(collectors, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name:        "reports",
 			Help:        "Nodes' headroom reports, by whether they admit reclaimed pods.",
@@ -36,7 +36,7 @@ func (pl *plugin) metrics() []prometheus.Collector {
 	return collectors
 }
 
-func (l *ledger) survey() (counts [lending.Refusals]int, oldest time.Duration) {
+func (l *ledger) survey() (counts [placement.Refusals]int, oldest time.Duration) {
 	now, freshSince := l.clock.Now(), l.freshSince()
 	l.mu.RLock()
 	defer l.mu.RUnlock()

@@ -1,4 +1,4 @@
-package policy
+package cli
 
 import (
 	"encoding/json"
@@ -10,6 +10,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"gleaner.dev/gleaner/internal/cli/manifest"
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -29,14 +30,18 @@ func TestDecodeGoesOnAfterAFault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	decoded, unreadable := Decode(objects[0])
-	errs := unreadable.With(Validate(&decoded.Spec))
+	decoded, unread := decodePolicy(objects[0])
+	errs := unread.with(policy.Validate(&decoded.Spec))
 	want := []string{
 		"spec.nodePools[0].name", "spec.nodePools[0].nodeSelector.matchLabels.gpu", "spec.settings.enableReclaim",
 		"spec.settings.reservedResourceForAllocate.cpu", "spec.settings.reservedResourceForAllocate.memory",
 		"spec.settings.thresholds.cpuSupressPercent", "spec.settings.thresholds.memoryEvictPercent",
 	}
-	if !slices.Equal(pathsOf(errs), want) || !strings.Contains(errs[5].Detail, `did you mean "cpuSuppressPercent"?`) {
+	var paths []string
+	for _, fault := range errs {
+		paths = append(paths, fault.Field)
+	}
+	if !slices.Equal(paths, want) || !strings.Contains(errs[5].Detail, `did you mean "cpuSuppressPercent"?`) {
 		t.Errorf("got %v, want faults at %v", errs, want)
 	}
 }
@@ -45,15 +50,15 @@ func TestDecodeGoesOnAfterAFault(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(unreadableSpec)
 	f.Add(`spec: {settings: {victimOrder: [Name], cpuHeadroom: {riskPercent: "2"}, minReclaimedResourceForReport: {cpu: 500m, memory: 1Gi}}}`)
-	f.Add(`spec: {nodePools: [{` + poolA + `, priority: 3}, {name: b, nodeSelector: {matchExpressions: [{key: pool, operator: NotIn, values: [b]}]},
+	f.Add(`spec: {nodePools: [{name: a, nodeSelector: {matchLabels: {pool: a}}, priority: 3}, {name: b, nodeSelector: {matchExpressions: [{key: pool, operator: NotIn, values: [b]}]},
   settings: {thresholds: {minSuppressionToleranceDuration: 90s}}}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		objects, err := manifest.Read("fuzz", strings.NewReader(policyHeader+text))
 		if err != nil || len(objects) == 0 {
 			return
 		}
-		decoded, unreadable := Decode(objects[0])
-		if _, errs := Review(nil, &decoded.Spec, nil); len(unreadable.With(errs)) > 0 {
+		decoded, unread := decodePolicy(objects[0])
+		if _, errs := policy.Review(nil, &decoded.Spec, nil); len(unread.with(errs)) > 0 {
 			return
 		}
 		encoded, err := json.Marshal(objects[0].Fields["spec"])

@@ -1,4 +1,4 @@
-package policy
+package cli
 
 import (
 	"maps"
@@ -9,42 +9,42 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"gleaner.dev/gleaner/internal/cli/manifest"
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// Kind is the kind of the policy object.
-const Kind = "ReclaimPolicy"
+const policyKind = "ReclaimPolicy"
 
-// Unreadable holds the faults of a policy file that only the API server would otherwise find:
+// unreadable holds the faults of a policy file that only the API server would otherwise find:
 // unknown fields, wrong types and bad metadata.
-type Unreadable field.ErrorList
+type unreadable field.ErrorList
 
-// Decode reads a policy from a file's object. It leaves out what it cannot read, so that the rest can be judged too.
-func Decode(object manifest.Object) (*v1alpha1.ReclaimPolicy, Unreadable) {
-	policy := &v1alpha1.ReclaimPolicy{}
+// decodePolicy reads a policy from a file's object. It leaves out what it cannot read, so that the rest can be judged too.
+func decodePolicy(object manifest.Object) (*v1alpha1.ReclaimPolicy, unreadable) {
+	decoded := &v1alpha1.ReclaimPolicy{}
 	if spec, _ := object.Fields["spec"].(map[string]any); spec != nil {
-		if pools, _ := spec["nodePools"].([]any); len(pools) > MaxPools {
-			return policy, Unreadable{field.TooMany(poolsPath, len(pools), MaxPools)}
+		if pools, _ := spec["nodePools"].([]any); len(pools) > policy.MaxPools {
+			return decoded, unreadable{field.TooMany(field.NewPath("spec", "nodePools"), len(pools), policy.MaxPools)}
 		}
 	}
 	fields := maps.Clone(object.Fields)
 	delete(fields, "status") // the server's, and ignored when the file is applied
-	errs := manifest.Decode(nil, fields, policy)
+	errs := manifest.Decode(nil, fields, decoded)
 	if object.GroupVersion() != v1alpha1.GroupVersion {
 		errs = append(errs, field.NotSupported(field.NewPath("apiVersion"), object.GroupVersion().String(), []string{v1alpha1.GroupVersion.String()}))
 	}
-	policy.Namespace = "" // dropped by the server
-	errs = append(errs, apivalidation.ValidateObjectMeta(&policy.ObjectMeta, false, func(name string, _ bool) []string {
+	decoded.Namespace = "" // dropped by the server
+	errs = append(errs, apivalidation.ValidateObjectMeta(&decoded.ObjectMeta, false, func(name string, _ bool) []string {
 		if name != v1alpha1.PolicyName {
 			return []string{"the one ReclaimPolicy must be named " + v1alpha1.PolicyName}
 		}
 		return nil
 	}, field.NewPath("metadata"))...)
-	return policy, Unreadable(errs)
+	return decoded, unreadable(errs)
 }
 
-// With adds the faults found in the decoded policy, less those that merely follow from a field that was left out.
-func (u Unreadable) With(faults field.ErrorList) field.ErrorList {
+// with adds the faults found in the decoded policy, less those that merely follow from a field that was left out.
+func (u unreadable) with(faults field.ErrorList) field.ErrorList {
 	unread := map[string]bool{}
 	for _, fault := range u {
 		unread[fault.Field] = true

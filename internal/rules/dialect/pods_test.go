@@ -1,4 +1,4 @@
-package compat
+package dialect
 
 import (
 	"strings"
@@ -36,12 +36,12 @@ func TestAPodBelongsToThePeerThatMarkedIt(t *testing.T) {
 		"a label where it reads none":      {"volcano", markedPod(map[string]string{"volcano.sh/qos-level": "BE"}, nil, corev1.ResourceCPU), false},
 		"a peer that may still be running": {"volcano, katalyst", markedPod(koordinator("BE"), nil, batchCPU), false},
 	} {
-		dialects, err := ParseDialects(strings.Split(test.peers, ","))
+		dialects, err := Parse(strings.Split(test.peers, ","))
 		if got := dialects.Reclaiming(test.pod) != nil; err != nil || got != test.want {
 			t.Errorf("%s: got %t, %v", name, got, err)
 		}
 	}
-	if _, err := ParseDialects([]string{"crane"}); err == nil || !strings.Contains(err.Error(), `"crane"`) {
+	if _, err := Parse([]string{"crane"}); err == nil || !strings.Contains(err.Error(), `"crane"`) {
 		t.Errorf("an unknown peer gave %v", err)
 	}
 }

@@ -1,4 +1,5 @@
-package compat
+// Package dialect says what pods that were written for Koordinator, Katalyst or Volcano mean.
+package dialect
 
 import (
 	"fmt"
@@ -51,8 +52,8 @@ func allDialects() Dialects {
 	}}
 }
 
-// ParseDialects looks peers up by name.
-func ParseDialects(names []string) (Dialects, error) {
+// Parse looks peers up by name.
+func Parse(names []string) (Dialects, error) {
 	all := allDialects()
 	var dialects Dialects
 	for _, name := range names {

@@ -1,4 +1,4 @@
-package lending
+package placement
 
 import (
 	"testing"

@@ -1,5 +1,5 @@
-// Package compat reads what users wrote for Koordinator, Katalyst and Volcano: their configuration and their pods.
-package compat
+// Package importer turns Koordinator's and Katalyst's configuration into a policy.
+package importer
 
 import (
 	"fmt"

@@ -1,4 +1,5 @@
-package lending
+// Package placement decides whether a pod fits on a node. The scheduler, the CLI and simulations share it.
+package placement
 
 import (
 	"math"

@@ -154,9 +154,10 @@ func requireValid(t *testing.T, spec v1alpha1.ReclaimPolicySpec) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	decoded, unreadable := policy.Decode(objects[0])
-	if _, errs := policy.Review(nil, &decoded.Spec, nil); len(unreadable.With(errs)) > 0 {
-		t.Fatalf("the imported policy fails check: %v", unreadable.With(errs))
+	var decoded v1alpha1.ReclaimPolicy
+	unreadable := manifest.Decode(nil, objects[0].Fields, &decoded)
+	if _, errs := policy.Review(nil, &decoded.Spec, nil); len(unreadable)+len(errs) > 0 {
+		t.Fatalf("the imported policy fails check: %v", append(unreadable, errs...))
 	}
 }
 

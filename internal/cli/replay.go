@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gleaner.dev/gleaner/internal/cli/prometheus"
 	"gleaner.dev/gleaner/internal/cli/replay"
 	"gleaner.dev/gleaner/internal/cli/trace"
 )
@@ -110,7 +111,7 @@ func (c *replayCommand) open(ctx context.Context, args []string) (*trace.Trace, 
 	if err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 		return nil, "", errors.New("--prometheus must be a URL such as http://localhost:9090")
 	}
-	usage, err := trace.FromPrometheus(ctx, address, c.now(), time.Duration(c.days)*24*time.Hour)
+	usage, err := prometheus.Read(ctx, address, c.now(), time.Duration(c.days)*24*time.Hour)
 	return usage, address.Host, err
 }
 

@@ -72,7 +72,7 @@ func (d *derivation) next(in, out *Step) {
 		}
 	}
 	out.Time = in.Time
-	out.clear()
+	out.Clear()
 	for _, pods := range in.Pods {
 		for _, pod := range pods {
 			f := d.byName[pod.Name]

@@ -166,7 +166,7 @@ func (d *directory) fill(step *Step, rows []sample) error {
 		return cmp.Or(a.node-b.node, strings.Compare(a.pod.Name, b.pod.Name), a.line-b.line)
 	})
 	step.Time = time.Unix(0, int64(rows[0].time))
-	step.clear()
+	step.Clear()
 	for i, s := range rows {
 		pods := step.Pods[s.node]
 		switch n := len(pods); {

@@ -49,11 +49,7 @@ func collect(t *Trace, err error) ([]Step, error) {
 		if err != nil {
 			return nil, err
 		}
-		copied := Step{Time: step.Time}
-		for _, pods := range step.Pods {
-			copied.Pods = append(copied.Pods, append([]Pod(nil), pods...))
-		}
-		steps = append(steps, copied)
+		steps = append(steps, step.Clone())
 	}
 	return steps, nil
 }

@@ -29,7 +29,7 @@ func Generate(s Synthetic) *Trace {
 		}
 		step := Step{Pods: make([][]Pod, len(t.Nodes))}
 		for step.Time = t.Start; !step.Time.After(t.End); step.Time = step.Time.Add(s.Step) {
-			step.clear()
+			step.Clear()
 			for i := range services {
 				for _, svc := range services[i] {
 					step.Pods[i] = append(step.Pods[i], svc.advance(step.Time.Sub(t.Start), s.Step, random))

@@ -42,8 +42,17 @@ type Trace struct {
 	Steps iter.Seq2[Step, error]
 }
 
-// clear empties the step and keeps its memory.
-func (s *Step) clear() {
+// Clone returns a copy that the next step leaves alone.
+func (s *Step) Clone() Step {
+	copied := Step{Time: s.Time, Pods: make([][]Pod, len(s.Pods))}
+	for i, pods := range s.Pods {
+		copied.Pods[i] = append([]Pod(nil), pods...)
+	}
+	return copied
+}
+
+// Clear empties the step and keeps its memory.
+func (s *Step) Clear() {
 	for i := range s.Pods {
 		s.Pods[i] = s.Pods[i][:0]
 	}

@@ -1,4 +1,5 @@
-package trace
+// Package prometheus reads a trace from the series of cAdvisor and kube-state-metrics.
+package prometheus
 
 import (
 	"context"
@@ -12,43 +13,45 @@ import (
 	"github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+
+	"gleaner.dev/gleaner/internal/cli/trace"
 )
 
 const (
-	prometheusStep = 5 * time.Minute
+	interval = 5 * time.Minute
 	// Prometheus refuses more than 11,000 points a series. Six hours at a time also keeps a large cluster's answers small.
 	maxPoints, stepsPerQuery = 10_000, 72
 	queryTimeout             = 3 * time.Minute
 )
 
-// FromPrometheus reads the given time before end from the series of cAdvisor and kube-state-metrics.
+// Read returns the given time before end.
 // What a node uses or reserves outside pods is a pod named forecast.SystemID.
-func FromPrometheus(ctx context.Context, address *url.URL, end time.Time, length time.Duration) (*Trace, error) {
+func Read(ctx context.Context, address *url.URL, end time.Time, length time.Duration) (*trace.Trace, error) {
 	client, err := api.NewClient(api.Config{Address: address.String()})
 	if err != nil {
 		return nil, err
 	}
-	p := &prometheus{api: promv1.NewAPI(client), name: address.Redacted(), nodeIndex: map[string]int{}}
-	end = end.Truncate(prometheusStep)
+	p := &reader{api: promv1.NewAPI(client), name: address.Redacted(), nodeIndex: map[string]int{}}
+	end = end.Truncate(interval)
 	if err := p.findNodes(ctx, end.Add(-length), end); err != nil {
 		return nil, err
 	}
-	p.trace.Steps = func(yield func(Step, error) bool) {
+	p.found.Steps = func(yield func(trace.Step, error) bool) {
 		if err := p.steps(ctx, yield); err != nil {
-			yield(Step{}, err)
+			yield(trace.Step{}, err)
 		}
 	}
-	return &p.trace, nil
+	return &p.found, nil
 }
 
-type prometheus struct {
+type reader struct {
 	api       promv1.API
 	name      string
-	trace     Trace
+	found     trace.Trace
 	nodeIndex map[string]int
 }
 
-func (p *prometheus) query(ctx context.Context, query string, span promv1.Range) (model.Matrix, error) {
+func (p *reader) query(ctx context.Context, query string, span promv1.Range) (model.Matrix, error) {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	value, _, err := p.api.QueryRange(ctx, query, span)
@@ -60,8 +63,8 @@ func (p *prometheus) query(ctx context.Context, query string, span promv1.Range)
 }
 
 // findNodes lists every node of the period at its largest, and narrows the period to where there are any.
-func (p *prometheus) findNodes(ctx context.Context, start, end time.Time) error {
-	coarse := prometheusStep * (end.Sub(start)/prometheusStep/maxPoints + 1)
+func (p *reader) findNodes(ctx context.Context, start, end time.Time) error {
+	coarse := interval * (end.Sub(start)/interval/maxPoints + 1)
 	counts, err := p.query(ctx, "count("+sizes+")", promv1.Range{Start: start, End: end, Step: coarse})
 	if err != nil {
 		return err
@@ -70,17 +73,17 @@ func (p *prometheus) findNodes(ctx context.Context, start, end time.Time) error 
 		return fmt.Errorf("%s has no kube_node_status_capacity since %s: does it scrape kube-state-metrics 2 or later?", p.name, start.UTC().Format(time.DateOnly))
 	}
 	seen := counts[0].Values
-	p.trace.Start, p.trace.End = seen[0].Timestamp.Time(), seen[len(seen)-1].Timestamp.Time().Add(coarse-prometheusStep)
-	if p.trace.End.After(end) {
-		p.trace.End = end
+	p.found.Start, p.found.End = seen[0].Timestamp.Time(), seen[len(seen)-1].Timestamp.Time().Add(coarse-interval)
+	if p.found.End.After(end) {
+		p.found.End = end
 	}
 
-	period := model.Duration(end.Sub(start) + prometheusStep)
-	largest, err := p.query(ctx, fmt.Sprintf("max_over_time((%s)[%s:%s])", sizes, period, model.Duration(prometheusStep)), promv1.Range{Start: end, End: end, Step: coarse})
+	period := model.Duration(end.Sub(start) + interval)
+	largest, err := p.query(ctx, fmt.Sprintf("max_over_time((%s)[%s:%s])", sizes, period, model.Duration(interval)), promv1.Range{Start: end, End: end, Step: coarse})
 	if err != nil {
 		return err
 	}
-	capacity := map[string]Resources{}
+	capacity := map[string]trace.Resources{}
 	for _, series := range largest {
 		name := string(series.Metric["node"])
 		size := capacity[name]
@@ -94,8 +97,8 @@ func (p *prometheus) findNodes(ctx context.Context, start, end time.Time) error 
 		capacity[name] = size
 	}
 	for _, name := range slices.Sorted(maps.Keys(capacity)) {
-		p.nodeIndex[name] = len(p.trace.Nodes)
-		p.trace.Nodes = append(p.trace.Nodes, Node{name, capacity[name]})
+		p.nodeIndex[name] = len(p.found.Nodes)
+		p.found.Nodes = append(p.found.Nodes, trace.Node{Name: name, Capacity: capacity[name]})
 	}
 	return nil
 }
@@ -103,19 +106,19 @@ func (p *prometheus) findNodes(ctx context.Context, start, end time.Time) error 
 func millicores(cores model.SampleValue) int64 { return whole(1000 * cores) }
 
 func whole(v model.SampleValue) int64 {
-	return int64(math.Round(min(max(float64(v), 0), maxNumber*MiB)))
+	return int64(math.Round(min(max(float64(v), 0), 1<<52)))
 }
 
-func (p *prometheus) steps(ctx context.Context, yield func(Step, error) bool) error {
-	step, measured := Step{Pods: make([][]Pod, len(p.trace.Nodes))}, false
-	for start := p.trace.Start; !start.After(p.trace.End); start = start.Add(stepsPerQuery * prometheusStep) {
-		count := min(int(p.trace.End.Sub(start)/prometheusStep)+1, stepsPerQuery)
+func (p *reader) steps(ctx context.Context, yield func(trace.Step, error) bool) error {
+	step, measured := trace.Step{Pods: make([][]trace.Pod, len(p.found.Nodes))}, false
+	for start := p.found.Start; !start.After(p.found.End); start = start.Add(stepsPerQuery * interval) {
+		count := min(int(p.found.End.Sub(start)/interval)+1, stepsPerQuery)
 		b, err := p.fetch(ctx, start, count)
 		if err != nil {
 			return err
 		}
 		for i := range count {
-			step.Time = start.Add(time.Duration(i) * prometheusStep)
+			step.Time = start.Add(time.Duration(i) * interval)
 			if !b.fill(&step, i, p.nodeIndex) {
 				continue
 			}

@@ -1,17 +1,20 @@
-package trace
+package prometheus
 
 import (
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
+	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 )
 
@@ -22,7 +25,10 @@ func startPrometheus(t *testing.T, samples string) *url.URL {
 			t.Skipf("%s is not on PATH; on Debian, install the package prometheus", tool)
 		}
 	}
-	dir := write(t, map[string]string{"samples": samples + "# EOF\n", "prometheus.yml": ""})
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, fstest.MapFS{"samples": {Data: []byte(samples + "# EOF\n")}, "prometheus.yml": {}}); err != nil {
+		t.Fatal(err)
+	}
 	backfill := exec.Command("promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=1500h", "samples", "data")
 	backfill.Dir = dir
 	if out, err := backfill.CombinedOutput(); err != nil {
@@ -65,11 +71,11 @@ func TestPrometheus(t *testing.T) {
 	}
 	usage := func(labels string, from time.Time, every time.Duration, cores, mib float64) {
 		series("container_cpu_usage_seconds_total{"+labels+"}", from.Add(-every), every, 0, cores)
-		series("container_memory_working_set_bytes{"+labels+"}", from, every, mib*MiB, 0)
+		series("container_memory_working_set_bytes{"+labels+"}", from, every, mib*trace.MiB, 0)
 	}
 	amounts := func(name, labels string, from time.Time, cores, mib float64) {
 		series(name+`{resource="cpu",`+labels+"}", from, 5*time.Minute, cores, 0)
-		series(name+`{resource="memory",`+labels+"}", from, 5*time.Minute, mib*MiB, 0)
+		series(name+`{resource="memory",`+labels+"}", from, 5*time.Minute, mib*trace.MiB, 0)
 	}
 	// An old pod, scraped rarely, whose node only its requests name.
 	amounts("kube_node_status_capacity", `node="a"`, start, 8, 16384)
@@ -92,41 +98,47 @@ func TestPrometheus(t *testing.T) {
 	address := startPrometheus(t, samples.String())
 
 	t.Run("gives every step that it holds", func(t *testing.T) {
-		trace, err := FromPrometheus(t.Context(), address, end.Add(time.Minute), 40*day)
-		steps, err := collect(trace, err)
+		found, err := Read(t.Context(), address, end.Add(time.Minute), 40*day)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if want := []Node{{"a", Resources{8000, 16384 * MiB}}, {"b", Resources{4000, 8192 * MiB}}}; !reflect.DeepEqual(trace.Nodes, want) {
-			t.Errorf("nodes = %v, want %v", trace.Nodes, want)
+		var steps []trace.Step
+		for step, err := range found.Steps {
+			if err != nil {
+				t.Fatal(err)
+			}
+			steps = append(steps, step.Clone())
+		}
+		if want := []trace.Node{{Name: "a", Capacity: trace.Resources{CPU: 8000, Memory: 16384 * trace.MiB}}, {Name: "b", Capacity: trace.Resources{CPU: 4000, Memory: 8192 * trace.MiB}}}; !reflect.DeepEqual(found.Nodes, want) {
+			t.Errorf("nodes = %v, want %v", found.Nodes, want)
 		}
 		if len(steps) != 40*288+1 {
 			t.Fatalf("%d steps", len(steps))
 		}
-		want := [][]Pod{{{"shop/db-0", "", Resources{2000, 4096 * MiB}, Resources{500, 1000 * MiB}}}, nil}
+		want := [][]trace.Pod{{{Name: "shop/db-0", Workload: "", Request: trace.Resources{CPU: 2000, Memory: 4096 * trace.MiB}, Use: trace.Resources{CPU: 500, Memory: 1000 * trace.MiB}}}, nil}
 		for i, step := range steps {
 			if step.Time.After(late) {
-				want[1] = []Pod{
-					{"shop/web-5d9c-x", "shop/ReplicaSet/web", Resources{1000, 512 * MiB}, Resources{300, 256 * MiB}},
-					{forecast.SystemID, "", Resources{}, Resources{400, 1024 * MiB}},
+				want[1] = []trace.Pod{
+					{Name: "shop/web-5d9c-x", Workload: "shop/ReplicaSet/web", Request: trace.Resources{CPU: 1000, Memory: 512 * trace.MiB}, Use: trace.Resources{CPU: 300, Memory: 256 * trace.MiB}},
+					{Name: forecast.SystemID, Workload: "", Request: trace.Resources{}, Use: trace.Resources{CPU: 400, Memory: 1024 * trace.MiB}},
 				}
 			}
 			// A counter's first rate covers only part of its step.
-			if !step.Time.Equal(start.Add(time.Duration(i)*prometheusStep)) || !step.Time.Equal(late) && !reflect.DeepEqual(step.Pods, want) {
+			if !step.Time.Equal(start.Add(time.Duration(i)*interval)) || !step.Time.Equal(late) && !reflect.DeepEqual(step.Pods, want) {
 				t.Fatalf("step %d at %v = %v, want %v", i, step.Time, step.Pods, want)
 			}
 		}
 	})
 	t.Run("starts where its data does", func(t *testing.T) {
-		trace, err := FromPrometheus(t.Context(), address, start.Add(day), 7*day)
-		if err != nil || !trace.Start.Equal(start) {
-			t.Errorf("trace = %+v, %v", trace, err)
+		found, err := Read(t.Context(), address, start.Add(day), 7*day)
+		if err != nil || !found.Start.Equal(start) {
+			t.Errorf("trace = %+v, %v", found, err)
 		}
 	})
 	t.Run("names a missing series and hides the password", func(t *testing.T) {
 		secret := *address
 		secret.User = url.UserPassword("me", "hunter2")
-		_, err := FromPrometheus(t.Context(), &secret, start.Add(-day), day)
+		_, err := Read(t.Context(), &secret, start.Add(-day), day)
 		if err == nil || !strings.Contains(err.Error(), "kube_node_status_capacity") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("error = %v", err)
 		}

@@ -1,4 +1,4 @@
-package trace
+package prometheus
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
+	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 )
 
@@ -43,18 +44,18 @@ type batch struct {
 // reading is a pod, or a whole machine, at one step. A machine's request is what it reserves.
 type reading struct {
 	node, workload    string
-	request, use      Resources
+	request, use      trace.Resources
 	hasCPU, hasMemory bool
 }
 
-func (p *prometheus) fetch(ctx context.Context, start time.Time, count int) (*batch, error) {
+func (p *reader) fetch(ctx context.Context, start time.Time, count int) (*batch, error) {
 	setCPU := func(r *reading, _ model.Metric, v model.SampleValue) { r.use.CPU, r.hasCPU = millicores(v), true }
 	setMemory := func(r *reading, _ model.Metric, v model.SampleValue) { r.use.Memory, r.hasMemory = whole(v), true }
 	setCPURequest := func(r *reading, _ model.Metric, v model.SampleValue) { r.request.CPU = millicores(v) }
 	setMemoryRequest := func(r *reading, _ model.Metric, v model.SampleValue) { r.request.Memory = whole(v) }
 	setWorkload := func(r *reading, m model.Metric, _ model.SampleValue) { r.workload = workloadOf(m) }
 	b := &batch{pods: map[string]*[stepsPerQuery]reading{}, nodes: map[string]*[stepsPerQuery]reading{}}
-	span := promv1.Range{Start: start, End: start.Add(time.Duration(count-1) * prometheusStep), Step: prometheusStep}
+	span := promv1.Range{Start: start, End: start.Add(time.Duration(count-1) * interval), Step: interval}
 	// Of the series that name a pod's node, the last one here wins.
 	for _, q := range []struct {
 		query string
@@ -77,7 +78,7 @@ func (p *prometheus) fetch(ctx context.Context, start time.Time, count int) (*ba
 		for _, series := range matrix {
 			readings := b.of(series.Metric)
 			for _, point := range series.Values {
-				if i := int(point.Timestamp.Time().Sub(start) / prometheusStep); i >= 0 && i < count && !math.IsNaN(float64(point.Value)) {
+				if i := int(point.Timestamp.Time().Sub(start) / interval); i >= 0 && i < count && !math.IsNaN(float64(point.Value)) {
 					readings[i].node = cmp.Or(string(series.Metric["node"]), readings[i].node)
 					q.set(&readings[i], series.Metric, point.Value)
 				}
@@ -112,13 +113,13 @@ func workloadOf(labels model.Metric) string {
 }
 
 // fill makes the batch's i-th step, and reports whether it has any pod.
-func (b *batch) fill(step *Step, i int, nodeIndex map[string]int) (filled bool) {
-	step.clear()
+func (b *batch) fill(step *trace.Step, i int, nodeIndex map[string]int) (filled bool) {
+	step.Clear()
 	for _, name := range b.podNames {
 		r := &b.pods[name][i]
 		// Pods that wait or have finished have requests, but no use.
 		if node, known := nodeIndex[r.node]; known && r.hasCPU && r.hasMemory {
-			step.Pods[node] = append(step.Pods[node], Pod{Name: name, Workload: r.workload, Request: r.request, Use: r.use})
+			step.Pods[node] = append(step.Pods[node], trace.Pod{Name: name, Workload: r.workload, Request: r.request, Use: r.use})
 			filled = true
 		}
 	}
@@ -129,10 +130,10 @@ func (b *batch) fill(step *Step, i int, nodeIndex map[string]int) (filled bool) 
 		}
 		outside, kept := readings[i].use, readings[i].request
 		for _, pod := range step.Pods[node] {
-			outside = Resources{outside.CPU - pod.Use.CPU, outside.Memory - pod.Use.Memory}
+			outside = trace.Resources{CPU: outside.CPU - pod.Use.CPU, Memory: outside.Memory - pod.Use.Memory}
 		}
-		if use := (Resources{max(outside.CPU, kept.CPU), max(outside.Memory, kept.Memory)}); use != (Resources{}) {
-			step.Pods[node] = append(step.Pods[node], Pod{Name: forecast.SystemID, Use: use})
+		if use := (trace.Resources{CPU: max(outside.CPU, kept.CPU), Memory: max(outside.Memory, kept.Memory)}); use != (trace.Resources{}) {
+			step.Pods[node] = append(step.Pods[node], trace.Pod{Name: forecast.SystemID, Use: use})
 		}
 	}
 	return filled

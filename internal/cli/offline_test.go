@@ -27,44 +27,44 @@ const policyUpToSpec = "apiVersion: gleaner.dev/v1alpha1\nkind: ReclaimPolicy\nm
 
 func TestOfflineCommands(t *testing.T) {
 	const (
-		twoPools = policyUpToSpec + `{nodePools: [{name: ssd, nodeSelector: {matchLabels: {disk: ssd}}, settings: {dryRun: true}}, {name: gpu, nodeSelector: {matchLabels: {gpu: a}}}]}`
-		nodeList = "\n---\napiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Node, metadata: {name: n1, uid: x, labels: {disk: ssd, gpu: a}}, spec: {futureField: 1}}\n"
-		misspelt = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"colocation-config": "{\"enabel\": true}"}}`
+		twoNodePools = policyUpToSpec + `{nodePools: [{name: ssd, nodeSelector: {matchLabels: {disk: ssd}}, settings: {dryRun: true}}, {name: gpu, nodeSelector: {matchLabels: {gpu: a}}}]}`
+		nodeList     = "\n---\napiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Node, metadata: {name: n1, uid: x, labels: {disk: ssd, gpu: a}}, spec: {futureField: 1}}\n"
+		misspelt     = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"colocation-config": "{\"enabel\": true}"}}`
 	)
 	for name, test := range map[string]struct {
 		input, commandLine string
 		status             int
 		stdout, stderr     string
 	}{
-		"a folder":               {"", "check -f testdata", 0, `valid: testdata/katalyst.yaml: AdminQoSConfiguration "batch"`, ""},
-		"a shell's glob":         {"", "check -f testdata/policy.yaml testdata/koordinator.yaml", 0, "valid: testdata/koordinator.yaml", ""},
-		"the shipped manifests":  {"", "check -f ../../manifests/install.yaml", 0, "valid:", ""},
-		"150 percent":            {policyUpToSpec + `{settings: {thresholds: {cpuSuppressPercent: 150}}}`, "check -f -", 1, "", `error: standard input: ReclaimPolicy "default": spec.settings.thresholds.cpuSuppressPercent: Invalid value: 150`},
-		"low above high":         {policyUpToSpec + `{settings: {thresholds: {memoryEvictPercent: 65, memoryEvictLowerPercent: 95}}}`, "check -f -", 1, "", "memoryEvictLowerPercent: Invalid value: 95"},
-		"a misspelt key":         {policyUpToSpec + `{settings: {enableReclam: true}}`, "check -f -", 1, "", `spec.settings.enableReclam: Forbidden: unknown field; did you mean "enableReclaim"?`},
-		"two pools":              {twoPools, "check -f -", 0, "valid:", ""},
-		"two pools on one node":  {twoPools + nodeList, "check -f -", 1, "", `pools "ssd" and "gpu" overlap: both have priority 0 and match node "n1"`},
-		"their visible winner":   {twoPools + nodeList, "settings n1 -f -", 0, "dryRun: true", `pool "gpu" matches too`},
-		"two policies":           {twoPools + "\n---\n" + twoPools, "check -f -", 1, "", "a cluster has only one"},
-		"a warning":              {policyUpToSpec + `{settings: {thresholds: {memoryEvictPercent: 99}}}`, "check -f -", 0, "valid:", "warning: standard input"},
-		"faults as JSON":         {policyUpToSpec + `{paused: 1}`, "check -f - -o json", 1, `"valid": false`, "spec.paused"},
-		"a misspelt kind":        {strings.Replace(twoPools, "ReclaimPolicy", "ReclaimPolicies", 1), "check -f - -f testdata/policy.yaml", 1, "", "unknown kind"},
-		"a peer's misspelt kind": {"{apiVersion: v1, kind: AdminQosConfiguration}", "import -f testdata/katalyst.yaml -f -", 1, "", "did you mean AdminQoSConfiguration?"},
-		"nothing to check":       {nodeList, "check -f -", 1, "", "found nothing to read"},
-		"a missing file":         {"", "check -f testdata/policy.yaml -f absent.yaml", 1, "", "absent.yaml"},
-		"no file":                {"", "check", 1, "", "name a file with -f"},
-		"an escape in a key":     {policyUpToSpec + `{"\e[2J": 1}`, "check -f -", 1, "", "spec.^[[2J"},
-		"a peer's misspelt key":  {misspelt, "check -f -", 1, "", `did you mean "enable"?`},
-		"importing it":           {misspelt, "import -f -", 0, "kind: ReclaimPolicy", "enabel: Forbidden: unknown field"},
-		"importing half a file":  {"kind: [", "import -f testdata/koordinator.yaml -f -", 1, "", "standard input: yaml: line 1"},
-		"importing two peers":    {"", "import -f testdata", 1, "", "one peer at a time"},
-		"importing a policy":     {"", "import -f testdata/policy.yaml", 1, "", "found nothing to read"},
-		"settings of bad values": {policyUpToSpec + `{settings: {victimOrder: []}}`, "settings -f -", 1, "", "spec.settings.victimOrder"},
-		"a label without value":  {"", "settings -f testdata/policy.yaml --node-labels role", 1, "", "key=value"},
-		"a label given twice":    {"", "settings -f testdata/policy.yaml --node-labels role=a,role=b", 1, "", "another value"},
-		"an unknown format":      {"", "settings -f testdata/policy.yaml -o xml", 1, "", "must be one of json, yaml"},
-		"an unknown command":     {"", "chek", 1, "", "check"},
-		"the version":            {"", "version -o json", 0, `"version":`, ""},
+		"a folder":                   {"", "check -f testdata", 0, `valid: testdata/katalyst.yaml: AdminQoSConfiguration "batch"`, ""},
+		"a shell's glob":             {"", "check -f testdata/policy.yaml testdata/koordinator.yaml", 0, "valid: testdata/koordinator.yaml", ""},
+		"the shipped manifests":      {"", "check -f ../../manifests/install.yaml", 0, "valid:", ""},
+		"150 percent":                {policyUpToSpec + `{settings: {thresholds: {cpuSuppressPercent: 150}}}`, "check -f -", 1, "", `error: standard input: ReclaimPolicy "default": spec.settings.thresholds.cpuSuppressPercent: Invalid value: 150`},
+		"low above high":             {policyUpToSpec + `{settings: {thresholds: {memoryEvictPercent: 65, memoryEvictLowerPercent: 95}}}`, "check -f -", 1, "", "memoryEvictLowerPercent: Invalid value: 95"},
+		"a misspelt key":             {policyUpToSpec + `{settings: {enableReclam: true}}`, "check -f -", 1, "", `spec.settings.enableReclam: Forbidden: unknown field; did you mean "enableReclaim"?`},
+		"two node pools":             {twoNodePools, "check -f -", 0, "valid:", ""},
+		"two node pools on one node": {twoNodePools + nodeList, "check -f -", 1, "", `pools "ssd" and "gpu" overlap: both have priority 0 and match node "n1"`},
+		"their visible winner":       {twoNodePools + nodeList, "settings n1 -f -", 0, "dryRun: true", `pool "gpu" matches too`},
+		"two policies":               {twoNodePools + "\n---\n" + twoNodePools, "check -f -", 1, "", "a cluster has only one"},
+		"a warning":                  {policyUpToSpec + `{settings: {thresholds: {memoryEvictPercent: 99}}}`, "check -f -", 0, "valid:", "warning: standard input"},
+		"faults as JSON":             {policyUpToSpec + `{paused: 1}`, "check -f - -o json", 1, `"valid": false`, "spec.paused"},
+		"a misspelt kind":            {strings.Replace(twoNodePools, "ReclaimPolicy", "ReclaimPolicies", 1), "check -f - -f testdata/policy.yaml", 1, "", "unknown kind"},
+		"a peer's misspelt kind":     {"{apiVersion: v1, kind: AdminQosConfiguration}", "import -f testdata/katalyst.yaml -f -", 1, "", "did you mean AdminQoSConfiguration?"},
+		"nothing to check":           {nodeList, "check -f -", 1, "", "found nothing to read"},
+		"a missing file":             {"", "check -f testdata/policy.yaml -f absent.yaml", 1, "", "absent.yaml"},
+		"no file":                    {"", "check", 1, "", "name a file with -f"},
+		"an escape in a key":         {policyUpToSpec + `{"\e[2J": 1}`, "check -f -", 1, "", "spec.^[[2J"},
+		"a peer's misspelt key":      {misspelt, "check -f -", 1, "", `did you mean "enable"?`},
+		"importing it":               {misspelt, "import -f -", 0, "kind: ReclaimPolicy", "enabel: Forbidden: unknown field"},
+		"importing half a file":      {"kind: [", "import -f testdata/koordinator.yaml -f -", 1, "", "standard input: yaml: line 1"},
+		"importing two peers":        {"", "import -f testdata", 1, "", "one peer at a time"},
+		"importing a policy":         {"", "import -f testdata/policy.yaml", 1, "", "found nothing to read"},
+		"settings of bad values":     {policyUpToSpec + `{settings: {victimOrder: []}}`, "settings -f -", 1, "", "spec.settings.victimOrder"},
+		"a label without value":      {"", "settings -f testdata/policy.yaml --node-labels role", 1, "", "key=value"},
+		"a label given twice":        {"", "settings -f testdata/policy.yaml --node-labels role=a,role=b", 1, "", "another value"},
+		"an unknown format":          {"", "settings -f testdata/policy.yaml -o xml", 1, "", "must be one of json, yaml"},
+		"an unknown command":         {"", "chek", 1, "", "check"},
+		"the version":                {"", "version -o json", 0, `"version":`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			status, stdout, stderr := runOffline(t, test.input, test.commandLine)

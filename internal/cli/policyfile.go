@@ -23,8 +23,8 @@ type unreadable field.ErrorList
 func decodePolicy(object manifest.Object) (*v1alpha1.ReclaimPolicy, unreadable) {
 	decoded := &v1alpha1.ReclaimPolicy{}
 	if spec, _ := object.Fields["spec"].(map[string]any); spec != nil {
-		if pools, _ := spec["nodePools"].([]any); len(pools) > policy.MaxPools {
-			return decoded, unreadable{field.TooMany(field.NewPath("spec", "nodePools"), len(pools), policy.MaxPools)}
+		if nodePools, _ := spec["nodePools"].([]any); len(nodePools) > policy.MaxNodePools {
+			return decoded, unreadable{field.TooMany(field.NewPath("spec", "nodePools"), len(nodePools), policy.MaxNodePools)}
 		}
 	}
 	fields := maps.Clone(object.Fields)

@@ -23,7 +23,7 @@ func newSettingsCommand(a *app) *cobra.Command {
 		Use:   "settings [NODE]",
 		Short: "Print a node's effective settings",
 		Long: `Print a node's effective settings, in the shape of spec.settings: the defaults, then
-spec.settings, then those of its pool. Standard error names the pool.
+spec.settings, then those of its node pool. Standard error names the node pool.
 
 The policy comes from -f, or else from the cluster. The labels come from --node-labels, or
 else from NODE, which is looked for in the files and then in the cluster.`,
@@ -31,7 +31,7 @@ else from NODE, which is looked for in the files and then in the cluster.`,
   kubectl gleaner settings node-1
 
   # What a node with these labels would use, without a cluster
-  kubectl gleaner settings -f policy.yaml --node-labels pool=batch,zone=a -o json`,
+  kubectl gleaner settings -f policy.yaml --node-labels role=batch,zone=a -o json`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeNodes,
 	}
@@ -121,12 +121,12 @@ func (a *app) labelsOf(ctx context.Context, name string, known []corev1.Node) (l
 func (a *app) describeMatch(spec *v1alpha1.ReclaimPolicySpec, nodeLabels labels.Set) {
 	matches := policy.NewPools(spec).Matching(nodeLabels)
 	if len(matches) == 0 {
-		say(a.ErrOut, "# no pool matches")
+		say(a.ErrOut, "# no node pool matches")
 	} else {
-		say(a.ErrOut, "# pool %q", matches[0].Name)
+		say(a.ErrOut, "# node pool %q", matches[0].Name)
 	}
 	if len(matches) > 1 && matches[0].Priority == matches[1].Priority {
-		say(a.ErrOut, "# pool %q matches too, at the same priority; the first in the policy wins", matches[1].Name)
+		say(a.ErrOut, "# node pool %q matches too, at the same priority; the first in the policy wins", matches[1].Name)
 	}
 	if spec.Paused {
 		say(a.ErrOut, "# the policy is paused")

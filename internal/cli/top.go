@@ -40,7 +40,7 @@ func addTopFlags(cmd *cobra.Command) *topOptions {
 func newTopCommand(a *app) *cobra.Command {
 	top := newTopNodesCommand(a, "top [NODE]")
 	top.Example = `  kubectl gleaner top
-  kubectl gleaner top -l pool=batch --watch
+  kubectl gleaner top -l role=batch --watch
   kubectl gleaner top pods -A`
 	top.Long = `Show, for each node and in total:
 

@@ -17,14 +17,14 @@ import (
 
 func testExplainNode(t *testing.T, c cluster) {
 	ns := c.fresh(t)
-	c.lendOnBatchPool(t)
+	c.lendOnBatchNodePool(t)
 	c.reportAsAgent(t, ns, "n1", map[string]string{"pool": "batch"})
 	c.placedPod(t, ns, "job", "n1", "4", "20Gi")
 	late := sandbox.Pod(ns, "late", "2", "4Gi")
 	late.Spec.NodeName = "n1"
 	c.create(t, late)
 	c.gleaner(t, "explain", "node/n1").says(t, 0,
-		"Node n1 offers 11 CPU", `for pool "batch"`, "capacity 32 128Gi", "ceiling 24 108.8Gi cpuSuppressPercent 75 (pool batch), memoryEvictLowerPercent 85",
+		"Node n1 offers 11 CPU", `for node pool "batch"`, "capacity 32 128Gi", "ceiling 24 108.8Gi cpuSuppressPercent 75 (node pool batch), memoryEvictLowerPercent 85",
 		"reserved 1 2Gi reservedResourceForAllocate (cpu: spec.settings, memory: spec.settings)", "budget 19", "online forecast 12", "new pods 8",
 		"offer 11", "arrived 2 4Gi", "lent 4 20Gi", "free 5")
 

@@ -138,7 +138,7 @@ func TestCLI(t *testing.T) {
 	t.Run("doctor", func(t *testing.T) { testDoctor(t, c) }) // last: it takes the installation apart
 }
 
-func (c cluster) lendOnBatchPool(t *testing.T) {
+func (c cluster) lendOnBatchNodePool(t *testing.T) {
 	t.Helper()
 	c.editPolicy(t, func(spec *v1alpha1.ReclaimPolicySpec) {
 		spec.Settings.ReservedResourceForAllocate = v1alpha1.Amounts(sandbox.Resources("1", "2Gi"))
@@ -151,17 +151,17 @@ func (c cluster) lendOnBatchPool(t *testing.T) {
 
 func testSettings(t *testing.T, c cluster) {
 	ns := c.fresh(t)
-	c.lendOnBatchPool(t)
+	c.lendOnBatchNodePool(t)
 	c.reportAsAgent(t, ns, "n1", map[string]string{"pool": "batch"})
-	c.gleaner(t, "settings", "n1").says(t, 0, `# pool "batch"`, "cpuSuppressPercent: 75", "dryRun: false", "memory: 2Gi")
-	c.gleaner(t, "settings", "--node-labels", "pool=web").says(t, 0, "# no pool matches", "cpuSuppressPercent: 90", "dryRun: true")
+	c.gleaner(t, "settings", "n1").says(t, 0, `# node pool "batch"`, "cpuSuppressPercent: 75", "dryRun: false", "memory: 2Gi")
+	c.gleaner(t, "settings", "--node-labels", "pool=web").says(t, 0, "# no node pool matches", "cpuSuppressPercent: 90", "dryRun: true")
 	c.gleaner(t, "settings", "node/absent").says(t, 1, `"absent" not found`)
 	c.gleaner(t, "__complete", "explain", "-n", ns, "").says(t, 0, "service-n1 node/n1")
 }
 
 func testTop(t *testing.T, c cluster) {
 	ns := c.fresh(t)
-	c.lendOnBatchPool(t)
+	c.lendOnBatchNodePool(t)
 	c.reportAsAgent(t, ns, "n1", map[string]string{"pool": "batch"})
 	c.reportAsAgent(t, ns, "n2", nil)
 	c.addNode(t, "n3", "32", "128Gi")

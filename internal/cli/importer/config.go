@@ -87,15 +87,15 @@ func (t *Translation) review(first manifest.Object, nodes []corev1.Node) {
 	}
 }
 
-// addPool appends a pool, under a name that no other has.
-func (t *Translation) addPool(pool v1alpha1.NodePool) {
+// addNodePool appends a node pool, under a name that no other has.
+func (t *Translation) addNodePool(nodePool v1alpha1.NodePool) {
 	const suffixRoom = 8
-	base := strings.ToValidUTF8(pool.Name[:min(len(pool.Name), policy.MaxPoolNameLength-suffixRoom)], "")
-	pool.Name = base
-	for n := 2; slices.ContainsFunc(t.Spec.NodePools, func(other v1alpha1.NodePool) bool { return other.Name == pool.Name }); n++ {
-		pool.Name = fmt.Sprintf("%s-%d", base, n)
+	base := strings.ToValidUTF8(nodePool.Name[:min(len(nodePool.Name), policy.MaxNodePoolNameLength-suffixRoom)], "")
+	nodePool.Name = base
+	for n := 2; slices.ContainsFunc(t.Spec.NodePools, func(other v1alpha1.NodePool) bool { return other.Name == nodePool.Name }); n++ {
+		nodePool.Name = fmt.Sprintf("%s-%d", base, n)
 	}
-	t.Spec.NodePools = append(t.Spec.NodePools, pool)
+	t.Spec.NodePools = append(t.Spec.NodePools, nodePool)
 }
 
 // findings words what is noticed in one object.

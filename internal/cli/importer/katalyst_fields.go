@@ -28,10 +28,10 @@ var (
 
 // katalystFields are those of an AdminQoSConfiguration's spec.
 var katalystFields = []peerField{
-	{name: katalystSelector, check: isText, how: "The pool's `nodeSelector`. `>` and `<` are refused"},
-	{name: katalystPriority, check: isInt32, how: "The pool's `priority`"},
-	{name: katalystNodeNames, check: isNames, how: "A pool on `kubernetes.io/hostname`, above all others"},
-	{name: "ephemeralSelector.lastDuration", check: isDuration, dropped: "a pool lasts until you remove it"},
+	{name: katalystSelector, check: isText, how: "The node pool's `nodeSelector`. `>` and `<` are refused"},
+	{name: katalystPriority, check: isInt32, how: "The node pool's `priority`"},
+	{name: katalystNodeNames, check: isNames, how: "A node pool on `kubernetes.io/hostname`, above all others"},
+	{name: "ephemeralSelector.lastDuration", check: isDuration, dropped: "a node pool lasts until you remove it"},
 	{name: "paused", check: isSwitch, dropped: "it pauses a rollout, and " + noRollout},
 	{name: "updateStrategy", dropped: noRollout},
 	{name: "revisionHistoryLimit", dropped: noRollout},

@@ -38,8 +38,8 @@ type katalystConfig struct {
 // then the selector of highest priority, then the object that has neither.
 func importKatalyst(objects []manifest.Object, nodes []corev1.Node) *Translation {
 	t := &Translation{}
-	if len(objects) > policy.MaxPools+1 {
-		t.Faults = []string{fmt.Sprintf("%s: %d AdminQoSConfigurations make more than the limit of %d pools", objects[0].File, len(objects), policy.MaxPools)}
+	if len(objects) > policy.MaxNodePools+1 {
+		t.Faults = []string{fmt.Sprintf("%s: %d AdminQoSConfigurations make more than the limit of %d node pools", objects[0].File, len(objects), policy.MaxNodePools)}
 		return t
 	}
 	var cluster katalystConfig
@@ -59,7 +59,7 @@ func importKatalyst(objects []manifest.Object, nodes []corev1.Node) *Translation
 	t.Spec.Settings = cluster.settings.settings()
 	rankByNameFirst(targeted)
 	for _, config := range targeted {
-		t.addPool(v1alpha1.NodePool{
+		t.addNodePool(v1alpha1.NodePool{
 			Name: cmp.Or(config.object.Name, "unnamed"), NodeSelector: *config.selector, Priority: config.priority,
 			Settings: config.notInheriting(cluster.settings).settings(),
 		})
@@ -104,7 +104,7 @@ func (f findings) readKatalyst() katalystConfig {
 		config.selector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: corev1.LabelHostname, Operator: metav1.LabelSelectorOpIn, Values: names},
 		}}
-		f.note(values[katalystNodeNames].path, "becomes a lasting pool that selects by "+corev1.LabelHostname+"; see that the label equals each node's name")
+		f.note(values[katalystNodeNames].path, "becomes a lasting node pool that selects by "+corev1.LabelHostname+"; see that the label equals each node's name")
 	}
 	return config
 }
@@ -130,7 +130,7 @@ func parseSelector(text string) (*metav1.LabelSelector, error) {
 		_, repeated := selector.MatchLabels[key]
 		switch {
 		case !supported:
-			return nil, fmt.Errorf("a pool's selector cannot compare numbers, as %q does; list the values with in", requirement.String())
+			return nil, fmt.Errorf("a node pool's selector cannot compare numbers, as %q does; list the values with in", requirement.String())
 		case operator == metav1.LabelSelectorOpIn && len(values) == 1 && !repeated:
 			selector.MatchLabels[key] = values[0]
 		default:
@@ -157,7 +157,7 @@ func rankByNameFirst(configs []katalystConfig) {
 	}
 }
 
-// notInheriting restates the default of each setting that a pool would otherwise take from spec.settings.
+// notInheriting restates the default of each setting that a node pool would otherwise take from spec.settings.
 func (c katalystConfig) notInheriting(cluster carried) carried {
 	settings := maps.Clone(c.settings)
 	var restated []string
@@ -168,7 +168,7 @@ func (c katalystConfig) notInheriting(cluster carried) carried {
 		}
 	}
 	if len(restated) > 0 {
-		c.note(field.NewPath("spec"), "in Katalyst it inherits nothing from the cluster's object, so its pool restates the default of "+strings.Join(restated, ", "))
+		c.note(field.NewPath("spec"), "in Katalyst it inherits nothing from the cluster's object, so its node pool restates the default of "+strings.Join(restated, ", "))
 	}
 	return settings
 }

@@ -19,7 +19,7 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// neverSetLabel lets a pool match every node, which an empty selector may not.
+// neverSetLabel lets a node pool match every node, which an empty selector may not.
 const neverSetLabel = v1alpha1.GroupName + "/never-set"
 
 func isKoordinatorConfig(object manifest.Object) bool {
@@ -61,7 +61,7 @@ func importKoordinator(configMaps []manifest.Object, nodes []corev1.Node) *Trans
 		return t
 	}
 	t.Spec.Settings = k.settings(k.thresholds.cluster, k.colocation.cluster).settings()
-	k.addPools(t)
+	k.addNodePools(t)
 	k.noteDifferences(t, nodes)
 	t.review(configMaps[0], nodes)
 	return t
@@ -90,9 +90,9 @@ func (k *koordinatorCluster) lends(threshold, colocation koordinatorEntry) bool 
 	return clusterLends && nodeLends && (protects || !stated)
 }
 
-// addPools makes a pool for each pair of entries that can meet on a node, since a node takes its first match
-// from each key but has only one pool. Priorities fall in the order in which Koordinator tries the entries.
-func (k *koordinatorCluster) addPools(t *Translation) {
+// addNodePools makes a node pool for each pair of entries that can meet on a node, since a node takes its first match
+// from each key but has only one node pool. Priorities fall in the order in which Koordinator tries the entries.
+func (k *koordinatorCluster) addNodePools(t *Translation) {
 	// An entry that changes nothing matters only if it hides a later one.
 	colocations := k.colocation.entries
 	for n := len(colocations); n > 0 && len(k.settings(koordinatorEntry{}, colocations[n-1])) == 0; n-- {
@@ -115,13 +115,13 @@ func (k *koordinatorCluster) addPools(t *Translation) {
 			selector := bothSelectors(threshold.selector, colocation.selector)
 			if text := metav1.FormatLabelSelector(&selector); !seen.Has(text) {
 				seen.Insert(text)
-				t.addPool(v1alpha1.NodePool{
+				t.addNodePool(v1alpha1.NodePool{
 					Name: bothNames(threshold.name, colocation.name), NodeSelector: selector, Settings: k.settings(threshold, colocation).settings(),
 				})
 			}
-			if len(t.Spec.NodePools) > policy.MaxPools {
+			if len(t.Spec.NodePools) > policy.MaxNodePools {
 				k.colocation.fault(invalid(field.NewPath("data"), fmt.Sprintf(
-					"nodeStrategies and nodeConfigs combine into more than the limit of %d pools; select nodes by the same label in both", policy.MaxPools)))
+					"nodeStrategies and nodeConfigs combine into more than the limit of %d node pools; select nodes by the same label in both", policy.MaxNodePools)))
 				return
 			}
 		}
@@ -176,7 +176,7 @@ func (k *koordinatorCluster) noteDifferences(t *Translation, nodes []corev1.Node
 	for _, node := range nodes {
 		for _, key := range koordinatorNodeOverrides {
 			if node.Labels[key]+node.Annotations[key] != "" {
-				t.Notes = append(t.Notes, fmt.Sprintf("node %q: %s: not carried over: give the node a pool of its own", node.Name, key))
+				t.Notes = append(t.Notes, fmt.Sprintf("node %q: %s: not carried over: put it in a node pool of its own", node.Name, key))
 			}
 		}
 	}

@@ -84,8 +84,8 @@ func (f findings) readKoordinator(layout koordinatorLayout, value any, nodes []c
 
 	listPath := root[layout.nodeList].path
 	items, _ := valueOf[[]json.RawMessage](root, layout.nodeList)
-	if len(items) > policy.MaxPools {
-		f.fault(field.TooMany(listPath, len(items), policy.MaxPools))
+	if len(items) > policy.MaxNodePools {
+		f.fault(field.TooMany(listPath, len(items), policy.MaxNodePools))
 		return config
 	}
 	for i, item := range items {
@@ -163,19 +163,19 @@ func (f findings) checkMarks(own, inherited strategy) {
 }
 
 func (c *koordinatorConfig) checkOverlaps(path *field.Path, nodes []corev1.Node) {
-	pools := make([]v1alpha1.NodePool, len(c.entries))
+	nodePools := make([]v1alpha1.NodePool, len(c.entries))
 	for i, entry := range c.entries {
-		pools[i].NodeSelector = *entry.selector
+		nodePools[i].NodeSelector = *entry.selector
 	}
-	if faults := policy.ValidateSize(path, pools); len(faults) > 0 {
+	if faults := policy.ValidateSize(path, nodePools); len(faults) > 0 {
 		c.fault(faults...)
 		return
 	}
 	listed := 0
-	for overlap := range policy.Overlaps(pools, nodes) {
+	for overlap := range policy.Overlaps(nodePools, nodes) {
 		first, second := c.entries[overlap.First], c.entries[overlap.Second]
 		c.flaw(invalid(second.path.Child("nodeSelector"), fmt.Sprintf("%q and %q overlap: both match %s", first.name, second.name, overlap.Example)),
-			"the first wins, in the peer and by its pool's priority")
+			"the first wins, in the peer and by its node pool's priority")
 		if listed++; listed == policy.MaxOverlaps {
 			return
 		}

@@ -77,7 +77,7 @@ func TestKoordinatorsMistakesAreFound(t *testing.T) {
 		"no selector":                    {entries(zoneX, `null`), "", verdict{flaw: `the peer skips entry "b"`}},
 		"the string null":                {"null", "null", verdict{fault: "must be an object"}},
 		"a trailing comma":               {"{\n  \"clusterStrategy\": {},\n}", "", verdict{fault: "data[resource-threshold-config]: Invalid value: invalid JSON at line 3, column 1"}},
-		"too many entries":               {`{"nodeStrategies": [` + strings.Repeat("{},", policy.MaxPools) + `{}]}`, "", verdict{fault: "must have at most 256 items"}},
+		"too many entries":               {`{"nodeStrategies": [` + strings.Repeat("{},", policy.MaxNodePools) + `{}]}`, "", verdict{fault: "must have at most 256 items"}},
 		"a node's own strategy":          {cluster(""), "", verdict{note: `node "n1": node.koordinator.sh/cpu-reclaim-ratio: not carried over`}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -99,7 +99,7 @@ func TestEveryFieldIsCarriedOrNamed(t *testing.T) {
 	verdict{note: "where cpuSuppressThresholdPercent is unset, Koordinator uses 65 and Gleaner uses thresholds.cpuSuppressPercent: 90"}.require(t, got)
 }
 
-func TestStrategiesThatCombineIntoTooManyPoolsAreRefused(t *testing.T) {
+func TestStrategiesThatCombineIntoTooManyNodePoolsAreRefused(t *testing.T) {
 	list := func(name, key, fields string) string {
 		var entries []string
 		for i := range 20 {
@@ -108,8 +108,8 @@ func TestStrategiesThatCombineIntoTooManyPoolsAreRefused(t *testing.T) {
 		return fmt.Sprintf(`{%q: [%s]}`, name, strings.Join(entries, ","))
 	}
 	thresholds := list("nodeStrategies", "zone", `"cpuSuppressThresholdPercent": 50`)
-	verdict{fault: "more than the limit of 256 pools"}.require(t, Import(configMap(thresholds, list("nodeConfigs", "rack", `"enable": false`)), nil))
+	verdict{fault: "more than the limit of 256 node pools"}.require(t, Import(configMap(thresholds, list("nodeConfigs", "rack", `"enable": false`)), nil))
 	if got := Import(configMap(thresholds, list("nodeConfigs", "zone", `"enable": false`)), nil); len(got.Spec.NodePools) != 20 {
-		t.Errorf("entries for the same nodes make %d pools, want 20", len(got.Spec.NodePools))
+		t.Errorf("entries for the same nodes make %d node pools, want 20", len(got.Spec.NodePools))
 	}
 }

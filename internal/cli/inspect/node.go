@@ -70,7 +70,7 @@ func (n *Node) setup() string {
 		text += fmt.Sprintf(", on cgroup v%d with the %s driver", n.Status.CgroupVersion, n.Status.CgroupDriver)
 	}
 	if n.Status.NodePool != "" {
-		text += fmt.Sprintf(", for pool %q", n.Status.NodePool)
+		text += fmt.Sprintf(", for node pool %q", n.Status.NodePool)
 	}
 	return text
 }
@@ -151,7 +151,7 @@ func newSources(spec *v1alpha1.ReclaimPolicySpec, nodeLabels map[string]string) 
 		s.layers = append(s.layers, layer{name, fields})
 	}
 	if matches := policy.NewPools(spec).Matching(nodeLabels); len(matches) > 0 {
-		add("pool "+matches[0].Name, &matches[0].Settings)
+		add("node pool "+matches[0].Name, &matches[0].Settings)
 	}
 	add("spec.settings", &spec.Settings)
 	add("", &s.merged)

@@ -108,9 +108,9 @@ func HowToOpen(state string) string {
 	case v1alpha1.ReasonNoPolicy:
 		return "apply a valid ReclaimPolicy named " + v1alpha1.PolicyName
 	case v1alpha1.ReasonDisabled:
-		return "set enableReclaim: true in the policy, for the cluster or the node's pool"
+		return "set enableReclaim: true in the policy, for the cluster or a node pool"
 	case v1alpha1.ReasonDryRun:
-		return "set dryRun: false in the policy, for the cluster or the node's pool"
+		return "set dryRun: false in the policy, for the cluster or a node pool"
 	case v1alpha1.ReasonMemoryPressure, v1alpha1.ReasonIOPressure, v1alpha1.ReasonRecovering:
 		return "wait: the node lends again by itself once the pressure has passed"
 	default:

@@ -91,7 +91,7 @@ func (r *run) notes(listed int) (notes []string) {
 	note(r.strangers > r.steps/2, "Most pods are missing from their node's previous step, so they count as new. A node's rows must share their times.")
 	note(listed > len(r.nodes), fmt.Sprintf("The trace has no usage for %d of its %d nodes, so they are left out.", listed-len(r.nodes), listed))
 	note(off > 0, fmt.Sprintf("The policy sets enableReclaim to false on %d of %d nodes, which gain nothing.", off, len(r.nodes)))
-	note(len(r.spec.NodePools) > 0, "A trace's nodes have only the label kubernetes.io/hostname, so pools that select by others match none.")
+	note(len(r.spec.NodePools) > 0, "A trace's nodes have only the label kubernetes.io/hostname, so node pools that select by others match none.")
 	return notes
 }
 

@@ -40,7 +40,7 @@ type trial struct {
 	missed         bool
 }
 
-func (c *calibration) observe(clock, length float64, sum *pool, now *margin) {
+func (c *calibration) observe(clock, length float64, sum *totals, now *margin) {
 	for len(c.trials) > 0 && clock > c.trials[0].opened+horizon {
 		c.judge(&c.trials[0])
 		c.trials = slices.Delete(c.trials, 0, 1)

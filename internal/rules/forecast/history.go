@@ -1,6 +1,6 @@
 // Package forecast predicts the peak of a node's online use over the next hour. It does no I/O.
 //
-// Each pod keeps a few fading peaks (pod.go). They pool into a margin above present use that widens with
+// Each pod keeps a few fading peaks (pod.go). They combine into a margin above present use that widens with
 // a level of caution (margin.go), and the node's own past errors say which level meets a risk
 // (calibration.go). docs/forecast.md gives the reasons and the measurements.
 package forecast
@@ -66,7 +66,7 @@ func NewHistory() *History { return &History{byID: map[string]*pod{}} }
 func (h *History) Observe(now time.Time, capacity int64, usage []Usage) {
 	step := h.advance(now)
 	pods := make([]*pod, 0, len(usage))
-	var sum pool
+	var sum totals
 	for _, u := range usage {
 		request, use := float64(max(u.Request, 0)), float64(max(u.Use, 0))
 		p := h.byID[u.ID]

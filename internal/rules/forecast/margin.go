@@ -32,8 +32,8 @@ const (
 	knownGrowth, novelGrowth = 0.132, 0.374
 )
 
-// pool adds up a node's pods. Fields that hold sums of squares, or of products, treat the pods as independent.
-type pool struct {
+// totals adds up a node's pods. Fields that hold sums of squares, or of products, treat the pods as independent.
+type totals struct {
 	use, unproven float64
 	// promised is what the scheduler knows of: it lowers an offer as soon as requests grow.
 	promised float64
@@ -46,14 +46,14 @@ type pool struct {
 	infant2, young2, podLong2, podSize2        float64
 }
 
-func (s *pool) addStarting(request, use float64) {
+func (s *totals) addStarting(request, use float64) {
 	s.startingUse += use
 	s.startingUnused += max(request-use, 0)
 	s.startingRequests += request
 	s.promised += request
 }
 
-func (s *pool) add(p *pod, slot int) {
+func (s *totals) add(p *pod, slot int) {
 	// Trust moves a pod from its request to its history, so that it is never charged for both.
 	above := func(peak float64) float64 { return p.trust * max(peak-p.use, 0) }
 	long, usual, size := above(p.long), above(p.usual(slot)), max(p.request, p.long)
@@ -85,7 +85,7 @@ func (s *pool) add(p *pod, slot int) {
 }
 
 // burstiness is between 0 and 1. The pods of a nearly empty node say little of those to come.
-func (s *pool) burstiness(capacity float64) float64 {
+func (s *totals) burstiness(capacity float64) float64 {
 	return s.podLong2 / max(s.podSize2, 1) * min(2*s.size/max(capacity, 1), 1)
 }
 
@@ -98,7 +98,7 @@ type outlook struct {
 // margin holds the squares of its three parts at caution 0, and the most that doubt can grow to.
 type margin struct{ known, novel, doubt, maxDoubt float64 }
 
-func (s *pool) outlook(burstiness, capacity float64) outlook {
+func (s *totals) outlook(burstiness, capacity float64) outlook {
 	nodePeak := max(s.atNodePeak-s.use, 0)
 	usual2 := min(square(usualWeight*s.usual), square(usualTogetherWeight*nodePeak)+square(usualApartWeight)*s.usual2)
 	return outlook{

@@ -10,24 +10,24 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// MaxOverlaps is the most overlaps that are listed at once. Many like pools make thousands of pairs.
+// MaxOverlaps is the most overlaps that are listed at once. Many like node pools make thousands of pairs.
 const MaxOverlaps = 100
 
-// Overlap is two pools of equal priority that claim one node.
+// Overlap is two node pools of equal priority that claim one node.
 type Overlap struct {
-	First, Second int    // places in the list of pools
+	First, Second int    // places in the list of node pools
 	Example       string // the node, in words
 }
 
-// Overlaps yields each pair of pools of equal priority that one of the nodes matches, or that a node would match
-// which carries just the labels that one of the two asks for. Pools whose selector is invalid take no part.
-func Overlaps(pools []v1alpha1.NodePool, nodes []corev1.Node) iter.Seq[Overlap] {
-	claims := claimsOf(pools, nodes)
+// Overlaps yields each pair of node pools of equal priority that one of the nodes matches, or that a node would match
+// which carries just the labels that one of the two asks for. Node pools whose selector is invalid take no part.
+func Overlaps(nodePools []v1alpha1.NodePool, nodes []corev1.Node) iter.Seq[Overlap] {
+	claims := claimsOf(nodePools, nodes)
 	return func(yield func(Overlap) bool) {
-		for second := range pools {
+		for second := range nodePools {
 			for first := range second {
-				a, b := claims[&pools[first]], claims[&pools[second]]
-				if a == nil || b == nil || pools[first].Priority != pools[second].Priority {
+				a, b := claims[&nodePools[first]], claims[&nodePools[second]]
+				if a == nil || b == nil || nodePools[first].Priority != nodePools[second].Priority {
 					continue
 				}
 				if example := a.shared(b, nodes); example != "" && !yield(Overlap{first, second, example}) {
@@ -38,21 +38,21 @@ func Overlaps(pools []v1alpha1.NodePool, nodes []corev1.Node) iter.Seq[Overlap] 
 	}
 }
 
-// claim holds the possible and the existing nodes that a pool matches.
+// claim holds the possible and the existing nodes that a node pool matches.
 type claim struct {
 	selector Selector
 	nodes    big.Int // a bit for each node
 }
 
-func claimsOf(pools []v1alpha1.NodePool, nodes []corev1.Node) map[*v1alpha1.NodePool]*claim {
-	valid := NewPools(&v1alpha1.ReclaimPolicySpec{NodePools: pools})
+func claimsOf(nodePools []v1alpha1.NodePool, nodes []corev1.Node) map[*v1alpha1.NodePool]*claim {
+	valid := NewPools(&v1alpha1.ReclaimPolicySpec{NodePools: nodePools})
 	claims := map[*v1alpha1.NodePool]*claim{}
 	for _, selected := range valid {
-		claims[selected.pool] = &claim{selector: NewSelector(&selected.pool.NodeSelector)}
+		claims[selected.nodePool] = &claim{selector: NewSelector(&selected.nodePool.NodeSelector)}
 	}
 	for i := range nodes {
-		for _, pool := range valid.Matching(nodes[i].Labels) {
-			claims[pool].nodes.SetBit(&claims[pool].nodes, i, 1)
+		for _, nodePool := range valid.Matching(nodes[i].Labels) {
+			claims[nodePool].nodes.SetBit(&claims[nodePool].nodes, i, 1)
 		}
 	}
 	return claims

@@ -15,7 +15,7 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-func TestOverlapNamesBothPoolsAndAnExample(t *testing.T) {
+func TestOverlapNamesBothNodePoolsAndAnExample(t *testing.T) {
 	existing := []corev1.Node{labelledNode("n1", "64Gi", map[string]string{"disk": "ssd", "gpu": "yes"})}
 	for _, test := range []struct{ a, b, want string }{
 		{"zone=a", "zone=b", ""},
@@ -103,8 +103,8 @@ func carriesJustWhatIsAsked(selector labels.Selector, node labels.Set) bool {
 func TestOverlapAgreesWithBruteForce(t *testing.T) {
 	random, nodes, outcomes := rand.New(rand.NewPCG(4, 45)), everyNode(), map[[2]bool]int{}
 	for range 10_000 {
-		pools := []v1alpha1.NodePool{{NodeSelector: randomSelector(random)}, {NodeSelector: randomSelector(random)}}
-		compiled := NewPools(&v1alpha1.ReclaimPolicySpec{NodePools: pools})
+		nodePools := []v1alpha1.NodePool{{NodeSelector: randomSelector(random)}, {NodeSelector: randomSelector(random)}}
+		compiled := NewPools(&v1alpha1.ReclaimPolicySpec{NodePools: nodePools})
 		a, b := compiled[0].selector, compiled[1].selector
 		common := func(node labels.Set) bool { return a.Matches(node) && b.Matches(node) }
 		witness := func(node labels.Set) bool {
@@ -113,7 +113,7 @@ func TestOverlapAgreesWithBruteForce(t *testing.T) {
 		meet, overlap := slices.ContainsFunc(nodes, common), slices.ContainsFunc(nodes, witness)
 		outcomes[[2]bool{meet, overlap}]++
 
-		first, second := NewSelector(&pools[0].NodeSelector), NewSelector(&pools[1].NodeSelector)
+		first, second := NewSelector(&nodePools[0].NodeSelector), NewSelector(&nodePools[1].NodeSelector)
 		if first.Excludes(second) == meet {
 			t.Fatalf("%q and %q: some node matches both is %t, and Excludes says the same", a, b, meet)
 		}
@@ -121,7 +121,7 @@ func TestOverlapAgreesWithBruteForce(t *testing.T) {
 			t.Fatalf("%q and %q: got %t with example %q, want %t", a, b, found, example, overlap)
 		}
 		existing := corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: nodes[random.IntN(len(nodes))]}}
-		if got := slices.Collect(Overlaps(pools, []corev1.Node{existing})); (len(got) > 0) != (overlap || common(existing.Labels)) {
+		if got := slices.Collect(Overlaps(nodePools, []corev1.Node{existing})); (len(got) > 0) != (overlap || common(existing.Labels)) {
 			t.Fatalf("%q and %q with node %v: got %v", a, b, existing.Labels, got)
 		}
 	}

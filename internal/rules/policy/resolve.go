@@ -12,8 +12,8 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// Resolve returns the settings of a node with these labels, every field filled, and the name of its pool, if any.
-func Resolve(spec *v1alpha1.ReclaimPolicySpec, nodeLabels map[string]string) (settings v1alpha1.Settings, pool string) {
+// Resolve returns the settings of a node with these labels, every field filled, and the name of its node pool, if any.
+func Resolve(spec *v1alpha1.ReclaimPolicySpec, nodeLabels map[string]string) (settings v1alpha1.Settings, nodePool string) {
 	matches := NewPools(spec).Matching(nodeLabels)
 	if len(matches) == 0 {
 		return Merge(spec.Settings), ""
@@ -37,33 +37,33 @@ func Merge(layers ...v1alpha1.Settings) v1alpha1.Settings {
 	return merged
 }
 
-// Pools are a policy's node pools, ready to match many nodes.
-type Pools []selectedPool
+// NodePools are a policy's node pools, ready to match many nodes.
+type NodePools []selectedNodePool
 
-type selectedPool struct {
-	pool     *v1alpha1.NodePool
+type selectedNodePool struct {
+	nodePool *v1alpha1.NodePool
 	selector labels.Selector
 }
 
-// NewPools compiles the pools' selectors. An empty or invalid one, which validation refuses, matches nothing.
-func NewPools(spec *v1alpha1.ReclaimPolicySpec) Pools {
-	var pools Pools
+// NewPools compiles the node pools' selectors. An empty or invalid one, which validation refuses, matches nothing.
+func NewPools(spec *v1alpha1.ReclaimPolicySpec) NodePools {
+	var nodePools NodePools
 	for i := range spec.NodePools {
-		pool := &spec.NodePools[i]
-		if selector, err := metav1.LabelSelectorAsSelector(&pool.NodeSelector); err == nil && !selector.Empty() {
-			pools = append(pools, selectedPool{pool, selector})
+		nodePool := &spec.NodePools[i]
+		if selector, err := metav1.LabelSelectorAsSelector(&nodePool.NodeSelector); err == nil && !selector.Empty() {
+			nodePools = append(nodePools, selectedNodePool{nodePool, selector})
 		}
 	}
-	slices.SortStableFunc(pools, func(a, b selectedPool) int { return cmp.Compare(b.pool.Priority, a.pool.Priority) })
-	return pools
+	slices.SortStableFunc(nodePools, func(a, b selectedNodePool) int { return cmp.Compare(b.nodePool.Priority, a.nodePool.Priority) })
+	return nodePools
 }
 
-// Matching returns the pools that match a node, the winner first: by priority, then by place in the policy.
-func (p Pools) Matching(nodeLabels map[string]string) []*v1alpha1.NodePool {
+// Matching returns the node pools that match a node, the winner first: by priority, then by place in the policy.
+func (p NodePools) Matching(nodeLabels map[string]string) []*v1alpha1.NodePool {
 	var matches []*v1alpha1.NodePool
 	for _, candidate := range p {
 		if candidate.selector.Matches(labels.Set(nodeLabels)) {
-			matches = append(matches, candidate.pool)
+			matches = append(matches, candidate.nodePool)
 		}
 	}
 	return matches

@@ -34,25 +34,25 @@ nodePools:
 	}
 	const cluster = "{enableReclaim: true, reservedResourceForAllocate: {cpu: 2, memory: 4Gi}, thresholds: {memoryEvictPercent: 70, memoryEvictLowerPercent: 65}}"
 	for name, c := range map[string]struct {
-		labels         map[string]string
-		pool, settings string
+		labels             map[string]string
+		nodePool, settings string
 	}{
-		"no pool": {settings: cluster},
+		"no node pool": {settings: cluster},
 		"the first of equals wins, and zero and false override": {
-			labels: map[string]string{"a": "1", "b": "1"}, pool: "first",
+			labels: map[string]string{"a": "1", "b": "1"}, nodePool: "first",
 			settings: `{victimOrder: [Name], reservedResourceForAllocate: {cpu: 0, memory: 4Gi}, memoryHeadroom: {cacheLendPercent: 0},
   thresholds: {memoryEvictPercent: 80, memoryEvictLowerPercent: 75}}`,
 		},
-		"the highest priority wins, and takes nothing from the others": {labels: map[string]string{"a": "1", "c": "1"}, pool: "higher", settings: cluster},
+		"the highest priority wins, and takes nothing from the others": {labels: map[string]string{"a": "1", "c": "1"}, nodePool: "higher", settings: cluster},
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := policy.Defaults()
 			if err := yaml.UnmarshalStrict([]byte(c.settings), &want); err != nil {
 				t.Fatal(err)
 			}
-			got, pool := policy.Resolve(&spec, c.labels)
-			if diff := cmp.Diff(want, got); diff != "" || pool != c.pool {
-				t.Errorf("pool %q, want %q; settings (-want +got):\n%s", pool, c.pool, diff)
+			got, nodePool := policy.Resolve(&spec, c.labels)
+			if diff := cmp.Diff(want, got); diff != "" || nodePool != c.nodePool {
+				t.Errorf("node pool %q, want %q; settings (-want +got):\n%s", nodePool, c.nodePool, diff)
 			}
 		})
 	}

@@ -32,7 +32,7 @@ func Review(old, spec *v1alpha1.ReclaimPolicySpec, nodes []corev1.Node) (warning
 			errs = append(errs, fault)
 		}
 	}
-	if len(ValidateSize(poolsPath, spec.NodePools)) > 0 {
+	if len(ValidateSize(nodePoolsPath, spec.NodePools)) > 0 {
 		return warnings, errs
 	}
 	oldOverlaps, newOverlaps := reviewOverlaps(old, spec, nodes)
@@ -43,26 +43,26 @@ func Review(old, spec *v1alpha1.ReclaimPolicySpec, nodes []corev1.Node) (warning
 	return warnings, errs
 }
 
-// identify words a fault with its pool's name in place of the pool's index, which changes when other pools come and go.
+// identify words a fault with its node pool's name in place of the node pool's index, which changes when other node pools come and go.
 func identify(fault *field.Error, spec *v1alpha1.ReclaimPolicySpec) string {
 	var index int
-	if _, err := fmt.Sscanf(fault.Field, poolsPath.String()+"[%d]", &index); err != nil {
+	if _, err := fmt.Sscanf(fault.Field, nodePoolsPath.String()+"[%d]", &index); err != nil {
 		return fault.Error()
 	}
-	return spec.NodePools[index].Name + strings.TrimPrefix(fault.Error(), poolsPath.Index(index).String())
+	return spec.NodePools[index].Name + strings.TrimPrefix(fault.Error(), nodePoolsPath.Index(index).String())
 }
 
 func reviewOverlaps(old, spec *v1alpha1.ReclaimPolicySpec, nodes []corev1.Node) (warnings []string, errs field.ErrorList) {
 	unchanged := make([]bool, len(spec.NodePools))
-	for i, pool := range spec.NodePools {
+	for i, nodePool := range spec.NodePools {
 		unchanged[i] = slices.ContainsFunc(old.NodePools, func(before v1alpha1.NodePool) bool {
-			return before.Name == pool.Name && before.Priority == pool.Priority && equality.Semantic.DeepEqual(before.NodeSelector, pool.NodeSelector)
+			return before.Name == nodePool.Name && before.Priority == nodePool.Priority && equality.Semantic.DeepEqual(before.NodeSelector, nodePool.NodeSelector)
 		})
 	}
 	for overlap := range Overlaps(spec.NodePools, nodes) {
 		first, second := spec.NodePools[overlap.First], spec.NodePools[overlap.Second]
-		fault := field.Invalid(poolsPath.Index(overlap.Second).Child("nodeSelector"), field.OmitValueType{}, fmt.Sprintf(
-			"pools %q and %q overlap: both have priority %d and match %s; give one a higher priority, or narrow a selector",
+		fault := field.Invalid(nodePoolsPath.Index(overlap.Second).Child("nodeSelector"), field.OmitValueType{}, fmt.Sprintf(
+			"node pools %q and %q overlap: both have priority %d and match %s; give one a higher priority, or narrow a selector",
 			first.Name, second.Name, first.Priority, overlap.Example))
 		if !unchanged[overlap.First] || !unchanged[overlap.Second] {
 			errs = append(errs, fault)
@@ -70,7 +70,7 @@ func reviewOverlaps(old, spec *v1alpha1.ReclaimPolicySpec, nodes []corev1.Node) 
 			warnings = append(warnings, fault.Field+": "+fault.Detail)
 		}
 		if len(errs) == MaxOverlaps {
-			return warnings, append(errs, field.Forbidden(poolsPath, fmt.Sprintf("only the first %d overlaps are listed", MaxOverlaps)))
+			return warnings, append(errs, field.Forbidden(nodePoolsPath, fmt.Sprintf("only the first %d overlaps are listed", MaxOverlaps)))
 		}
 	}
 	return warnings, errs

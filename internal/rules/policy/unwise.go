@@ -14,11 +14,11 @@ import (
 
 // unwise warns of the values of a valid policy that are unlikely to do what their author wants.
 func unwise(spec *v1alpha1.ReclaimPolicySpec, nodes []corev1.Node) []string {
-	members := map[string][]*corev1.Node{} // by pool; "" holds the nodes of none
-	pools := NewPools(spec)
+	members := map[string][]*corev1.Node{} // by node pool; "" holds the nodes of none
+	nodePools := NewPools(spec)
 	for i := range nodes {
 		var name string
-		if matches := pools.Matching(nodes[i].Labels); len(matches) > 0 {
+		if matches := nodePools.Matching(nodes[i].Labels); len(matches) > 0 {
 			name = matches[0].Name
 		}
 		members[name] = append(members[name], &nodes[i])
@@ -26,18 +26,18 @@ func unwise(spec *v1alpha1.ReclaimPolicySpec, nodes []corev1.Node) []string {
 
 	cluster := layer{path: settingsPath, own: spec.Settings, merged: Merge(spec.Settings), nodes: members[""]}
 	warnings := cluster.warnings(len(nodes) > 0)
-	for i, pool := range spec.NodePools {
-		path := poolsPath.Index(i)
-		if NewSelector(&pool.NodeSelector).Excludes(nil) {
-			warnings = append(warnings, fmt.Sprintf("%s: contradicts itself, so pool %q can match no node", path.Child("nodeSelector"), pool.Name))
+	for i, nodePool := range spec.NodePools {
+		path := nodePoolsPath.Index(i)
+		if NewSelector(&nodePool.NodeSelector).Excludes(nil) {
+			warnings = append(warnings, fmt.Sprintf("%s: contradicts itself, so node pool %q can match no node", path.Child("nodeSelector"), nodePool.Name))
 		}
-		l := layer{path: path.Child("settings"), own: pool.Settings, merged: Merge(spec.Settings, pool.Settings), nodes: members[pool.Name]}
+		l := layer{path: path.Child("settings"), own: nodePool.Settings, merged: Merge(spec.Settings, nodePool.Settings), nodes: members[nodePool.Name]}
 		warnings = append(warnings, l.warnings(len(nodes) > 0)...)
 	}
 	return warnings
 }
 
-// layer is spec.settings or one pool's, with the nodes that end up with it.
+// layer is spec.settings or one node pool's, with the nodes that end up with it.
 type layer struct {
 	path        *field.Path
 	own, merged v1alpha1.Settings

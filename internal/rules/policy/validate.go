@@ -19,25 +19,25 @@ import (
 
 // Limits of one policy. They bound the time that the overlap decision takes.
 const (
-	MaxPools         = 256
-	MaxSelectorTerms = 20_000 // keys and values, over all pools
+	MaxNodePools     = 256
+	MaxSelectorTerms = 20_000 // keys and values, over all node pools
 
-	MaxPoolNameLength = 253
-	maxDecimalLength  = 24
+	MaxNodePoolNameLength = 253
+	maxDecimalLength      = 24
 )
 
 var (
-	specPath     = field.NewPath("spec")
-	settingsPath = specPath.Child("settings")
-	poolsPath    = specPath.Child("nodePools")
+	specPath      = field.NewPath("spec")
+	settingsPath  = specPath.Child("settings")
+	nodePoolsPath = specPath.Child("nodePools")
 
 	decimalPattern = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?$`)
 )
 
-// Validate returns the faults that make an agent refuse a policy. Overlapping pools are not among them,
+// Validate returns the faults that make an agent refuse a policy. Overlapping node pools are not among them,
 // because the first one wins; Review refuses those too.
 func Validate(spec *v1alpha1.ReclaimPolicySpec) field.ErrorList {
-	if errs := ValidateSize(poolsPath, spec.NodePools); len(errs) > 0 {
+	if errs := ValidateSize(nodePoolsPath, spec.NodePools); len(errs) > 0 {
 		return errs
 	}
 	errs := slices.Concat(
@@ -46,32 +46,32 @@ func Validate(spec *v1alpha1.ReclaimPolicySpec) field.ErrorList {
 		validateSettings(settingsPath, v1alpha1.Settings{}, spec.Settings),
 	)
 	names := sets.New[string]()
-	for i, pool := range spec.NodePools {
-		path := poolsPath.Index(i)
+	for i, nodePool := range spec.NodePools {
+		path := nodePoolsPath.Index(i)
 		switch {
-		case pool.Name == "":
-			errs = append(errs, field.Required(path.Child("name"), "every pool needs a name"))
-		case len(pool.Name) > MaxPoolNameLength:
-			errs = append(errs, field.TooLong(path.Child("name"), pool.Name, MaxPoolNameLength))
-		case names.Has(pool.Name):
-			errs = append(errs, field.Duplicate(path.Child("name"), pool.Name))
+		case nodePool.Name == "":
+			errs = append(errs, field.Required(path.Child("name"), "every node pool needs a name"))
+		case len(nodePool.Name) > MaxNodePoolNameLength:
+			errs = append(errs, field.TooLong(path.Child("name"), nodePool.Name, MaxNodePoolNameLength))
+		case names.Has(nodePool.Name):
+			errs = append(errs, field.Duplicate(path.Child("name"), nodePool.Name))
 		}
-		names.Insert(pool.Name)
-		errs = append(errs, ValidateNodeSelector(path.Child("nodeSelector"), &pool.NodeSelector)...)
-		errs = append(errs, validateSettings(path.Child("settings"), spec.Settings, pool.Settings)...)
+		names.Insert(nodePool.Name)
+		errs = append(errs, ValidateNodeSelector(path.Child("nodeSelector"), &nodePool.NodeSelector)...)
+		errs = append(errs, validateSettings(path.Child("settings"), spec.Settings, nodePool.Settings)...)
 	}
 	return errs
 }
 
-// ValidateSize refuses pools that are past the limits, without looking into them.
-func ValidateSize(path *field.Path, pools []v1alpha1.NodePool) field.ErrorList {
-	if len(pools) > MaxPools {
-		return field.ErrorList{field.TooMany(path, len(pools), MaxPools)}
+// ValidateSize refuses node pools that are past the limits, without looking into them.
+func ValidateSize(path *field.Path, nodePools []v1alpha1.NodePool) field.ErrorList {
+	if len(nodePools) > MaxNodePools {
+		return field.ErrorList{field.TooMany(path, len(nodePools), MaxNodePools)}
 	}
 	terms := 0
-	for _, pool := range pools {
-		terms += 2 * len(pool.NodeSelector.MatchLabels)
-		for _, expression := range pool.NodeSelector.MatchExpressions {
+	for _, nodePool := range nodePools {
+		terms += 2 * len(nodePool.NodeSelector.MatchLabels)
+		for _, expression := range nodePool.NodeSelector.MatchExpressions {
 			terms += 1 + len(expression.Values)
 		}
 	}
@@ -81,7 +81,7 @@ func ValidateSize(path *field.Path, pools []v1alpha1.NodePool) field.ErrorList {
 	return nil
 }
 
-// ValidateNodeSelector refuses a pool's selector if it is empty or malformed.
+// ValidateNodeSelector refuses a node pool's selector if it is empty or malformed.
 func ValidateNodeSelector(path *field.Path, selector *metav1.LabelSelector) field.ErrorList {
 	if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		return field.ErrorList{field.Required(path, "must not be empty: give matchLabels or matchExpressions")}

@@ -40,8 +40,8 @@ func pathsOf(errs field.ErrorList) []string {
 }
 
 const (
-	poolA = `name: a, nodeSelector: {matchLabels: {pool: a}}`
-	poolB = `name: b, nodeSelector: {matchLabels: {pool: b}}`
+	nodePoolA = `name: a, nodeSelector: {matchLabels: {pool: a}}`
+	nodePoolB = `name: b, nodeSelector: {matchLabels: {pool: b}}`
 )
 
 func TestValidateNamesEveryFaultyField(t *testing.T) {
@@ -65,25 +65,25 @@ func TestValidateNamesEveryFaultyField(t *testing.T) {
 		"a tolerance cap that is no number": {
 			`settings: {thresholds: {maxSuppressionToleranceRate: "Inf"}}`, []string{"spec.settings.thresholds.maxSuppressionToleranceRate"},
 		},
-		"a pool's upper mark under the inherited lower": {
-			`{settings: {thresholds: {memoryEvictLowerPercent: 80}}, nodePools: [{` + poolA + `}, {` + poolB + `, settings: {thresholds: {memoryEvictPercent: 75}}}]}`,
+		"a node pool's upper mark under the inherited lower": {
+			`{settings: {thresholds: {memoryEvictLowerPercent: 80}}, nodePools: [{` + nodePoolA + `}, {` + nodePoolB + `, settings: {thresholds: {memoryEvictPercent: 75}}}]}`,
 			[]string{"spec.nodePools[1].settings.thresholds.memoryEvictPercent"},
 		},
-		"a pool's lower mark over the inherited upper": {
-			`{settings: {thresholds: {memoryEvictPercent: 70}}, nodePools: [{` + poolA + `, settings: {thresholds: {memoryEvictLowerPercent: 75}}}]}`,
+		"a node pool's lower mark over the inherited upper": {
+			`{settings: {thresholds: {memoryEvictPercent: 70}}, nodePools: [{` + nodePoolA + `, settings: {thresholds: {memoryEvictLowerPercent: 75}}}]}`,
 			[]string{"spec.nodePools[0].settings.thresholds.memoryEvictLowerPercent"},
 		},
-		"a derived lower mark follows the pool's upper": {
-			`{settings: {thresholds: {memoryEvictPercent: 90}}, nodePools: [{` + poolA + `, settings: {thresholds: {memoryEvictPercent: 60}}}]}`, nil,
+		"a derived lower mark follows the node pool's upper": {
+			`{settings: {thresholds: {memoryEvictPercent: 90}}, nodePools: [{` + nodePoolA + `, settings: {thresholds: {memoryEvictPercent: 60}}}]}`, nil,
 		},
 		"an inherited fault is reported once": {
-			`{settings: {thresholds: {memoryEvictLowerPercent: 95}}, nodePools: [{` + poolA + `}]}`, []string{"spec.settings.thresholds.memoryEvictLowerPercent"},
+			`{settings: {thresholds: {memoryEvictLowerPercent: 95}}, nodePools: [{` + nodePoolA + `}]}`, []string{"spec.settings.thresholds.memoryEvictLowerPercent"},
 		},
-		"pools without a name or a selector of their own": {
-			`nodePools: [{` + poolA + `}, {name: a, nodeSelector: {}}, {nodeSelector: {matchExpressions: [{key: a, operator: In}]}}]`,
+		"node pools without a name or a selector of their own": {
+			`nodePools: [{` + nodePoolA + `}, {name: a, nodeSelector: {}}, {nodeSelector: {matchExpressions: [{key: a, operator: In}]}}]`,
 			[]string{"spec.nodePools[1].name", "spec.nodePools[1].nodeSelector", "spec.nodePools[2].name", "spec.nodePools[2].nodeSelector.matchExpressions[0].values"},
 		},
-		"overlapping pools, of which the first wins": {`nodePools: [{` + poolA + `}, {name: b, nodeSelector: {matchLabels: {pool: a}}}]`, nil},
+		"overlapping node pools, of which the first wins": {`nodePools: [{` + nodePoolA + `}, {name: b, nodeSelector: {matchLabels: {pool: a}}}]`, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if errs := Validate(specOf(t, test.spec)); !slices.Equal(pathsOf(errs), test.want) {
@@ -95,35 +95,35 @@ func TestValidateNamesEveryFaultyField(t *testing.T) {
 
 func TestAnUpdateIsJudgedOnWhatItChanges(t *testing.T) {
 	const (
-		faulty  = `{` + poolA + `, settings: {thresholds: {cpuSuppressPercent: 150}}}`
+		faulty  = `{` + nodePoolA + `, settings: {thresholds: {cpuSuppressPercent: 150}}}`
 		byZone  = `{name: zone, nodeSelector: {matchLabels: {zone: x}}}`
-		another = `{` + poolB + `, priority: 1}`
+		another = `{` + nodePoolB + `, priority: 1}`
 	)
 	nodes := []corev1.Node{labelledNode("both", "64Gi", map[string]string{"pool": "a", "zone": "x"})}
 	for name, test := range map[string]struct {
 		old, updated string
 		want         []string
 	}{
-		"pausing a faulty policy":          {`{nodePools: [` + faulty + `]}`, `{paused: true, nodePools: [` + faulty + `]}`, nil},
-		"a new pool before the faulty one": {`{nodePools: [` + faulty + `]}`, `{nodePools: [` + another + `,` + faulty + `]}`, nil},
+		"pausing a faulty policy":               {`{nodePools: [` + faulty + `]}`, `{paused: true, nodePools: [` + faulty + `]}`, nil},
+		"a new node pool before the faulty one": {`{nodePools: [` + faulty + `]}`, `{nodePools: [` + another + `,` + faulty + `]}`, nil},
 		"another bad value in the same field": {
 			`{nodePools: [` + faulty + `]}`, `{nodePools: [` + strings.Replace(faulty, "150", "140", 1) + `]}`,
 			[]string{"spec.nodePools[0].settings.thresholds.cpuSuppressPercent"},
 		},
-		"the same fault in a new pool": {
-			`{nodePools: [` + faulty + `]}`, `{nodePools: [{` + poolB + `, settings: {thresholds: {cpuSuppressPercent: 150}}},` + faulty + `]}`,
+		"the same fault in a new node pool": {
+			`{nodePools: [` + faulty + `]}`, `{nodePools: [{` + nodePoolB + `, settings: {thresholds: {cpuSuppressPercent: 150}}},` + faulty + `]}`,
 			[]string{"spec.nodePools[0].settings.thresholds.cpuSuppressPercent"},
 		},
-		"a cluster setting that breaks an untouched pool": {
-			`{nodePools: [{` + poolA + `, settings: {thresholds: {memoryEvictLowerPercent: 80}}}]}`,
-			`{settings: {thresholds: {memoryEvictPercent: 75}}, nodePools: [{` + poolA + `, settings: {thresholds: {memoryEvictLowerPercent: 80}}}]}`,
+		"a cluster setting that breaks an untouched node pool": {
+			`{nodePools: [{` + nodePoolA + `, settings: {thresholds: {memoryEvictLowerPercent: 80}}}]}`,
+			`{settings: {thresholds: {memoryEvictPercent: 75}}, nodePools: [{` + nodePoolA + `, settings: {thresholds: {memoryEvictLowerPercent: 80}}}]}`,
 			[]string{"spec.nodePools[0].settings.thresholds.memoryEvictLowerPercent"},
 		},
-		"settings of pools that a node has come to match": {
-			`{nodePools: [{` + poolA + `},` + byZone + `]}`, `{nodePools: [` + byZone + `, {` + poolA + `, settings: {dryRun: true}}]}`, nil,
+		"settings of node pools that a node has come to match": {
+			`{nodePools: [{` + nodePoolA + `},` + byZone + `]}`, `{nodePools: [` + byZone + `, {` + nodePoolA + `, settings: {dryRun: true}}]}`, nil,
 		},
-		"a priority that makes pools overlap": {
-			`{nodePools: [{` + poolA + `, priority: 1},` + byZone + `]}`, `{nodePools: [{` + poolA + `},` + byZone + `]}`, []string{"spec.nodePools[1].nodeSelector"},
+		"a priority that makes node pools overlap": {
+			`{nodePools: [{` + nodePoolA + `, priority: 1},` + byZone + `]}`, `{nodePools: [{` + nodePoolA + `},` + byZone + `]}`, []string{"spec.nodePools[1].nodeSelector"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -147,12 +147,12 @@ func TestUnwiseValuesAreWarnedOf(t *testing.T) {
 	}{
 		"the defaults":                {`{}`, nodes, ""},
 		"a floor that every node has": {`settings: {minReclaimedResourceForReport: {memory: 4Gi}}`, nodes, ""},
-		"an inherited floor that a pool's node lacks": {
-			`{settings: {minReclaimedResourceForReport: {memory: 32Gi}}, nodePools: [{` + poolA + `}]}`, nodes,
+		"an inherited floor that a node pool's node lacks": {
+			`{settings: {minReclaimedResourceForReport: {memory: 32Gi}}, nodePools: [{` + nodePoolA + `}]}`, nodes,
 			`spec.settings.minReclaimedResourceForReport.memory: 32Gi is more than node "small" has to lend (85% of 16Gi)`,
 		},
-		"a floor that the small node's pool overrides": {
-			`{settings: {minReclaimedResourceForReport: {memory: 32Gi}}, nodePools: [{` + poolA + `, settings: {minReclaimedResourceForReport: {memory: 0}}}]}`, nodes, "",
+		"a floor that a node pool overrides for the small node": {
+			`{settings: {minReclaimedResourceForReport: {memory: 32Gi}}, nodePools: [{` + nodePoolA + `, settings: {minReclaimedResourceForReport: {memory: 0}}}]}`, nodes, "",
 		},
 		"a memory floor without nodes": {`settings: {minReclaimedResourceForAllocate: {memory: 1Ti}}`, nil, "a floor is offered even on a full node"},
 		"a reservation of everything":  {`settings: {reservedResourceForAllocate: {cpu: 8}}`, nodes, "so it lends none"},
@@ -173,10 +173,10 @@ func TestUnwiseValuesAreWarnedOf(t *testing.T) {
 	}
 }
 
-// widePools returns pools that list their own values of one label, so that every pair must be compared to the end.
-func widePools(pools, values int) *v1alpha1.ReclaimPolicySpec {
+// wideNodePools returns node pools that list their own values of one label, so that every pair must be compared to the end.
+func wideNodePools(nodePools, values int) *v1alpha1.ReclaimPolicySpec {
 	spec := &v1alpha1.ReclaimPolicySpec{}
-	for i := range pools {
+	for i := range nodePools {
 		expression := metav1.LabelSelectorRequirement{Key: "host", Operator: metav1.LabelSelectorOpIn}
 		for j := range values {
 			expression.Values = append(expression.Values, fmt.Sprint("h", i*values+j))
@@ -189,24 +189,24 @@ func widePools(pools, values int) *v1alpha1.ReclaimPolicySpec {
 }
 
 func TestLimits(t *testing.T) {
-	for _, test := range []struct{ pools, values, faults int }{
-		{MaxPools, 1, 0}, {MaxPools + 1, 1, 1}, {1, MaxSelectorTerms - 1, 0}, {1, MaxSelectorTerms, 1},
+	for _, test := range []struct{ nodePools, values, faults int }{
+		{MaxNodePools, 1, 0}, {MaxNodePools + 1, 1, 1}, {1, MaxSelectorTerms - 1, 0}, {1, MaxSelectorTerms, 1},
 	} {
-		if _, errs := Review(nil, widePools(test.pools, test.values), nil); len(errs) != test.faults {
-			t.Errorf("%d pools of %d values have faults %v", test.pools, test.values, errs)
+		if _, errs := Review(nil, wideNodePools(test.nodePools, test.values), nil); len(errs) != test.faults {
+			t.Errorf("%d node pools of %d values have faults %v", test.nodePools, test.values, errs)
 		}
 	}
-	alike := widePools(MaxPools, 1)
+	alike := wideNodePools(MaxNodePools, 1)
 	for i := range alike.NodePools {
 		alike.NodePools[i].NodeSelector = alike.NodePools[0].NodeSelector
 	}
 	if _, errs := Review(nil, alike, nil); len(errs) != MaxOverlaps+1 {
-		t.Errorf("like pools have %d faults", len(errs))
+		t.Errorf("like node pools have %d faults", len(errs))
 	}
 }
 
 func BenchmarkReviewAtTheLimits(b *testing.B) {
-	spec, nodes := widePools(MaxPools, MaxSelectorTerms/MaxPools-1), make([]corev1.Node, 5000)
+	spec, nodes := wideNodePools(MaxNodePools, MaxSelectorTerms/MaxNodePools-1), make([]corev1.Node, 5000)
 	for i := range nodes {
 		nodes[i] = labelledNode(fmt.Sprint(i), "64Gi", map[string]string{"host": fmt.Sprint("h", i)})
 	}

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -9,9 +10,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
 )
 
 // maxScalarLength bounds the text of a quantity or a duration, and what a message quotes.
@@ -20,123 +22,95 @@ const maxScalarLength = 32
 // The exponent is short, because parsing 1e-999999999 takes hours.
 var quantityPattern = regexp.MustCompile(`^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$`)
 
-// Decode fills into from part of an Object's fields, as strictly as the API server reads a custom resource.
-// Unlike encoding/json it goes on after a fault, so that every unknown field and wrong type is reported, by its path.
-func Decode[T any](path *field.Path, value any, into *T) field.ErrorList {
-	return decode(path, value, reflect.ValueOf(into).Elem())
-}
-
-func decode(path *field.Path, value any, into reflect.Value) field.ErrorList {
-	if value == nil {
-		return nil // the API server drops a null field
-	}
-	if _, custom := into.Addr().Interface().(json.Unmarshaler); custom {
-		return decodeScalar(path, value, into)
-	}
-	switch into.Kind() {
-	case reflect.Pointer:
-		target := reflect.New(into.Type().Elem())
-		errs := decode(path, value, target.Elem())
-		if len(errs) == 0 || target.Elem().Kind() == reflect.Struct {
-			into.Set(target)
-		}
-		return errs
-	case reflect.Struct, reflect.Map:
-		members, ok := value.(map[string]any)
-		if !ok {
-			return field.ErrorList{Invalid(path, value, "must be an object")}
-		}
-		if into.Kind() == reflect.Map {
-			return decodeMap(path, members, into)
-		}
-		return decodeStruct(path, members, into)
-	case reflect.Slice:
-		return decodeSlice(path, value, into)
-	default:
-		return decodeScalar(path, value, into)
-	}
-}
-
-func decodeStruct(path *field.Path, members map[string]any, into reflect.Value) field.ErrorList {
-	fields := map[string][]int{}
-	for _, f := range reflect.VisibleFields(into.Type()) {
-		// The fields of an embedded struct count only if it is inlined, that is, has no name of its own.
-		if name := jsonName(f); name != "" && (len(f.Index) == 1 || jsonName(into.Type().Field(f.Index[0])) == "") {
-			fields[name] = f.Index
-		}
-	}
-	var errs field.ErrorList
-	for _, name := range slices.Sorted(maps.Keys(members)) {
-		if index, known := fields[name]; known {
-			errs = append(errs, decode(path.Child(name), members[name], into.FieldByIndex(index))...)
-		} else {
-			errs = append(errs, Unknown(path.Child(name), Nearest(name, slices.Sorted(maps.Keys(fields)))))
-		}
+// Decode fills into from part of an Object's fields, with the API server's strict decoder. That decoder stops at
+// the first bad value and does not say where it is, so it is given each value alone first. Bad ones are left out.
+func Decode[T any](path *field.Path, value any, into *T) (errs field.ErrorList) {
+	good := sift(path, value, func(alone any) error { return decodeStrictly(alone, new(T)) }, &errs)
+	if err := decodeStrictly(good, into); err != nil {
+		errs = append(errs, Invalid(path, value, err.Error()))
 	}
 	return errs
 }
 
-func jsonName(f reflect.StructField) string {
-	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-	return name
-}
-
-func decodeMap(path *field.Path, members map[string]any, into reflect.Value) field.ErrorList {
-	var errs field.ErrorList
-	into.Set(reflect.MakeMap(into.Type()))
-	for _, name := range slices.Sorted(maps.Keys(members)) {
-		if members[name] != nil {
-			element := reflect.New(into.Type().Elem()).Elem()
-			errs = append(errs, decode(path.Child(name), members[name], element)...)
-			into.SetMapIndex(reflect.ValueOf(name).Convert(into.Type().Key()), element)
-		}
-	}
-	return errs
-}
-
-func decodeSlice(path *field.Path, value any, into reflect.Value) field.ErrorList {
-	items, ok := value.([]any)
-	if !ok {
-		return field.ErrorList{Invalid(path, value, "must be a list")}
-	}
-	var errs field.ErrorList
-	into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
-	for i, item := range items {
-		if item == nil {
-			errs = append(errs, field.Required(path.Index(i), "a list must not have an empty item"))
-		}
-		errs = append(errs, decode(path.Index(i), item, into.Index(i))...)
-	}
-	return errs
-}
-
-func decodeScalar(path *field.Path, value any, into reflect.Value) field.ErrorList {
-	text, isString := value.(string)
-	plausible, want := true, "a valid "+into.Type().Name()
-	switch into.Interface().(type) {
-	case resource.Quantity:
-		want = `a whole number, or a quantity such as 500m, "0.5" or 4Gi`
-		plausible = isQuantity(value)
-	case metav1.Duration:
-		want = "a duration such as 90s or 5m"
-		plausible = len(text) <= maxScalarLength
-	case bool:
-		want = "true or false"
-	case string:
-		want = "a string; put it in quotes"
-	default:
-		if into.CanInt() {
-			want = fmt.Sprintf("a whole number of at most %d bits, without quotes", into.Type().Bits())
-		} else if into.Kind() == reflect.String {
-			// Such a type takes "" for absent, which its schema does not.
-			want, plausible = "a string that is not empty; put a number in quotes", isString && text != ""
-		}
-	}
+func decodeStrictly[T any](value any, into *T) error {
 	encoded, err := json.Marshal(value)
-	if !plausible || err != nil || json.Unmarshal(encoded, into.Addr().Interface()) != nil {
-		return field.ErrorList{Invalid(path, value, "must be "+want)}
+	if err != nil {
+		return err
 	}
-	return nil
+	unknown, err := strictjson.UnmarshalStrict(encoded, into)
+	return errors.Join(append(unknown, err)...)
+}
+
+// sift returns a value without its faults. try decodes a document that has nothing but its argument, at this path.
+func sift(path *field.Path, value any, try func(any) error, errs *field.ErrorList) any {
+	wanted := reflect.TypeFor[bool]()
+	refusal := try(true)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](refusal); ok {
+		wanted = mismatch.Type // a refusal names what belongs here
+	}
+	members, isObject := value.(map[string]any)
+	items, isList := value.([]any)
+	switch kind := wanted.Kind(); {
+	case isObject && (kind == reflect.Struct || kind == reflect.Map):
+		good := map[string]any{}
+		for _, name := range slices.Sorted(maps.Keys(members)) {
+			tryMember := func(member any) error { return try(map[string]any{name: member}) }
+			if kind == reflect.Struct && tryMember(nil) != nil {
+				*errs = append(*errs, Unknown(path.Child(name), Nearest(name, fieldNames(wanted))))
+			} else if members[name] != nil { // the API server drops a null field
+				good[name] = sift(path.Child(name), members[name], tryMember, errs)
+			}
+		}
+		return good
+	case isList && kind == reflect.Slice:
+		good := make([]any, len(items))
+		for i, item := range items {
+			if item == nil {
+				*errs = append(*errs, field.Required(path.Index(i), "a list must not have an empty item"))
+			}
+			good[i] = sift(path.Index(i), item, func(item any) error { return try([]any{item}) }, errs)
+		}
+		return good
+	}
+	if want, allowed := schemaOf(wanted, refusal, value, try); value != nil && (!allowed || try(value) != nil) {
+		*errs = append(*errs, Invalid(path, value, "must be "+want))
+		return nil
+	}
+	return value
+}
+
+// schemaOf words what belongs at a place, and says whether the CRD's schema, which is stricter than Go, allows the value.
+func schemaOf(wanted reflect.Type, refusal error, value any, try func(any) error) (want string, allowed bool) {
+	text, _ := value.(string)
+	switch kind := wanted.Kind(); {
+	case errors.Is(refusal, resource.ErrFormatWrong):
+		return `a whole number, or a quantity such as 500m, "0.5" or 4Gi`, isQuantity(value)
+	case kind == reflect.Struct || kind == reflect.Map:
+		return "an object", false
+	case kind == reflect.Slice:
+		return "a list", false
+	case kind == reflect.Bool:
+		return "true or false", true
+	case kind != reflect.String:
+		return fmt.Sprintf("a whole number of at most %d bits, without quotes", wanted.Bits()), true
+	case wanted.PkgPath() != "": // such a type takes "" for absent
+		return "a string that is not empty; put a number in quotes", text != ""
+	case try("") == nil:
+		return "a string; put it in quotes", true
+	case try("1s") == nil:
+		return "a duration such as 90s or 5m", len(text) <= maxScalarLength
+	default:
+		return "a time such as 2026-01-31T12:00:00Z", true
+	}
+}
+
+func fieldNames(object reflect.Type) (names []string) {
+	for _, f := range reflect.VisibleFields(object) {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && (len(f.Index) == 1 || object.Field(f.Index[0]).Name == "TypeMeta") {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func isQuantity(value any) bool {
@@ -181,28 +155,10 @@ func Nearest(name string, known []string) string {
 	nearest, least := "", 3
 	for _, candidate := range known {
 		if len(name) < len(candidate)+least {
-			if distance := editDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < least {
+			if distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < least {
 				nearest, least = candidate, distance
 			}
 		}
 	}
 	return nearest
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

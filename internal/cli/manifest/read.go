@@ -9,24 +9,20 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"regexp"
 	"strings"
 
 	yaml "go.yaml.in/yaml/v2" // kubectl's parser, so that yes and no mean what they mean to kubectl
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	strictjson "sigs.k8s.io/json"
 )
 
 // MaxFileSize is the most bytes that one file may hold, also once its YAML aliases are expanded.
 const MaxFileSize = 64 << 20
 
-var (
-	errTooLarge = fmt.Errorf("is larger than the limit of %d MiB", MaxFileSize>>20)
-
-	startsLikeJSON = regexp.MustCompile(`^\s*(\[\s*)?\{\s*"`)
-)
+var errTooLarge = fmt.Errorf("is larger than the limit of %d MiB", MaxFileSize>>20)
 
 // Object is one Kubernetes object of a file.
 type Object struct {
@@ -71,18 +67,15 @@ func readDocuments(stream io.Reader) ([]any, error) {
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, err
 	}
-	if !startsLikeJSON.Match(text) {
-		return yamlDocuments(text)
-	}
+	// JSON comes first, as YAML takes neither a stream of its values nor all of its escapes.
 	documents, jsonErr := jsonDocuments(text)
 	if jsonErr == nil {
 		return documents, nil
 	}
-	// YAML's flow style starts the same way.
-	if documents, err = yamlDocuments(text); err != nil {
-		return nil, jsonErr
+	if documents, err = yamlDocuments(text); err != nil && utilyaml.IsJSONBuffer(bytes.TrimLeft(text, "[ \t\r\n")) {
+		return nil, fmt.Errorf("%w; or, read as YAML: %w", jsonErr, err)
 	}
-	return documents, nil
+	return documents, err
 }
 
 func jsonDocuments(text []byte) ([]any, error) {

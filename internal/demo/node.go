@@ -38,6 +38,7 @@ type node struct {
 	report   *v1alpha1.NodeHeadroom
 
 	services []trace.Pod
+	sample   lending.Sample // of the services alone
 	mirrored map[service]*corev1.Pod
 	// quotas is the CPU that each reclaimed pod gets until the next turn, by namespace/name.
 	quotas map[string]int64
@@ -86,23 +87,10 @@ func (n *node) online() (requests, use reclaimed.Resources) {
 	return requests, use
 }
 
-func (n *node) sample() *lending.Sample {
-	sample := &lending.Sample{Capacity: n.capacity, Allocatable: n.capacity}
-	_, sample.OnlinePodsUse = n.online()
-	if len(n.services) == 0 {
-		sample.CPUError, sample.MemoryError = errNotMeasured, errNotMeasured
-	}
-	return sample
-}
-
 // observe takes one step of the trace.
 func (n *node) observe(now time.Time, services []trace.Pod) {
 	n.services = append(n.services[:0], services...)
-	pods := make([]lending.OnlinePod, len(services))
-	for i, pod := range services {
-		pods[i] = lending.OnlinePod{UID: pod.Name, Workload: pod.Workload, Requests: reclaimed.Resources(pod.Request), Use: reclaimed.Resources(pod.Use)}
-	}
-	n.lender.Observe(now, n.sample(), pods)
+	n.sample = trace.Node{Capacity: trace.Resources(n.capacity)}.Observe(n.lender, now, services)
 }
 
 // mirror keeps a Pod for each service, so that the scheduler sees what the node has promised.
@@ -132,7 +120,7 @@ func (n *node) mirror(ctx context.Context) error {
 
 // decide is one round of the agent's loop, given the reclaimed pods here. It returns the pods that it evicted.
 func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.ReclaimPolicy, pods []*corev1.Pod) ([]reclaimed.Pod, error) {
-	sample := n.sample()
+	sample := n.sample
 	claims := make([]lending.Claim, len(pods))
 	for i, pod := range pods {
 		resident := lending.ReclaimedPod{Pod: reclaimed.Describe(pod), Tolerance: placement.TenantOf(pod).Tolerance, Terminating: pod.DeletionTimestamp != nil}
@@ -143,7 +131,7 @@ func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.Recla
 	}
 	rules := &lending.Policy{Generation: object.Generation, Paused: object.Spec.Paused || policy.NodePaused(n.object)}
 	rules.Settings, rules.NodePool = policy.Resolve(&object.Spec, n.object.Labels)
-	decision := n.lender.Decide(now, sample, rules)
+	decision := n.lender.Decide(now, &sample, rules)
 
 	n.quotas, n.batch = map[string]int64{}, reclaimed.Resources{}
 	for i, quota := range lending.Quotas(decision.CPUBudget, claims) {

@@ -1,7 +1,6 @@
 package demo
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -64,5 +63,3 @@ func (u *usage) String() string {
 	}
 	return fmt.Sprintf("%.0f hours of %s on %s nodes", u.to.Sub(u.from).Hours(), u.source, nodes)
 }
-
-var errNotMeasured = errors.New("the trace has no usage for this node at this time")

@@ -27,7 +27,7 @@ func (p *predictions) add(now time.Time, n *node) {
 	if p == nil {
 		return
 	}
-	name := n.name
+	name := n.Name
 	if strings.IndexAny(name, "=+-@") == 0 {
 		name = "'" + name // or a spreadsheet would take it for a formula
 	}

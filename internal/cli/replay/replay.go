@@ -1,4 +1,4 @@
-// Package replay runs the agent's forecast and offer over a trace, and scores them beside the peers' formulas.
+// Package replay runs the agent's Lender over a trace, and scores it beside the peers' formulas.
 package replay
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,6 @@ import (
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/policy"
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -63,21 +63,15 @@ type run struct {
 }
 
 type node struct {
-	name        string
-	lends       bool
-	cpu, memory resource
+	trace.Node
+	lender *lending.Lender
+	// policies are the node's own, and then the same at each of curveRisks.
+	policies    []lending.Policy
+	pods        []trace.Pod // of its latest step
+	cpu, memory scorer
 }
 
-// resource is the replay of one resource on one node.
-type resource struct {
-	capacity int64
-	risk     float64
-	rule     lending.Rule
-	history  *forecast.History
-	usage    []forecast.Usage
-	peak     int64 // the latest forecast; the capacity until the node is measured
-	scorer   scorer
-}
+func (n *node) lends() bool { return *n.policies[0].Settings.EnableReclaim }
 
 func newRun(t *trace.Trace, spec *v1alpha1.ReclaimPolicySpec) *run {
 	r := &run{trace: t, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes)), cpu: tally{kind: cpuKind}, memory: tally{kind: memoryKind}}
@@ -92,18 +86,15 @@ func newRun(t *trace.Trace, spec *v1alpha1.ReclaimPolicySpec) *run {
 	}
 	for i, n := range t.Nodes {
 		settings, _ := policy.Resolve(&r.spec, map[string]string{corev1.LabelHostname: n.Name})
-		cpu, memory := lending.Rules(&settings, reclaimed.Resources(n.Capacity))
-		r.nodes[i] = node{
-			name: n.Name, lends: *settings.EnableReclaim,
-			cpu:    newResource(n.Capacity.CPU, settings.CPUHeadroom.RiskPercent, cpu),
-			memory: newResource(n.Capacity.Memory, settings.MemoryHeadroom.RiskPercent, memory),
+		policies := []lending.Policy{{Settings: settings}}
+		for _, risk := range curveRisks {
+			percent := v1alpha1.Decimal(strconv.FormatFloat(risk, 'f', -1, 64))
+			settings.CPUHeadroom.RiskPercent, settings.MemoryHeadroom.RiskPercent = percent, percent
+			policies = append(policies, lending.Policy{Settings: settings})
 		}
+		r.nodes[i] = node{Node: n, lender: lending.NewLender(), policies: policies, cpu: scorer{peak: n.Capacity.CPU}, memory: scorer{peak: n.Capacity.Memory}}
 	}
 	return r
-}
-
-func newResource(capacity int64, risk v1alpha1.Decimal, rule lending.Rule) resource {
-	return resource{capacity: capacity, peak: capacity, risk: risk.Float(), rule: rule, history: forecast.NewHistory()}
 }
 
 // share is how far through the trace a time is.
@@ -113,39 +104,34 @@ func (r *run) share(at time.Time) float64 {
 
 func (r *run) observe(n *node, now time.Time, pods []trace.Pod) {
 	r.steps++
-	if len(n.cpu.usage) > 0 && !slices.ContainsFunc(n.cpu.usage, func(u forecast.Usage) bool { return u.ID == pods[0].Name }) {
+	if len(n.pods) > 0 && !slices.ContainsFunc(n.pods, func(p trace.Pod) bool { return p.Name == pods[0].Name }) {
 		r.strangers++
 	}
-	n.cpu.usage, n.memory.usage = n.cpu.usage[:0], n.memory.usage[:0]
+	n.pods = append(n.pods[:0], pods...)
+	cpu := moment{at: now, scored: !now.Before(r.scoredFrom), column: min(int(r.share(now)*columns), columns-1)}
+	memory := cpu
 	for _, p := range pods {
-		n.cpu.usage = append(n.cpu.usage, forecast.Usage{ID: p.Name, Workload: p.Workload, Request: p.Request.CPU, Use: p.Use.CPU})
-		n.memory.usage = append(n.memory.usage, forecast.Usage{ID: p.Name, Workload: p.Workload, Request: p.Request.Memory, Use: p.Use.Memory})
+		cpu.requests, cpu.use = cpu.requests+float64(p.Request.CPU), cpu.use+float64(p.Use.CPU)
+		memory.requests, memory.use = memory.requests+float64(p.Request.Memory), memory.use+float64(p.Use.Memory)
 	}
-	m := moment{at: now, scored: !now.Before(r.scoredFrom), column: min(int(r.share(now)*columns), columns-1)}
-	n.cpu.observe(m, n.lends, &r.cpu)
-	n.memory.observe(m, n.lends, &r.memory)
+	sample := n.Observe(n.lender, now, pods)
+	// No time passes between these decisions, so only the risk tells them apart.
+	for i := range n.policies {
+		outlook, method := n.lender.Decide(now, &sample, &n.policies[i]).Outlook, byRisk+i-1
+		if i == 0 {
+			method, n.cpu.peak, n.memory.peak = byPolicy, outlook.CPU.OnlineForecast, outlook.Memory.OnlineForecast
+		}
+		cpu.guesses[method], memory.guesses[method] = n.guess(outlook.CPU), n.guess(outlook.Memory)
+	}
+	cpuKind.guessAsPeers(&cpu, float64(n.Capacity.CPU))
+	memoryKind.guessAsPeers(&memory, float64(n.Capacity.Memory))
+	n.cpu.add(&cpu, &r.cpu)
+	n.memory.add(&memory, &r.memory)
 }
 
-func (r *resource) observe(m moment, lends bool, total *tally) {
-	for _, u := range r.usage {
-		m.requests += float64(u.Request)
-		m.use += float64(u.Use)
+func (n *node) guess(terms *lending.Terms) guess {
+	if !n.lends() {
+		return guess{peak: float64(terms.OnlineForecast)}
 	}
-	r.history.Observe(m.at, r.capacity, r.usage)
-	gleaner := func(peak int64) guess {
-		if !lends {
-			return guess{peak: float64(peak)}
-		}
-		return guess{float64(peak), float64(r.rule.Offer(r.rule.Room(peak)))}
-	}
-	peer := func(peak float64) guess { return guess{peak, max(float64(r.capacity)-peak, 0)} }
-
-	r.peak = r.history.Peak(r.risk)
-	m.guesses[byPolicy] = gleaner(r.peak)
-	m.guesses[byKoordinator] = peer(m.use + total.kind.koordinatorMargin*float64(r.capacity))
-	m.guesses[byKatalyst] = peer(m.use * total.kind.katalystFactor)
-	for i, risk := range curveRisks {
-		m.guesses[byRisk+i] = gleaner(r.history.Peak(risk))
-	}
-	r.scorer.add(&m, total)
+	return guess{float64(terms.OnlineForecast), float64(terms.Offer)}
 }

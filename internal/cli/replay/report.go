@@ -38,11 +38,11 @@ func (r *Result) WriteReport(w io.Writer, source string) error {
 	var cpu, memory series
 	for i := range r.run.nodes {
 		n := &r.run.nodes[i]
-		cpu.include(n.cpu.scorer.series)
-		memory.include(n.memory.scorer.series)
+		cpu.include(n.cpu.series)
+		memory.include(n.memory.series)
 		p.NodePlots = append(p.NodePlots, nodePlots{
-			Name: n.name, CPU: r.run.cpu.score("", n.cpu.scorer.own), Memory: r.run.memory.score("", n.memory.scorer.own),
-			Plots: []plot{timePlot(cpuKind, n.cpu.scorer.series, span), timePlot(memoryKind, n.memory.scorer.series, span)},
+			Name: n.Name, CPU: r.run.cpu.score("", n.cpu.own), Memory: r.run.memory.score("", n.memory.own),
+			Plots: []plot{timePlot(cpuKind, n.cpu.series, span), timePlot(memoryKind, n.memory.series, span)},
 		})
 	}
 	p.Cluster = []plot{timePlot(cpuKind, cpu, span), timePlot(memoryKind, memory, span)}

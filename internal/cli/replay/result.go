@@ -51,11 +51,11 @@ func (r *run) result() *Result {
 		CPU: r.cpu.outcome(), Memory: r.memory.outcome(), run: r,
 	}
 	listed := len(r.nodes)
-	r.nodes = slices.DeleteFunc(r.nodes, func(n node) bool { return len(n.cpu.usage) == 0 })
+	r.nodes = slices.DeleteFunc(r.nodes, func(n node) bool { return len(n.pods) == 0 })
 	result.Nodes, result.Notes = len(r.nodes), r.notes(listed)
 	for i := range r.nodes {
-		result.CPU.Capacity += float64(r.nodes[i].cpu.capacity) / cpuKind.perUnit
-		result.Memory.Capacity += float64(r.nodes[i].memory.capacity) / memoryKind.perUnit
+		result.CPU.Capacity += float64(r.nodes[i].Capacity.CPU) / cpuKind.perUnit
+		result.Memory.Capacity += float64(r.nodes[i].Capacity.Memory) / memoryKind.perUnit
 	}
 	return result
 }
@@ -76,7 +76,7 @@ func (t *tally) outcome() Outcome {
 func (r *run) notes(listed int) (notes []string) {
 	off := 0
 	for i := range r.nodes {
-		if !r.nodes[i].lends {
+		if !r.nodes[i].lends() {
 			off++
 		}
 	}

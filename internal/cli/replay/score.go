@@ -43,8 +43,14 @@ type moment struct {
 	guesses       [methods]guess
 }
 
+func (k kind) guessAsPeers(m *moment, capacity float64) {
+	peer := func(peak float64) guess { return guess{peak, max(capacity-peak, 0)} }
+	m.guesses[byKoordinator], m.guesses[byKatalyst] = peer(m.use+k.koordinatorMargin*capacity), peer(m.use*k.katalystFactor)
+}
+
 // scorer holds a node's moments until the hour after them is known.
 type scorer struct {
+	peak    int64 // the latest forecast; the capacity until the node is measured
 	waiting []moment
 	// highs are the samples of the last hour that no later one has reached, so the first is the peak.
 	highs  []high

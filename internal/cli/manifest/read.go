@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
 	"strings"
 
 	yaml "go.yaml.in/yaml/v2" // kubectl's parser, so that yes and no mean what they mean to kubectl
@@ -22,7 +23,11 @@ import (
 // MaxFileSize is the most bytes that one file may hold, also once its YAML aliases are expanded.
 const MaxFileSize = 64 << 20
 
-var errTooLarge = fmt.Errorf("is larger than the limit of %d MiB", MaxFileSize>>20)
+var (
+	errTooLarge = fmt.Errorf("is larger than the limit of %d MiB", MaxFileSize>>20)
+
+	mergeKey = regexp.MustCompile(`<<[ \t]*:`)
+)
 
 // Object is one Kubernetes object of a file.
 type Object struct {
@@ -110,9 +115,22 @@ func CheckJSON(text []byte, start int) error {
 }
 
 func yamlDocuments(text []byte) ([]any, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	// Strict decoding refuses a repeated key, but also one that overrides a merged mapping.
-	decoder.SetStrict(!bytes.Contains(text, []byte("<<:")))
+	// So it judges a copy in which each merge is an ordinary key.
+	merges := 0
+	documents, err := parseYAML(mergeKey.ReplaceAllFunc(text, func([]byte) []byte {
+		merges++
+		return fmt.Appendf(nil, "<<%d:", merges)
+	}), true)
+	if err != nil || merges == 0 {
+		return documents, err
+	}
+	return parseYAML(text, false)
+}
+
+func parseYAML(text []byte, strict bool) ([]any, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.SetStrict(strict)
 	var documents []any
 	for room := MaxFileSize; ; {
 		var document any

@@ -34,6 +34,7 @@ func forms(t testing.TB) map[string]string {
 		"a JSON array":             "[" + aInJSON + "," + bInJSON + "]",
 		"a List with tabs":         "{\n\t\"apiVersion\": \"v1\",\n\t\"kind\": \"List\",\n\t\"note\": \"a\\/b\",\n\t\"items\": [" + aInJSON + "," + bInJSON + "]}",
 		"a list of one kind":       "{apiVersion: v1, kind: NodeList, items: [{metadata: {name: a}}, {metadata: {name: b}}]}",
+		"two merges, and spaces":   "apiVersion: v1\nkind: List\nitems:\n- &a " + aInJSON + "\n- <<  : *a\n  <<: [{kind: Node}]\n  metadata: {name: b}\n",
 		"a merge with an override": "apiVersion: v1\nkind: List\nitems:\n- &a " + aInJSON + "\n- <<: *a\n  metadata: {name: b}\n",
 	}
 }
@@ -67,6 +68,9 @@ func TestReadSaysWhereItFailed(t *testing.T) {
 		"bad YAML in a later document": {strings.NewReader(twoInYAML + "\tlabels: {}\n"), "line 10"},
 		"a tab":                        {strings.NewReader("a:\r\n\tb: c\r\n"), `line 2: found character that cannot start any token: "\tb: c"`},
 		"a repeated key":               {strings.NewReader(twoInYAML + "kind: Pod\n"), `line 10: key "kind" already set`},
+		"a repeated key by a merge":    {strings.NewReader(twoInYAML + "<<: {spec: {}}\nkind: Pod\n"), `line 11: key "kind" already set`},
+		"a repeated key in a merge":    {strings.NewReader(twoInYAML + "<<: {a: 1, a: 2}\n"), `line 10: key "a" already set`},
+		"a merge in a comment":         {strings.NewReader("# <<: *a\n" + twoInYAML + "kind: Pod\n"), `line 11: key "kind" already set`},
 		"a repeated key in JSON":       {strings.NewReader(`{"kind": "Node", "kind": "Pod"}`), `duplicate field "kind"`},
 		"bad JSON in a later document": {strings.NewReader(aInJSON + "\n" + `{"kind" "Node"}`), "line 2, column 9"},
 		"JSON that is cut short":       {strings.NewReader(aInJSON[:30]), "unexpected end"},

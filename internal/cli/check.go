@@ -15,6 +15,7 @@ import (
 type checkResult struct {
 	Valid    bool     `json:"valid"`
 	Checked  []string `json:"checked"`
+	Skipped  []string `json:"skipped,omitempty"`
 	Errors   []string `json:"errors"`
 	Warnings []string `json:"warnings"`
 }
@@ -26,7 +27,7 @@ func newCheckCommand(a *app) *cobra.Command {
 		Short: "Check a policy, or a peer's configuration, without a cluster",
 		Long: `Check a ReclaimPolicy, Koordinator's ConfigMap or Katalyst's AdminQoSConfigurations, without
 a cluster. Every fault is reported with its file and field. Nodes in the same files join the
-overlap check, and other objects are skipped.
+overlap check. Every other object is named, and a peer's comes with what to do instead.
 
 The exit status is 1 if there is a fault or nothing to check. Warnings leave it 0.`,
 		Example: `  # Check a policy against the nodes of a cluster
@@ -42,6 +43,7 @@ The exit status is 1 if there is a fault or nothing to check. Warnings leave it 
 			}
 		} else {
 			sayEach(a.ErrOut, "warning", result.Warnings)
+			sayEach(a.Out, "skipped", result.Skipped)
 			if result.Valid {
 				sayEach(a.Out, "valid", result.Checked)
 			}
@@ -53,7 +55,7 @@ The exit status is 1 if there is a fault or nothing to check. Warnings leave it 
 
 // check judges what could be read, even if more could not.
 func check(in *inputs, unreadable error) checkResult {
-	result := checkResult{Checked: []string{}, Errors: append([]string{}, messagesOf(unreadable)...), Warnings: []string{}}
+	result := checkResult{Checked: []string{}, Errors: append([]string{}, messagesOf(unreadable)...), Warnings: append([]string{}, in.lost...), Skipped: in.skipped}
 	for i, object := range in.policies {
 		decoded, unread := decodePolicy(object)
 		warnings, faults := policy.Review(nil, &decoded.Spec, in.nodes)
@@ -66,12 +68,10 @@ func check(in *inputs, unreadable error) checkResult {
 			result.Errors = append(result.Errors, fmt.Sprintf("%s: the file holds another ReclaimPolicy, and a cluster has only one; use nodePools", object))
 		}
 	}
-	for _, object := range in.others {
-		if importer.IsConfig(object) {
-			result.Checked = append(result.Checked, object.String())
-		}
+	for _, object := range in.configs {
+		result.Checked = append(result.Checked, object.String())
 	}
-	for _, translation := range importer.Check(in.others, in.nodes) {
+	for _, translation := range importer.Check(in.configs, in.nodes) {
 		result.Errors = slices.Concat(result.Errors, translation.Faults, translation.Flaws)
 		result.Warnings = append(result.Warnings, translation.Warnings...)
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"gleaner.dev/gleaner/internal/cli/importer"
 	"gleaner.dev/gleaner/internal/cli/manifest"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -32,7 +33,9 @@ type inputs struct {
 	paths    []string
 	policies []manifest.Object
 	nodes    []corev1.Node
-	others   []manifest.Object
+	configs  []manifest.Object // the peers'
+	// No command reads the rest: peers' objects that the user must replace, and others.
+	lost, skipped []string
 }
 
 // readInputs returns what it could read, even with an error.
@@ -95,8 +98,12 @@ func (in *inputs) add(object manifest.Object) error {
 		node, errs := decodeNode(object)
 		in.nodes = append(in.nodes, node)
 		return faultsOf(object, errs)
+	case importer.IsConfig(object):
+		in.configs = append(in.configs, object)
+	case importer.Instead(object) != "":
+		in.lost = append(in.lost, fmt.Sprintf("%s: not carried over: %s", object, importer.Instead(object)))
 	default:
-		in.others = append(in.others, object)
+		in.skipped = append(in.skipped, object.String())
 	}
 	return nil
 }
@@ -120,33 +127,35 @@ func decodeNode(object manifest.Object) (corev1.Node, field.ErrorList) {
 	return node, errs
 }
 
-// readPolicy returns the one policy of the -f files, if agents would accept it.
-func (a *app) readPolicy(paths []string) (*v1alpha1.ReclaimPolicySpec, error) {
-	in, err := a.readInputs(paths)
-	if err != nil {
-		return nil, err
+// nameUnread names the objects that no command reads, and those that this one does not.
+func (a *app) nameUnread(in *inputs, unread []manifest.Object) {
+	sayEach(a.ErrOut, "warning", in.lost)
+	sayEach(a.ErrOut, "skipped", in.skipped)
+	for _, object := range unread {
+		say(a.ErrOut, "skipped: %s", object)
 	}
-	return in.policy()
 }
 
-func (in *inputs) policy() (*v1alpha1.ReclaimPolicySpec, error) {
+// readPolicy returns the one policy of the -f files, if agents would accept it, and their nodes.
+func (a *app) readPolicy(paths []string) (*v1alpha1.ReclaimPolicySpec, []corev1.Node, error) {
+	in, err := a.readInputs(paths)
+	if err != nil {
+		return nil, nil, err
+	}
+	a.nameUnread(in, in.configs)
 	switch len(in.policies) {
 	case 0:
-		return nil, in.nothingFound("a ReclaimPolicy; kubectl gleaner import makes one from a peer's configuration")
+		return nil, nil, in.nothingFound("a ReclaimPolicy; kubectl gleaner import makes one from a peer's configuration")
 	case 1:
 		decoded, unread := decodePolicy(in.policies[0])
-		return &decoded.Spec, faultsOf(in.policies[0], unread.with(policy.Validate(&decoded.Spec)))
+		return &decoded.Spec, in.nodes, faultsOf(in.policies[0], unread.with(policy.Validate(&decoded.Spec)))
 	default:
-		return nil, fmt.Errorf("found a ReclaimPolicy in %s and another in %s, and a cluster has only one", in.policies[0].File, in.policies[1].File)
+		return nil, nil, fmt.Errorf("found a ReclaimPolicy in %s and another in %s, and a cluster has only one", in.policies[0].File, in.policies[1].File)
 	}
 }
 
 func (in *inputs) nothingFound(wanted string) error {
-	found := "nothing to read"
-	if len(in.others) > 0 {
-		found += fmt.Sprintf(" in %s %q", in.others[0].Kind, in.others[0].Name)
-	}
-	return fmt.Errorf("%s: found %s: expected %s", strings.Join(in.paths, ", "), found, wanted)
+	return fmt.Errorf("%s: found nothing to read: expected %s", strings.Join(in.paths, ", "), wanted)
 }
 
 // faultsOf returns an error with a line for each fault, or nil.

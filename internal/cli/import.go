@@ -17,8 +17,8 @@ func newImportCommand(a *app) *cobra.Command {
 		Use:   "import -f FILE...",
 		Short: "Turn Koordinator's or Katalyst's configuration into a ReclaimPolicy",
 		Long: `Print the ReclaimPolicy that gives each node the strategy it had under Koordinator or Katalyst.
-It needs no cluster. Standard error names every field that is not carried over, and every
-default that differs from the peer's. If anything cannot be read, no policy is printed.`,
+It needs no cluster. Standard error names every object and field that is not carried over, and
+every default that differs from the peer's. If anything cannot be read, no policy is printed.`,
 		Example: `  kubectl get configmap -n koordinator-system slo-controller-config -o yaml | kubectl gleaner import -f - > policy.yaml
   kubectl get adminqosconfigurations -A -o yaml | kubectl gleaner import -f - > policy.yaml`,
 	}
@@ -29,10 +29,10 @@ default that differs from the peer's. If anything cannot be read, no policy is p
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(in.others, importer.IsConfig) {
+		if a.nameUnread(in, in.policies); len(in.configs) == 0 {
 			return in.nothingFound(peerConfigurations)
 		}
-		translation := importer.Import(in.others, in.nodes)
+		translation := importer.Import(in.configs, in.nodes)
 		if len(translation.Faults) > 0 {
 			return errorOf(translation.Faults)
 		}

@@ -29,6 +29,9 @@ func TestOfflineCommands(t *testing.T) {
 	const (
 		twoNodePools = policyUpToSpec + `{nodePools: [{name: ssd, nodeSelector: {matchLabels: {disk: ssd}}, settings: {dryRun: true}}, {name: gpu, nodeSelector: {matchLabels: {gpu: a}}}]}`
 		nodeList     = "\n---\napiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Node, metadata: {name: n1, uid: x, labels: {disk: ssd, gpu: a}}, spec: {futureField: 1}}\n"
+		profile      = `{apiVersion: config.koordinator.sh/v1alpha1, kind: ClusterColocationProfile, metadata: {name: spark}, spec: {qosClass: BE}}`
+		instead      = `warning: standard input: ClusterColocationProfile "spark": not carried over: Gleaner marks no pods by selector`
+		secret       = `{apiVersion: v1, kind: Secret, metadata: {name: s}}`
 		misspelt     = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"colocation-config": "{\"enabel\": true}"}}`
 	)
 	for name, test := range map[string]struct {
@@ -51,6 +54,17 @@ func TestOfflineCommands(t *testing.T) {
 		"a misspelt kind":            {strings.Replace(twoNodePools, "ReclaimPolicy", "ReclaimPolicies", 1), "check -f - -f testdata/policy.yaml", 1, "", "unknown kind"},
 		"a peer's misspelt kind":     {"{apiVersion: v1, kind: AdminQosConfiguration}", "import -f testdata/katalyst.yaml -f -", 1, "", "did you mean AdminQoSConfiguration?"},
 		"nothing to check":           {nodeList, "check -f -", 1, "", "found nothing to read"},
+		"checking a profile":         {profile, "check -f - -f testdata/koordinator.yaml", 0, "valid:", instead},
+		"a profile alone":            {profile, "check -f -", 1, "", instead},
+		"importing a profile":        {profile, "import -f - -f testdata/koordinator.yaml", 0, "kind: ReclaimPolicy", instead},
+		"importing it alone":         {profile, "import -f -", 1, "", "put schedulerName: gleaner in their templates"},
+		"importing a quota":          {"{apiVersion: scheduling.sigs.k8s.io/v1alpha1, kind: ElasticQuota}", "import -f - -f testdata/koordinator.yaml", 0, "kind:", "with a ResourceQuota"},
+		"a peer's other kind":        {"{apiVersion: config.katalyst.kubewharf.io/v1alpha1, kind: AuthConfiguration}", "import -f - -f testdata/katalyst.yaml", 0, "kind:", `AuthConfiguration "": not carried over`},
+		"checking another kind":      {secret, "check -f - -f testdata/policy.yaml", 0, `skipped: standard input: Secret "s"`, ""},
+		"the same as JSON":           {secret, "check -f - -f testdata/policy.yaml -o json", 0, `Secret \"s\"`, ""},
+		"importing another kind":     {secret, "import -f - -f testdata/katalyst.yaml", 0, "kind:", `skipped: standard input: Secret "s"`},
+		"a policy in an import":      {"", "import -f testdata/policy.yaml -f testdata/katalyst.yaml", 0, "kind:", "skipped: testdata/policy.yaml: ReclaimPolicy"},
+		"a peer in settings":         {"", "settings -f testdata", 0, "dryRun", "skipped: testdata/koordinator.yaml: ConfigMap"},
 		"a missing file":             {"", "check -f testdata/policy.yaml -f absent.yaml", 1, "", "absent.yaml"},
 		"no file":                    {"", "check", 1, "", "name a file with -f"},
 		"an escape in a key":         {policyUpToSpec + `{"\e[2J": 1}`, "check -f -", 1, "", "spec.^[[2J"},

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/cli/prometheus"
 	"gleaner.dev/gleaner/internal/cli/replay"
@@ -74,8 +75,12 @@ Reclaim is on unless the policy sets enableReclaim to false. dryRun and paused a
 func (c *replayCommand) run(ctx context.Context, args []string) (err error) {
 	opts := replay.Options{Progress: c.progress()}
 	if len(c.files) > 0 {
-		if opts.Policy, err = c.readPolicy(c.files); err != nil {
+		var nodes []corev1.Node
+		if opts.Policy, nodes, err = c.readPolicy(c.files); err != nil {
 			return err
+		}
+		for _, node := range nodes {
+			say(c.ErrOut, "skipped: Node %q: replay knows only the trace's nodes", node.Name)
 		}
 	}
 	var result *replay.Result

@@ -84,12 +84,7 @@ func parseLabels(pairs []string) (labels.Set, error) {
 // policyAndNodes returns the files' policy and nodes or, without files, the cluster's policy.
 func (a *app) policyAndNodes(ctx context.Context, files []string) (*v1alpha1.ReclaimPolicySpec, []corev1.Node, error) {
 	if len(files) > 0 {
-		in, err := a.readInputs(files)
-		if err != nil {
-			return nil, nil, err
-		}
-		spec, err := in.policy()
-		return spec, in.nodes, err
+		return a.readPolicy(files)
 	}
 	c, err := a.connect()
 	if err != nil {

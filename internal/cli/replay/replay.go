@@ -18,8 +18,12 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// warmUp is the start of a trace that is not scored.
-const warmUp = 24 * time.Hour
+const (
+	// warmUp is the start of a trace that is not scored.
+	warmUp = 24 * time.Hour
+	// A longer time between two steps is a gap: the first one's forecast cannot be scored.
+	maxStep = forecast.Horizon
+)
 
 // Options are all optional.
 type Options struct {
@@ -39,6 +43,10 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
+		if elapsed := step.Time.Sub(r.now); elapsed <= maxStep {
+			r.clock += elapsed
+		}
+		r.now = step.Time
 		for i, pods := range step.Pods {
 			if len(pods) > 0 {
 				r.observe(&r.nodes[i], step.Time, pods)
@@ -53,11 +61,13 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 }
 
 type run struct {
-	trace       *trace.Trace
-	spec        v1alpha1.ReclaimPolicySpec
-	scoredFrom  time.Time
-	nodes       []node
-	cpu, memory tally
+	trace      *trace.Trace
+	spec       v1alpha1.ReclaimPolicySpec
+	scoredFrom time.Time
+	nodes      []node
+	// now is the latest step, and clock the time up to it less the gaps in which no node has data.
+	now   time.Time
+	clock time.Duration
 	// steps counts nodes' steps, and strangers those whose first pod was not in the node's step before.
 	steps, strangers int
 }
@@ -68,13 +78,15 @@ type node struct {
 	// policies are the node's own, and then the same at each of curveRisks.
 	policies    []lending.Policy
 	pods        []trace.Pod // of its latest step
+	first, last time.Time
+	gaps        time.Duration
 	cpu, memory scorer
 }
 
 func (n *node) lends() bool { return *n.policies[0].Settings.EnableReclaim }
 
 func newRun(t *trace.Trace, spec *v1alpha1.ReclaimPolicySpec) *run {
-	r := &run{trace: t, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes)), cpu: tally{kind: cpuKind}, memory: tally{kind: memoryKind}}
+	r := &run{trace: t, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
 	if span := t.End.Sub(t.Start); span < warmUp+forecast.Horizon {
 		r.scoredFrom = t.Start.Add(span / 4)
 	}
@@ -107,8 +119,13 @@ func (r *run) observe(n *node, now time.Time, pods []trace.Pod) {
 	if len(n.pods) > 0 && !slices.ContainsFunc(n.pods, func(p trace.Pod) bool { return p.Name == pods[0].Name }) {
 		r.strangers++
 	}
-	n.pods = append(n.pods[:0], pods...)
-	cpu := moment{at: now, scored: !now.Before(r.scoredFrom), column: min(int(r.share(now)*columns), columns-1)}
+	if len(n.pods) == 0 {
+		n.first = now
+	} else if elapsed := now.Sub(n.last); elapsed > maxStep {
+		n.gaps += elapsed
+	}
+	n.pods, n.last = append(n.pods[:0], pods...), now
+	cpu := moment{at: now, clock: r.clock, scored: !now.Before(r.scoredFrom), column: min(int(r.share(now)*columns), columns-1)}
 	memory := cpu
 	for _, p := range pods {
 		cpu.requests, cpu.use = cpu.requests+float64(p.Request.CPU), cpu.use+float64(p.Use.CPU)
@@ -125,8 +142,8 @@ func (r *run) observe(n *node, now time.Time, pods []trace.Pod) {
 	}
 	cpuKind.guessAsPeers(&cpu, float64(n.Capacity.CPU))
 	memoryKind.guessAsPeers(&memory, float64(n.Capacity.Memory))
-	n.cpu.add(&cpu, &r.cpu)
-	n.memory.add(&memory, &r.memory)
+	n.cpu.add(&cpu)
+	n.memory.add(&memory)
 }
 
 func (n *node) guess(terms *lending.Terms) guess {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,6 +65,57 @@ func TestScoresOfAWorkedExampleWithUnevenSteps(t *testing.T) {
 	if result.ScoredSteps != 3 || math.Abs(got.Captured-4000.0/11500) > 1e-9 || math.Abs(got.ViolationPercent-100.0/3) > 1e-9 ||
 		math.Abs(got.Gained-(5*20+4*40+0*30)/90.0) > 1e-9 {
 		t.Errorf("%d steps scored %+v", result.ScoredSteps, got)
+	}
+}
+
+// edited changes a trace's steps, and leaves out those that then have no pods.
+func edited(t *trace.Trace, edit func(at time.Duration, nodes [][]trace.Pod)) *trace.Trace {
+	changed := *t
+	changed.Steps = func(yield func(trace.Step, error) bool) {
+		for step, err := range t.Steps {
+			step = step.Clone()
+			edit(step.Time.Sub(t.Start), step.Pods)
+			if len(slices.Concat(step.Pods...)) > 0 && !yield(step, err) {
+				return
+			}
+		}
+	}
+	return &changed
+}
+
+func TestTimeWithoutDataDoesNotCount(t *testing.T) {
+	whole := mustRun(t, generated(2, 5*day), Options{})
+	if notes := strings.Join(whole.Notes, ""); strings.Contains(notes, "usage of") {
+		t.Errorf("a whole trace has the notes %q", notes)
+	}
+	for name, c := range map[string]struct {
+		missing func(node int, at time.Duration) bool
+		share   float64
+		note    string
+	}{
+		"a day of every node": {func(_ int, at time.Duration) bool { return at/day == 2 }, 1, "2 of 2 nodes has gaps, of up to 24.1 hours"},
+		"a day of one node":   {func(node int, at time.Duration) bool { return node == 0 && at/day == 2 }, 1, "1 of 2 nodes has gaps"},
+		"two hours in twelve": {func(_ int, at time.Duration) bool { return at/time.Hour%12 >= 10 }, 1, "2 of 2 nodes has gaps"},
+		"one node takes over from the other, after a gap": {
+			func(node int, at time.Duration) bool { return node == 0 && at > 2*day || node == 1 && at < 4*day }, 0.5, "2 of 2 nodes starts late or ends early",
+		},
+		"a node leaves half way": {func(node int, at time.Duration) bool { return node == 0 && at > 3*day }, 0.75, "1 of 2 nodes starts late or ends early"},
+	} {
+		result := mustRun(t, edited(generated(2, 5*day), func(at time.Duration, nodes [][]trace.Pod) {
+			for i := range nodes {
+				if c.missing(i, at) {
+					nodes[i] = nil
+				}
+			}
+		}), Options{})
+		for _, method := range []int{byPolicy, byKoordinator} {
+			if share := result.CPU.Methods[method].Gained / whole.CPU.Methods[method].Gained; math.Abs(share/c.share-1) > 0.1 {
+				t.Errorf("%s: method %d gains %.2f of the whole trace's, want %.2f", name, method, share, c.share)
+			}
+		}
+		if !strings.Contains(strings.Join(result.Notes, ""), c.note) {
+			t.Errorf("%s: notes = %q, want %q", name, result.Notes, c.note)
+		}
 	}
 }
 

@@ -41,7 +41,7 @@ func (r *Result) WriteReport(w io.Writer, source string) error {
 		cpu.include(n.cpu.series)
 		memory.include(n.memory.series)
 		p.NodePlots = append(p.NodePlots, nodePlots{
-			Name: n.Name, CPU: r.run.cpu.score("", n.cpu.own), Memory: r.run.memory.score("", n.memory.own),
+			Name: n.Name, CPU: cpuKind.score("", byPolicy, &n.cpu), Memory: memoryKind.score("", byPolicy, &n.memory),
 			Plots: []plot{timePlot(cpuKind, n.cpu.series, span), timePlot(memoryKind, n.memory.series, span)},
 		})
 	}

@@ -45,39 +45,48 @@ type Score struct {
 }
 
 func (r *run) result() *Result {
-	result := &Result{
-		Days:        r.trace.End.Sub(r.trace.Start).Hours() / 24,
-		WarmUpHours: r.scoredFrom.Sub(r.trace.Start).Hours(), ScoredSteps: r.cpu.methods[byPolicy].steps,
-		CPU: r.cpu.outcome(), Memory: r.memory.outcome(), run: r,
-	}
 	listed := len(r.nodes)
 	r.nodes = slices.DeleteFunc(r.nodes, func(n node) bool { return len(n.pods) == 0 })
-	result.Nodes, result.Notes = len(r.nodes), r.notes(listed)
+	result := &Result{Nodes: len(r.nodes), Days: r.trace.End.Sub(r.trace.Start).Hours() / 24, WarmUpHours: r.scoredFrom.Sub(r.trace.Start).Hours(), run: r}
+	var cpu, memory []*scorer
 	for i := range r.nodes {
-		result.CPU.Capacity += float64(r.nodes[i].Capacity.CPU) / cpuKind.perUnit
-		result.Memory.Capacity += float64(r.nodes[i].Capacity.Memory) / memoryKind.perUnit
+		n := &r.nodes[i]
+		cpu, memory = append(cpu, &n.cpu), append(memory, &n.memory)
+		result.ScoredSteps += n.cpu.sums[byPolicy].steps
+		result.CPU.Capacity += float64(n.Capacity.CPU) / cpuKind.perUnit
+		result.Memory.Capacity += float64(n.Capacity.Memory) / memoryKind.perUnit
 	}
+	result.CPU.fill(cpuKind, cpu)
+	result.Memory.fill(memoryKind, memory)
+	result.Notes = r.notes(listed, result.ScoredSteps > 0)
 	return result
 }
 
-func (t *tally) outcome() Outcome {
-	o := Outcome{Unit: t.kind.unit}
+func (o *Outcome) fill(k kind, nodes []*scorer) {
+	o.Unit = k.unit
 	for method, name := range []string{byPolicy: "Gleaner", byKoordinator: "Koordinator's default", byKatalyst: "Katalyst's multipliers"} {
-		o.Methods = append(o.Methods, t.score(name, t.methods[method]))
+		o.Methods = append(o.Methods, k.score(name, method, nodes...))
 	}
 	for i, risk := range curveRisks {
-		score := t.score(fmt.Sprintf("Gleaner at %g%% risk", risk), t.methods[byRisk+i])
+		score := k.score(fmt.Sprintf("Gleaner at %g%% risk", risk), byRisk+i, nodes...)
 		score.RiskPercent = risk
 		o.ByRisk = append(o.ByRisk, score)
 	}
-	return o
 }
 
-func (r *run) notes(listed int) (notes []string) {
-	off := 0
+func (r *run) notes(listed int, scored bool) (notes []string) {
+	var off, partial, gapped int
+	var gaps time.Duration
 	for i := range r.nodes {
-		if !r.nodes[i].lends() {
+		n := &r.nodes[i]
+		if !n.lends() {
 			off++
+		}
+		if n.first.Sub(r.trace.Start) > maxStep || r.now.Sub(n.last) > maxStep {
+			partial++
+		}
+		if n.gaps > 0 {
+			gapped, gaps = gapped+1, max(gaps, n.gaps)
 		}
 	}
 	note := func(applies bool, text string) {
@@ -85,9 +94,10 @@ func (r *run) notes(listed int) (notes []string) {
 			notes = append(notes, text)
 		}
 	}
-	scored := r.cpu.methods[byPolicy].steps > 0
 	note(!scored, "Nothing was scored: a score needs steps after the warm-up that have more samples within the next hour, and times in seconds.")
-	note(scored && r.trace.End.Sub(r.trace.Start) < 7*24*time.Hour, "The trace is shorter than a week. The forecast is still learning, and a few bursts decide the violations.")
+	note(scored && r.clock < 7*24*time.Hour, "The trace's data is shorter than a week, if its times are in seconds. The forecast is still learning, and a few bursts decide the violations.")
+	note(gapped > 0, fmt.Sprintf("The usage of %d of %d nodes has gaps, of up to %.1f hours in all. Time without data does not count.", gapped, len(r.nodes), gaps.Hours()))
+	note(partial > 0, fmt.Sprintf("The usage of %d of %d nodes starts late or ends early. They count as absent then, and gain nothing.", partial, len(r.nodes)))
 	note(r.strangers > r.steps/2, "Most pods are missing from their node's previous step, so they count as new. A node's rows must share their times.")
 	note(listed > len(r.nodes), fmt.Sprintf("The trace has no usage for %d of its %d nodes, so they are left out.", listed-len(r.nodes), listed))
 	note(off > 0, fmt.Sprintf("The policy sets enableReclaim to false on %d of %d nodes, which gain nothing.", off, len(r.nodes)))

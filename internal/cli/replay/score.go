@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"math"
 	"time"
 
 	"gleaner.dev/gleaner/internal/rules/forecast"
@@ -37,6 +38,7 @@ type guess struct{ peak, offer float64 }
 // moment is one resource on one node at one step.
 type moment struct {
 	at            time.Time
+	clock         time.Duration // the time so far for which any node has data
 	scored        bool
 	column        int // in the plots
 	requests, use float64
@@ -55,7 +57,10 @@ type scorer struct {
 	// highs are the samples of the last hour that no later one has reached, so the first is the peak.
 	highs  []high
 	series series
-	own    sums // of byPolicy
+
+	sums [methods]sums
+	// scored is the time that the sums stand for. It lies between from and to, which are on the clock of the moments.
+	scored, from, to time.Duration
 }
 
 type high struct {
@@ -63,19 +68,19 @@ type high struct {
 	use float64
 }
 
-func (s *scorer) add(m *moment, total *tally) {
-	s.settle(m.at.Add(-time.Nanosecond), total)
+func (s *scorer) add(m *moment) {
+	s.settle(m.at.Add(-time.Nanosecond))
 	for n := len(s.highs); n > 0 && s.highs[n-1].use <= m.use; n-- {
 		s.highs = s.highs[:n-1]
 	}
 	s.highs = append(s.highs, high{m.at, m.use})
 	s.waiting = append(s.waiting, *m)
-	s.settle(m.at, total)
+	s.settle(m.at)
 	s.series.add(m)
 }
 
 // settle scores the moments whose hour has ended by now.
-func (s *scorer) settle(now time.Time, total *tally) {
+func (s *scorer) settle(now time.Time) {
 	for ; len(s.waiting) > 0 && now.Sub(s.waiting[0].at) >= forecast.Horizon; s.waiting = s.waiting[1:] {
 		m := &s.waiting[0]
 		for len(s.highs) > 0 && !s.highs[0].at.After(m.at) {
@@ -84,9 +89,14 @@ func (s *scorer) settle(now time.Time, total *tally) {
 		if !m.scored || len(s.highs) == 0 {
 			continue
 		}
-		peak, until := s.highs[0].use, s.waiting[1].at
-		total.add(m, peak, until)
-		s.own.add(m.requests, peak, m.guesses[byPolicy], until.Sub(m.at))
+		peak, length := s.highs[0].use, s.waiting[1].clock-m.clock
+		for i := range s.sums {
+			s.sums[i].add(m.requests, peak, m.guesses[i], length)
+		}
+		if s.scored == 0 {
+			s.from = m.clock
+		}
+		s.scored, s.to = s.scored+length, m.clock+length
 		if peak > m.guesses[byPolicy].peak {
 			s.series.at(m.column).violated = true
 		}
@@ -110,31 +120,24 @@ func (s *sums) add(requests, peak float64, g guess, length time.Duration) {
 	s.offerSeconds += g.offer * length.Seconds()
 }
 
-// tally is the whole cluster's sums for one resource.
-type tally struct {
-	kind     kind
-	methods  [methods]sums
-	from, to time.Time // what the scored steps span
-}
-
-func (t *tally) add(m *moment, peak float64, until time.Time) {
-	for i := range t.methods {
-		t.methods[i].add(m.requests, peak, m.guesses[i], until.Sub(m.at))
+// score adds up one method over nodes. Each gains its mean offer from its first scored step to its last, so a gap
+// in one node's data costs nothing, and a node that joins late counts from then on.
+func (k kind) score(name string, method int, nodes ...*scorer) Score {
+	var total sums
+	from, to := time.Duration(math.MaxInt64), time.Duration(0)
+	for _, n := range nodes {
+		if s := n.sums[method]; n.scored > 0 {
+			total.steps, total.violations = total.steps+s.steps, total.violations+s.violations
+			total.captured, total.lendable = total.captured+s.captured, total.lendable+s.lendable
+			total.offerSeconds += s.offerSeconds * (float64(n.to-n.from) / float64(n.scored))
+			from, to = min(from, n.from), max(to, n.to)
+		}
 	}
-	if t.from.IsZero() || m.at.Before(t.from) {
-		t.from = m.at
+	if total.steps == 0 {
+		return Score{Method: name}
 	}
-	if until.After(t.to) {
-		t.to = until
+	return Score{
+		Method: name, Gained: total.offerSeconds / (to - from).Seconds() / k.perUnit,
+		Captured: total.captured / max(total.lendable, 1), ViolationPercent: 100 * float64(total.violations) / float64(total.steps),
 	}
-}
-
-func (t *tally) score(method string, s sums) Score {
-	score := Score{Method: method}
-	if s.steps > 0 {
-		score.Gained = s.offerSeconds / t.to.Sub(t.from).Seconds() / t.kind.perUnit
-		score.Captured = s.captured / max(s.lendable, 1)
-		score.ViolationPercent = 100 * float64(s.violations) / float64(s.steps)
-	}
-	return score
 }

@@ -37,6 +37,12 @@ type console struct{ io.Writer }
 
 func (c console) say(format string, args ...any) { _, _ = fmt.Fprintf(c, format+"\n", args...) }
 
+func (c console) note(notes []string) {
+	for _, note := range notes {
+		c.say("   Note: %s", note)
+	}
+}
+
 // Run tells the story on w, and returns an error if any part of the loop did not work. It leaves nothing behind.
 func Run(ctx context.Context, options Options, w io.Writer) (err error) {
 	klog.SetLogger(logr.Discard())

@@ -56,6 +56,9 @@ func newSimulation(ctx context.Context, cluster *sandbox.Cluster, usage *usage, 
 
 func (s *simulation) run(ctx context.Context, out console) error {
 	out.say("\n1. Simulated nodes: %s, and more batch work than fits\n", s.usage)
+	out.note(s.usage.Notes)
+	sieve := trace.Sieve{Nodes: s.usage.Nodes}
+	defer func() { out.note(sieve.Notes()) }()
 	printProgressHeader(out)
 	every := s.usage.to.Sub(s.usage.from) / progressLines
 	nextLine := s.usage.from.Add(every)
@@ -63,6 +66,7 @@ func (s *simulation) run(ctx context.Context, out console) error {
 		if err := errors.Join(err, ctx.Err()); err != nil || step.Time.After(s.usage.to) {
 			return err
 		}
+		sieve.Clean(step)
 		for i, n := range s.nodes {
 			n.observe(step.Time, step.Pods[i])
 		}

@@ -47,6 +47,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 			r.clock += elapsed
 		}
 		r.now = step.Time
+		r.sieve.Clean(step)
 		for i, pods := range step.Pods {
 			if len(pods) > 0 {
 				r.observe(&r.nodes[i], step.Time, pods)
@@ -63,6 +64,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 type run struct {
 	trace      *trace.Trace
 	spec       v1alpha1.ReclaimPolicySpec
+	sieve      trace.Sieve
 	scoredFrom time.Time
 	nodes      []node
 	// now is the latest step, and clock the time up to it less the gaps in which no node has data.
@@ -86,7 +88,7 @@ type node struct {
 func (n *node) lends() bool { return *n.policies[0].Settings.EnableReclaim }
 
 func newRun(t *trace.Trace, spec *v1alpha1.ReclaimPolicySpec) *run {
-	r := &run{trace: t, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
+	r := &run{trace: t, sieve: trace.Sieve{Nodes: t.Nodes}, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
 	if span := t.End.Sub(t.Start); span < warmUp+forecast.Horizon {
 		r.scoredFrom = t.Start.Add(span / 4)
 	}

@@ -119,6 +119,23 @@ func TestTimeWithoutDataDoesNotCount(t *testing.T) {
 	}
 }
 
+func TestAnImpossibleReadingIsDropped(t *testing.T) {
+	whole := mustRun(t, generated(1, 3*day), Options{})
+	for _, when := range []time.Duration{0, 30 * time.Hour} {
+		for want, jump := range map[string]trace.Resources{"cpu_usage is 3600": {CPU: 3_600_000}, "memory_usage is 10": {Memory: 1 << 40}} {
+			result := mustRun(t, edited(generated(1, 3*day), func(at time.Duration, nodes [][]trace.Pod) {
+				if use := &nodes[0][0].Use; at == when {
+					use.CPU, use.Memory = max(use.CPU, jump.CPU), max(use.Memory, jump.Memory)
+				}
+			}), Options{})
+			cpu, memory := result.CPU.Methods[byPolicy].Gained/whole.CPU.Methods[byPolicy].Gained, result.Memory.Methods[byPolicy].Gained/whole.Memory.Methods[byPolicy].Gained
+			if min(cpu, memory) < 0.98 || !strings.Contains(result.Notes[0], "dropped: 1 in all") || !strings.Contains(result.Notes[0], want) {
+				t.Errorf("%+v at %s leaves %.2f of the CPU gained and %.2f of the memory, with the notes %q", jump, when, cpu, memory, result.Notes)
+			}
+		}
+	}
+}
+
 func TestTheForecastKeepsItsRiskAndBeatsAFixedMargin(t *testing.T) {
 	for name, upheaval := range map[string]trace.Upheaval{
 		"steady": {}, "rollouts": {Rollout: day}, "moves": {Move: 3 * day}, "level shifts": {Shift: 7 * day},

@@ -58,7 +58,7 @@ func (r *run) result() *Result {
 	}
 	result.CPU.fill(cpuKind, cpu)
 	result.Memory.fill(memoryKind, memory)
-	result.Notes = r.notes(listed, result.ScoredSteps > 0)
+	result.Notes = slices.Concat(r.trace.Notes, r.sieve.Notes(), r.notes(listed, result.ScoredSteps > 0))
 	return result
 }
 

@@ -32,7 +32,13 @@ func Open(dir string) (*Trace, error) {
 		return nil, err
 	}
 	first, last := time.Duration(math.MaxInt64), time.Duration(-1)
+	largest := make([]*Pod, len(d.nodes))
 	err = d.readUsage(func(s sample) error {
+		if largest[s.node] == nil {
+			largest[s.node] = &Pod{}
+		}
+		pod := largest[s.node]
+		pod.Request, pod.Use = pod.Request.atLeast(s.pod.Request), pod.Use.atLeast(s.pod.Use)
 		d.unsorted = d.unsorted || s.time < last
 		first, last = min(first, s.time), max(last, s.time)
 		return nil
@@ -43,7 +49,7 @@ func Open(dir string) (*Trace, error) {
 	if last < 0 {
 		return nil, fmt.Errorf("%s has no rows", d.usagePath)
 	}
-	return &Trace{Nodes: d.nodes, Start: time.Unix(0, int64(first)), End: time.Unix(0, int64(last)), Steps: d.steps}, nil
+	return &Trace{Nodes: d.nodes, Start: time.Unix(0, int64(first)), End: time.Unix(0, int64(last)), Notes: unitNotes(d.nodes, largest), Steps: d.steps}, nil
 }
 
 func findTable(dir, name string) (string, error) {

@@ -77,6 +77,7 @@ func TestFilesAsUsersSaveThemGiveTheSameSteps(t *testing.T) {
 		"rows reversed/usage.csv":  usageHeader + strings.Join(rows, ""),
 		"rows repeated/usage.csv":  usageCSV + strings.Join(rows, ""),
 		"other columns/usage.csv":  reordered,
+		"long remarks/usage.csv":   strings.ReplaceAll(reordered, "\nextra,", "\n\"two lines,\nof text\","),
 		"Windows/usage.csv":        "\ufeff" + strings.ReplaceAll(usageCSV, "\n", "\r\n"),
 		"UTF-16/usage.csv":         utf16,
 		"semicolons/usage.csv":     strings.ReplaceAll(usageCSV, ",", ";"),
@@ -110,6 +111,9 @@ func TestBadInputIsNamedByFileAndLine(t *testing.T) {
 		{"usage.csv", usageCSV + "60,a,web,500\n", "usage.csv:6: the row has 4 fields and the header 7"},
 		{"usage.csv", usageCSV + "60,a,web,1,500,1,1,1\n", "usage.csv:6: the row has 8 fields"},
 		{"usage.csv", usageCSV + "60,a,\"web,1,1,1,1\n", "usage.csv:6: extraneous or missing"},
+		{"usage.csv", usageCSV + "60,a,\"web,1,1,1,1\n120,a,web,1,1,1,1\n180,a,web\",1,1,1,1\n", "usage.csv:6: the quote in field 3 is closed only 2 lines later"},
+		{"usage.csv", "note," + usageHeader + "\"x,0,a,web,1,1,1,1\nx\",60,a,web,1,1,1,1\n", "usage.csv:2: the quote in field 1"},
+		{"nodes.csv", nodesCSV + "\"c,1,1\nd\",1,1\n", "nodes.csv:4: the quote in field 1"},
 		{"usage.csv", usageCSV + "0,a,db,1000,9,2048,512\n", `usage.csv:6: line 2 has other values for pod "db"`},
 		{"usage.csv", usageCSV + strings.Repeat("x", 1<<20), "usage.csv: after line 5: a line is longer"},
 		{"usage.csv", usageHeader + crowd.String(), "usage.csv:5002: node \"a\" has more than 5000 pods"},
@@ -127,6 +131,29 @@ func TestBadInputIsNamedByFileAndLine(t *testing.T) {
 		files[c.file] = c.content
 		if _, err := collect(Open(write(t, files))); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("error = %v, want %q", err, c.want)
+		}
+	}
+}
+
+func TestWrongUnitsGetANote(t *testing.T) {
+	for _, c := range []struct{ node, pod, want string }{
+		{"32000,131072", "4000,900,16384,6000", ""},
+		{"940,1024", "0,7,0,64", ""},
+		{"32000,131072", "4000,0.9,16384,6000", `On 1 of 1 nodes, such as "a", every cpu_usage is tiny beside the node's cpu: both must be in millicores, not cores.`},
+		{"32000,131072", "4,900,16384,6000", "every cpu_request is tiny"},
+		{"32000,131072", "4000,900,16384,5.9", "every memory_usage is tiny beside the node's memory: both must be in MiB, not GiB"},
+		{"32,131072", "4000,900,16384,6000", "cpu in nodes.csv is too little for a node: it must be in millicores, not cores"},
+		{"32,131072", "4,0.9,16384,6000", "cpu in nodes.csv is too little"},
+		{"32000,128", "4000,900,16,5.9", "memory in nodes.csv is too little"},
+		{"32000,1024", "4000,900,16384,6000", "memory_request is over twice"},
+		{"32000,131072", "4000,900,16777216,6000", "memory_request is over twice"},
+	} {
+		trace, err := Open(write(t, map[string]string{"nodes.csv": "node,cpu,memory\na," + c.node, "usage.csv": usageHeader + "0,a,web," + c.pod}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.Join(trace.Notes, "\n"); !strings.Contains(got, c.want) || len(trace.Notes) != min(len(c.want), 1) {
+			t.Errorf("a pod of %s on a node of %s has the notes %q, want %q", c.pod, c.node, got, c.want)
 		}
 	}
 }

@@ -156,6 +156,12 @@ func newHeader(line int, separator rune, names, columns []string) (header, error
 
 // pick copies the wanted columns of a record into fields.
 func (h header) pick(record, fields []string) error {
+	for i, field := range record {
+		// A remark in another column may have several lines, but not a row's worth of separators.
+		if lines := strings.Count(field, "\n"); lines > 0 && (slices.Contains(h.positions, i) && strings.Contains(strings.TrimSpace(field), "\n") || strings.Count(field, string(h.separator)) >= h.width-1) {
+			return fmt.Errorf("the quote in field %d is closed only %d lines later, and swallows the rows between: remove both quotes", i+1, lines)
+		}
+	}
 	if len(record) <= slices.Max(h.positions) || !blank(record[min(h.width, len(record)):]) {
 		return fmt.Errorf("the row has %d fields and the header %d", len(record), h.width)
 	}

@@ -12,6 +12,10 @@ const MiB = 1 << 20
 // Resources is an amount of CPU in millicores and of memory in bytes.
 type Resources struct{ CPU, Memory int64 }
 
+func (r Resources) atLeast(other Resources) Resources {
+	return Resources{max(r.CPU, other.CPU), max(r.Memory, other.Memory)}
+}
+
 // Node is a machine and its size.
 type Node struct {
 	Name     string
@@ -38,6 +42,8 @@ type Trace struct {
 	Nodes []Node
 	// Start and End are the times of the first and the last step.
 	Start, End time.Time
+	// Notes say what looks wrong with it.
+	Notes []string
 	// Steps yields the steps in time order, and ends after an error. Each use starts from the beginning.
 	Steps iter.Seq2[Step, error]
 }

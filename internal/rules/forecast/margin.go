@@ -3,7 +3,7 @@ package forecast
 import "math"
 
 // The weights of the margin's terms at caution 0, which is a risk of 1% before calibration.
-// They were fitted together: change one only with `make bench-forecast` at hand.
+// They were fitted together: after a change of method, run `make fit-forecast`.
 const (
 	// What pods have done before, they will do again.
 	midWeight      = 0.83 // pods return to their peaks of the last days, each on its own

@@ -1,8 +1,11 @@
 // Command forecast scores the forecast on recorded traces, as they are and with churn and level shifts.
+// With -fit it searches for better constants instead.
 package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -27,28 +30,61 @@ var variants = []struct {
 }
 
 func main() {
-	if err := run(os.Args[1:]); err != nil {
+	budget := flag.Duration("fit", 0, "search for better constants for this long")
+	nodes := flag.Int("nodes", 100, "the most nodes of each trace to fit on")
+	flag.Parse()
+	var err error
+	switch {
+	case *budget == 0:
+		err = run(flag.Args())
+	case *budget < 0 || *nodes < 1:
+		err = errors.New("-fit and -nodes must be positive")
+	case len(constants) == 0:
+		err = runLoosened(os.Args[1:])
+	default:
+		err = fitTo(flag.Args(), *nodes, *budget)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
 }
 
+func generated() *trace.Trace {
+	return trace.Generate(trace.Synthetic{Seed: 1, Nodes: 12, Step: 5 * time.Minute, Duration: 21 * day})
+}
+
+func fitTo(dirs []string, nodes int, budget time.Duration) error {
+	traces := []*trace.Trace{generated()}
+	for _, dir := range dirs {
+		recorded, err := trace.Open(dir)
+		if err != nil {
+			return err
+		}
+		traces = append(traces, recorded)
+	}
+	defer credit(dirs)
+	return fit(traces, nodes, budget)
+}
+
 func run(dirs []string) error {
 	if len(dirs) == 0 {
 		fmt.Println("No recorded traces, so only a generated one follows. Set TRACES to a folder of trace directories: see docs/forecast.md.")
-		return score("generated", func() (*trace.Trace, error) {
-			return trace.Generate(trace.Synthetic{Seed: 1, Nodes: 12, Step: 5 * time.Minute, Duration: 21 * day}), nil
-		})
+		return score("generated", func() (*trace.Trace, error) { return generated(), nil })
 	}
 	for _, dir := range dirs {
 		if err := score(filepath.Base(dir), func() (*trace.Trace, error) { return trace.Open(dir) }); err != nil {
 			return err
 		}
 	}
+	credit(dirs)
+	return nil
+}
+
+func credit(dirs []string) {
 	if slices.ContainsFunc(dirs, func(dir string) bool { return filepath.Base(dir) == "bitbrains" }) {
 		fmt.Println("\nbitbrains: Bitbrains IT Services Inc., through the Grid Workloads Archive. docs/forecast.md has the full credits.")
 	}
-	return nil
 }
 
 func score(name string, open func() (*trace.Trace, error)) error {

@@ -112,7 +112,7 @@ func (n *Node) terms(from sources) []Term {
 		setting("floor", "minReclaimedResourceForAllocate", from.merged.MinReclaimedResourceForAllocate),
 		reported("online use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.OnlineUse }, "measured, with CPU waited for or pinned; online pods request "+amountText(n.Occupancy.Online)),
 		reported("  system", func(t *v1alpha1.Terms) *resource.Quantity { return &t.SystemUse }, "its use, or capacity - allocatable if that is more"),
-		reported("budget", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Budget }, "ceiling - reserved - online use, or the floor"),
+		reported("budget", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Budget }, "ceiling - reserved - online use, or the floor; for CPU, the quota as enforced, averaged over a few seconds"),
 		reported("online forecast", func(t *v1alpha1.Terms) *resource.Quantity { return &t.OnlineForecast }, from.text("cpuHeadroom.riskPercent", "memoryHeadroom.riskPercent")),
 		reported("  new pods", func(t *v1alpha1.Terms) *resource.Quantity { return &t.NewPods }, "held until they have been watched for longer"),
 		reported("  boosted pods", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Boosted }, "held until their startup boosts end"),

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,16 +75,15 @@ type run struct {
 
 type node struct {
 	trace.Node
-	lender *lending.Lender
-	// policies are the node's own, and then the same at each of curveRisks.
-	policies    []lending.Policy
+	lender      *lending.Lender
+	policy      lending.Policy
 	pods        []trace.Pod // of its latest step
 	first, last time.Time
 	gaps        time.Duration
 	cpu, memory scorer
 }
 
-func (n *node) lends() bool { return *n.policies[0].Settings.EnableReclaim }
+func (n *node) lends() bool { return *n.policy.Settings.EnableReclaim }
 
 func newRun(t *trace.Trace, spec *v1alpha1.ReclaimPolicySpec) *run {
 	r := &run{trace: t, sieve: trace.Sieve{Nodes: t.Nodes}, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
@@ -100,13 +98,7 @@ func newRun(t *trace.Trace, spec *v1alpha1.ReclaimPolicySpec) *run {
 	}
 	for i, n := range t.Nodes {
 		settings, _ := policy.Resolve(&r.spec, map[string]string{corev1.LabelHostname: n.Name})
-		policies := []lending.Policy{{Settings: settings}}
-		for _, risk := range curveRisks {
-			percent := v1alpha1.Decimal(strconv.FormatFloat(risk, 'f', -1, 64))
-			settings.CPUHeadroom.RiskPercent, settings.MemoryHeadroom.RiskPercent = percent, percent
-			policies = append(policies, lending.Policy{Settings: settings})
-		}
-		r.nodes[i] = node{Node: n, lender: lending.NewLender(), policies: policies, cpu: scorer{peak: n.Capacity.CPU}, memory: scorer{peak: n.Capacity.Memory}}
+		r.nodes[i] = node{Node: n, lender: lending.NewLender(), policy: lending.Policy{Settings: settings}, cpu: scorer{peak: n.Capacity.CPU}, memory: scorer{peak: n.Capacity.Memory}}
 	}
 	return r
 }
@@ -134,14 +126,12 @@ func (r *run) observe(n *node, now time.Time, pods []trace.Pod) {
 		memory.requests, memory.use = memory.requests+float64(p.Request.Memory), memory.use+float64(p.Use.Memory)
 	}
 	sample := n.Observe(n.lender, now, pods)
-	// No time passes between these decisions, so only the risk tells them apart.
-	for i := range n.policies {
-		outlook, method := n.lender.Decide(now, &sample, &n.policies[i]).Outlook, byRisk+i-1
-		if i == 0 {
-			method, n.cpu.peak, n.memory.peak = byPolicy, outlook.CPU.OnlineForecast, outlook.Memory.OnlineForecast
-		}
-		cpu.guesses[method], memory.guesses[method] = n.guess(outlook.CPU), n.guess(outlook.Memory)
-	}
+	outlook := n.lender.Decide(now, &sample, &n.policy).Outlook
+	n.cpu.peak, n.memory.peak = outlook.CPU.OnlineForecast, outlook.Memory.OnlineForecast
+	cpu.guesses[byPolicy], memory.guesses[byPolicy] = n.guess(outlook.CPU), n.guess(outlook.Memory)
+	n.lender.AtRisks(&outlook, curveRisks[:], func(i int, cpuTerms, memoryTerms *lending.Terms) {
+		cpu.guesses[byRisk+i], memory.guesses[byRisk+i] = n.guess(cpuTerms), n.guess(memoryTerms)
+	})
 	cpuKind.guessAsPeers(&cpu, float64(n.Capacity.CPU))
 	memoryKind.guessAsPeers(&memory, float64(n.Capacity.Memory))
 	n.cpu.add(&cpu)

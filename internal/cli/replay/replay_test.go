@@ -198,6 +198,18 @@ func TestThePolicyShapesTheOffer(t *testing.T) {
 	}
 }
 
+func TestTheCurveOfRisksIsWhatThoseSettingsWouldGive(t *testing.T) {
+	// The kubelet would act before these marks, so the agent lowers them, and its offer with them.
+	settings := v1alpha1.Settings{Thresholds: v1alpha1.Thresholds{MemoryEvictPercent: new(v1alpha1.Percent(100)), MemoryEvictLowerPercent: new(v1alpha1.Percent(99))}}
+	settings.CPUHeadroom.RiskPercent, settings.MemoryHeadroom.RiskPercent = "0.05", "0.05"
+	result := mustRun(t, generated(1, 2*day), Options{Policy: &v1alpha1.ReclaimPolicySpec{Settings: settings}})
+	for _, o := range []Outcome{result.CPU, result.Memory} {
+		if own, curve := o.Methods[byPolicy], o.ByRisk[0]; own.Gained == 0 || own.Gained != curve.Gained || own.Captured != curve.Captured {
+			t.Errorf("the policy gives %+v, and the curve %+v", own, curve)
+		}
+	}
+}
+
 func TestMisleadingInputGetsANote(t *testing.T) {
 	unmeasured := onePod("a", []time.Duration{0}, func(time.Duration) int64 { return 1 })
 	unmeasured.Nodes = append(unmeasured.Nodes, trace.Node{Name: "Total"})

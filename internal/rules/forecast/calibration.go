@@ -20,6 +20,14 @@ const (
 	pardon = 1.43 * hour
 )
 
+// nominal is the chance of being beaten that each rung was made to have.
+var nominal = func() (chances [rungs]float64) {
+	for rung := range chances {
+		chances[rung] = min(0.01*math.Exp(-cautionAt(float64(rung))), 1)
+	}
+	return chances
+}()
+
 // calibration learns how often each caution is beaten on this node.
 type calibration struct {
 	trials []trial // oldest first
@@ -103,8 +111,7 @@ func (c *calibration) caution(riskPercent float64) float64 {
 
 // chance blends how often a rung was beaten with how often it was made to be.
 func (c *calibration) chance(rung int) float64 {
-	nominal := min(0.01*math.Exp(-cautionAt(float64(rung))), 1)
-	return (max(c.beaten[rung]-pardon, 0) + nominal*priorWeight) / (c.judged + priorWeight)
+	return (max(c.beaten[rung]-pardon, 0) + nominal[rung]*priorWeight) / (c.judged + priorWeight)
 }
 
 func cautionAt(rung float64) float64 { return lowestCaution + rung*rungHeight }

@@ -3,6 +3,7 @@ package trace
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/csv"
 	"errors"
@@ -93,7 +94,10 @@ func readTable(path string, columns []string, required int, visit func(*row) err
 		if blank(record) {
 			continue
 		}
-		if err = head.pick(record, r.fields); err == nil {
+		if lastLine, _ := records.FieldPos(len(record) - 1); lastLine > line || strings.Contains(record[len(record)-1], "\n") {
+			err = head.checkQuotes(record)
+		}
+		if err = cmp.Or(err, head.pick(record, r.fields)); err == nil {
 			err = visit(&r)
 		}
 		if err != nil {
@@ -156,18 +160,22 @@ func newHeader(line int, separator rune, names, columns []string) (header, error
 
 // pick copies the wanted columns of a record into fields.
 func (h header) pick(record, fields []string) error {
-	for i, field := range record {
-		// A remark in another column may have several lines, but not a row's worth of separators.
-		if lines := strings.Count(field, "\n"); lines > 0 && (slices.Contains(h.positions, i) && strings.Contains(strings.TrimSpace(field), "\n") || strings.Count(field, string(h.separator)) >= h.width-1) {
-			return fmt.Errorf("the quote in field %d is closed only %d lines later, and swallows the rows between: remove both quotes", i+1, lines)
-		}
-	}
 	if len(record) <= slices.Max(h.positions) || !blank(record[min(h.width, len(record)):]) {
 		return fmt.Errorf("the row has %d fields and the header %d", len(record), h.width)
 	}
 	for i, at := range h.positions {
 		if at >= 0 {
 			fields[i] = strings.TrimSpace(record[at])
+		}
+	}
+	return nil
+}
+
+// checkQuotes refuses a field that holds other rows. A remark in a column that is not read may have several lines.
+func (h header) checkQuotes(record []string) error {
+	for i, field := range record {
+		if strings.Contains(strings.TrimSpace(field), "\n") && (slices.Contains(h.positions, i) || strings.Count(field, string(h.separator)) >= h.width-1) {
+			return fmt.Errorf("the quote in field %d is closed only %d lines later, and swallows the rows between: remove both quotes", i+1, strings.Count(field, "\n"))
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -89,8 +90,12 @@ func Run(ctx context.Context, options Options, w io.Writer) (err error) {
 	if !options.Keep {
 		return nil
 	}
-	out.say("\nThe cluster stays up until you press Ctrl-C. In another terminal:\n\n  export KUBECONFIG=%s\n  kubectl get nodeheadrooms", cluster.Kubeconfig)
-	sim.idle(ctx)
+	if err := showAsReady(ctx, cluster, len(sim.nodes)); err != nil {
+		return err
+	}
+	sim.idle(ctx, func() {
+		out.say("\nThe cluster stays up until you press Ctrl-C. In another terminal:\n\n  export KUBECONFIG=%s\n  kubectl get nodeheadrooms", cluster.Kubeconfig)
+	})
 	return nil
 }
 
@@ -98,7 +103,7 @@ func startGleaner(ctx context.Context, cluster *sandbox.Cluster) error {
 	cluster.RunKubelets(ctx)
 	// The shipped policy only reports what it would lend.
 	policy := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
-	if err := cluster.Client.Patch(ctx, policy, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"settings":{"dryRun":false}}}`))); err != nil {
+	if err := cluster.Client.Patch(ctx, policy, mergePatch(`{"spec":{"settings":{"dryRun":false}}}`)); err != nil {
 		return fmt.Errorf("ending the dry run: %w", err)
 	}
 	for _, name := range []string{serviceNamespace, batchNamespace} {
@@ -115,6 +120,21 @@ func startGleaner(ctx context.Context, cluster *sandbox.Cluster) error {
 	}
 	return scheduler.WaitReady(ctx)
 }
+
+// showAsReady stands in for the controller manager, and counts what runs here as the installed workloads' pods:
+// one scheduler, one controller, and an agent for each node.
+func showAsReady(ctx context.Context, cluster *sandbox.Cluster, nodes int) (err error) {
+	for _, name := range []string{"gleaner-scheduler", "gleaner-controller"} {
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: name}}
+		one := mergePatch(`{"spec":{"replicas":1},"status":{"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1}}`)
+		err = errors.Join(err, cluster.Client.Patch(ctx, deployment, one), cluster.Client.Status().Patch(ctx, deployment, one))
+	}
+	agents := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "gleaner-agent"}}
+	return errors.Join(err, cluster.Client.Status().Patch(ctx, agents, mergePatch(fmt.Sprintf(
+		`{"status":{"desiredNumberScheduled":%d,"currentNumberScheduled":%[1]d,"updatedNumberScheduled":%[1]d,"numberReady":%[1]d,"numberAvailable":%[1]d}}`, nodes))))
+}
+
+func mergePatch(text string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(text)) }
 
 // withLogs adds what Gleaner's components last said, since their logs go with the cluster.
 func withLogs(err error, cluster *sandbox.Cluster) error {

@@ -209,18 +209,28 @@ func (s *simulation) windDown(ctx context.Context) error {
 	return nil
 }
 
-// idle keeps the agents at work in real time, on the last usage, until the context ends.
-func (s *simulation) idle(ctx context.Context) {
+// idle keeps the agents at work in real time, on the last usage, until the context ends. It calls ready after its first round.
+func (s *simulation) idle(ctx context.Context, ready func()) {
 	const pace = time.Second
-	for {
-		s.now = s.now.Add(pace)
+	for ready = sync.OnceFunc(ready); ; {
 		// The user may delete anything by now, and that is no reason to take the cluster away.
 		for _, n := range s.nodes {
 			if current := (&corev1.Node{}); s.cluster.Client.Get(ctx, client.ObjectKeyFromObject(n.object), current) == nil {
 				n.object = current
 			}
 		}
-		_ = errors.Join(s.list(ctx), s.runAgents(ctx))
+		before := s.pods
+		_ = s.list(ctx)
+		steps := []time.Duration{pace}
+		if !slices.EqualFunc(before, s.pods, func(a, b corev1.Pod) bool { return a.UID == b.UID && a.Spec.NodeName == b.Spec.NodeName }) {
+			// Or the reports would show the use of pods that have gone, until the next heartbeat.
+			steps = append(steps, turn)
+		}
+		for _, step := range steps {
+			s.now = s.now.Add(step)
+			_ = s.runAgents(ctx)
+		}
+		ready()
 		select {
 		case <-ctx.Done():
 			return

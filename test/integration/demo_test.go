@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bufio"
+	"math"
 	"os"
 	"os/exec"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/cli/inspect"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -48,7 +50,11 @@ func TestDemoKeepsAWorkingClusterUntilInterrupted(t *testing.T) {
 	must(t, err)
 	pod := sandbox.Pod("default", "mine", "100m", "32Mi")
 	pod.Spec.SchedulerName = v1alpha1.SchedulerName
-	kept := cluster{&sandbox.Cluster{Client: user}}
+	kept := cluster{&sandbox.Cluster{Client: user, Kubeconfig: kubeconfig}}
+	kept.gleaner(t, "doctor").says(t, 0, "scheduler: 1 of 1 pods are ready", "agent: 2 of 2", "lending, with a fresh report (simulated-1, simulated-2)")
+	for _, node := range []string{"simulated-1", "simulated-2"} {
+		requireTermsAddUp(t, kept, node)
+	}
 	kept.create(t, pod)
 	kept.expectLent(t, pod)
 
@@ -58,5 +64,26 @@ func TestDemoKeepsAWorkingClusterUntilInterrupted(t *testing.T) {
 	}
 	if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {
 		t.Errorf("the demo left %v behind: %v", left, err)
+	}
+}
+
+func requireTermsAddUp(t *testing.T, c cluster, node string) {
+	var e inspect.NodeExplanation
+	c.gleaner(t, "explain", "node/"+node, "-o", "json").says(t, 0).decode(t, &e)
+	cores, gib := map[string]float64{}, map[string]float64{}
+	for _, term := range e.Terms {
+		name := strings.TrimSpace(term.Name)
+		cores[name], gib[name] = term.CPU.AsApproximateFloat64(), term.Memory.AsApproximateFloat64()/(1<<30)
+	}
+	// A simulated batch pod uses a fixed share of its requests.
+	for share, v := range map[float64]map[string]float64{0.9: cores, 0.8: gib} {
+		for name, want := range map[string]float64{
+			"budget": v["ceiling"] - v["online use"], "headroom": v["ceiling"] - v["online forecast"], "offer": v["headroom"], "offered": v["offer"],
+			"free": v["offered"] - v["arrived"] - v["lent"], "in use": share * v["lent"],
+		} {
+			if v["offer"] == 0 || math.Abs(v[name]-want) > 0.02 {
+				t.Errorf("on %s, %s is %.2f, and the other terms make it %.2f", node, name, v[name], want)
+			}
+		}
 	}
 }

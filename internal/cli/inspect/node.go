@@ -126,7 +126,7 @@ func (n *Node) terms(from sources) []Term {
 		given("offered", n.Report.Offered, "the offer's recent low, while Lending; "+from.text("enableReclaim", "dryRun")),
 		given("arrived", n.Occupancy.Online.Sub(n.Report.OnlineRequests), "requests of online pods that came after the report"),
 		given("lent", n.Occupancy.Lent, "reclaimed pods' requests; suppression rate "+RateText(n.Rate())+", "+from.text("thresholds.maxSuppressionToleranceRate")),
-		reported("  in use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.ReclaimedUse }, "measured"),
+		reported("  in use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.ReclaimedUse }, "measured, as of the report"),
 		given("free", lendable.Sub(n.Occupancy.Lent), "offered - arrived - lent"),
 	}
 }

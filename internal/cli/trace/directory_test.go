@@ -111,7 +111,7 @@ func TestBadInputIsNamedByFileAndLine(t *testing.T) {
 		{"usage.csv", usageCSV + "60,a,web,500\n", "usage.csv:6: the row has 4 fields and the header 7"},
 		{"usage.csv", usageCSV + "60,a,web,1,500,1,1,1\n", "usage.csv:6: the row has 8 fields"},
 		{"usage.csv", usageCSV + "60,a,\"web,1,1,1,1\n", "usage.csv:6: extraneous or missing"},
-		{"usage.csv", usageCSV + "60,a,\"web,1,1,1,1\n120,a,web,1,1,1,1\n180,a,web\",1,1,1,1\n", "usage.csv:6: the quote in field 3 is closed only 2 lines later"},
+		{"usage.csv", usageCSV + "60,a,\"web,1,1,1,1\n120,a,web,1,1,1,1\n180,a,web\",1,1,1,1\n", "usage.csv:6: the quote in field 3 is not closed on this line"},
 		{"usage.csv", "note," + usageHeader + "\"x,0,a,web,1,1,1,1\nx\",60,a,web,1,1,1,1\n", "usage.csv:2: the quote in field 1"},
 		{"nodes.csv", nodesCSV + "\"c,1,1\nd\",1,1\n", "nodes.csv:4: the quote in field 1"},
 		{"usage.csv", usageCSV + "0,a,db,1000,9,2048,512\n", `usage.csv:6: line 2 has other values for pod "db"`},

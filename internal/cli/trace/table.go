@@ -175,7 +175,7 @@ func (h header) pick(record, fields []string) error {
 func (h header) checkQuotes(record []string) error {
 	for i, field := range record {
 		if strings.Contains(strings.TrimSpace(field), "\n") && (slices.Contains(h.positions, i) || strings.Count(field, string(h.separator)) >= h.width-1) {
-			return fmt.Errorf("the quote in field %d is closed only %d lines later, and swallows the rows between: remove both quotes", i+1, strings.Count(field, "\n"))
+			return fmt.Errorf("the quote in field %d is not closed on this line, and swallows what follows: remove it, and the one that closes it", i+1)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package lending
 
 import (
+	"math"
 	"time"
 
 	"gleaner.dev/gleaner/internal/rules/forecast"
@@ -23,7 +24,8 @@ type Lender struct {
 	observed     observation
 	online, busy level
 	budget       follower
-	steady       struct{ online, unboosted, reclaimed average }
+	steady       struct{ online, reclaimed, budget, unboosted average }
+	steadyRule   Rule
 	// idleShare is 1 − utilization, so that its zero value oversells nothing.
 	idleShare average
 	throttled latch
@@ -105,8 +107,7 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(l.online.add(now, t.online.CPU, s.Capacity.CPU)), s.Capacity.CPU)
 		d.IdleCPU = max(s.Capacity.CPU-l.busy.add(now, reclaimed.Sum(s.SystemUse.CPU, s.OnlinePodsUse.CPU), s.Capacity.CPU), 0)
 		d.Outlook.CPU = l.cpuTerms(now, s, &t, cpuRule, &p.Settings)
-		// A boost takes CPU from reclaimed pods, but never costs one its place.
-		needs.cpuBudget = cpuRule.Room(int64(l.steady.unboosted.add(now, float64(max(t.online.CPU-t.boosted, 0)), steadySpan)))
+		d.Outlook.CPU.Budget, needs.cpuBudget = l.enforced(now, d.CPUBudget, &t, cpuRule, p.Paused)
 	} else {
 		// What cannot be measured is not idle.
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(reclaimed.Saturated), s.Capacity.CPU)
@@ -121,6 +122,24 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 	d.Evictions, d.Kills = l.evictions.decide(now, s, p, needs)
 	d.Outlook.Conditions = l.health.conditions(now, s, p, needs.memoryUse > marks.lower, l.evictions.recovering(now))
 	return d
+}
+
+// enforced returns the recent mean of the budget that reclaimed pods were held to, and what it would have been
+// without startup boosts: a boost takes CPU from reclaimed pods, but never costs one its place.
+func (l *Lender) enforced(now time.Time, budget int64, t *totals, rule Rule, paused bool) (mean, unboosted int64) {
+	steady := &l.steady
+	switch {
+	case paused && !steady.budget.at.IsZero():
+		budget = int64(math.Round(steady.budget.value)) // the quotas stay as they are
+	case rule != l.steadyRule:
+		l.steadyRule, steady.budget, steady.unboosted = rule, average{}, average{}
+	}
+	withoutBoosts := budget
+	if t.boosted > 0 {
+		withoutBoosts = max(budget, rule.Room(max(t.online.CPU-t.boosted, 0)))
+	}
+	return int64(math.Round(steady.budget.add(now, float64(budget), steadySpan))),
+		int64(math.Round(steady.unboosted.add(now, float64(withoutBoosts), steadySpan)))
 }
 
 func (l *Lender) forecast(settings *v1alpha1.Settings) {

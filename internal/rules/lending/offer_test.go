@@ -244,3 +244,60 @@ func TestOnlySustainedPressureStopsLending(t *testing.T) {
 		}
 	}
 }
+
+func TestBurstsStarveNothingAndTheReportShowsWhatWasEnforced(t *testing.T) {
+	const tick, ticks, capacity, ceiling = 100 * time.Millisecond, 1200, 10_000, 9000
+	for name, c := range map[string]struct{ every, length, calm int }{
+		"a tick in eight":       {8, 1, 3000},
+		"300 ms of each second": {10, 3, 0},
+		"200 ms of every 400":   {4, 2, 1000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newTestNode(t, "{}")
+			var online, used, enforced, reported, budget int64
+			for i := range ticks {
+				n.OnlinePodsUse.CPU = int64(c.calm)
+				if i%c.every < c.length {
+					n.OnlinePodsUse.CPU = capacity
+				}
+				// The budget in force is the last tick's.
+				online, used = online+n.OnlinePodsUse.CPU, used+min(budget, capacity-n.OnlinePodsUse.CPU)
+				budget = n.step(tick).CPUBudget
+				if n.OnlinePodsUse.CPU == capacity && budget != 0 {
+					t.Fatalf("in a burst the budget is %d", budget)
+				}
+				if i >= ticks/2 {
+					enforced, reported = enforced+budget, reported+n.decision.Outlook.CPU.Budget
+				}
+			}
+			// All but the first tick after each burst.
+			calmTicks := int64(ticks / c.every * (c.every - c.length - 1))
+			if want := calmTicks * (ceiling - int64(c.calm)); used < want*95/100 {
+				t.Errorf("batch used %d of %d, with %d left under the ceiling", used, want, ticks*ceiling-online)
+			}
+			if ratio := float64(reported) / float64(enforced); ratio < 0.99 || ratio > 1.01 {
+				t.Errorf("the reported budget is %.2f times the enforced one", ratio)
+			}
+		})
+	}
+}
+
+func TestTheReportedBudgetLagsAsTheEnforcedOneDoes(t *testing.T) {
+	n := newTestNode(t, "{}")
+	var enforced, reported int64
+	for i := range 600 {
+		// Two busy seconds in four are no burst, so the budget comes back in steps.
+		n.OnlinePodsUse.CPU = int64(i / 20 % 2 * 9000)
+		if d := n.step(100 * time.Millisecond); i >= 200 {
+			enforced, reported = enforced+d.CPUBudget, reported+d.Outlook.CPU.Budget
+		}
+	}
+	if ratio := float64(reported) / float64(enforced); enforced > 400*3000 || ratio < 0.98 || ratio > 1.02 {
+		t.Errorf("%d was enforced on average, and %d reported", enforced/400, reported/400)
+	}
+	last := n.decision.Outlook.CPU.Budget
+	n.policy.Paused, n.OnlinePodsUse.CPU = true, 0
+	if got := n.step(time.Minute).Outlook.CPU.Budget; got != last {
+		t.Errorf("a pause changes no quota, and the budget went from %d to %d", last, got)
+	}
+}

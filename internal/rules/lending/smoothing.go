@@ -1,6 +1,7 @@
 package lending
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -66,29 +67,54 @@ func (l *latch) update(now time.Time, input bool, onAfter, offAfter time.Duratio
 	return l.on
 }
 
-// budgetRiseEvery spaces the steps by which the budget comes back. Each write of a quota also refills it,
-// so more frequent steps would let reclaimed pods overshoot.
-const budgetRiseEvery = time.Second
+const (
+	// budgetRiseEvery spaces the steps by which the budget comes back. Each write of a quota also refills it,
+	// so more frequent steps would let reclaimed pods overshoot.
+	budgetRiseEvery = time.Second
+	// A rise in online use that is over within burstSpan was a burst.
+	burstSpan = 700 * time.Millisecond
+)
 
-// follower makes the CPU budget fall at once and come back in steps.
+// follower makes the CPU budget fall at once. It comes back at once after a burst, and in steps after anything longer:
+// a budget that climbed back from every burst would never leave its floor beside a service that has one each second.
 type follower struct {
+	settled stepper
+	fell    time.Time // since when the target has been well below the settled budget
+}
+
+func (f *follower) follow(now time.Time, target, capacity int64) int64 {
+	if target >= f.settled.value-f.settled.noise(capacity) {
+		f.fell = time.Time{}
+		return f.settled.follow(now, target, capacity)
+	}
+	f.fell = cmp.Or(f.fell, now)
+	if now.Sub(f.fell) >= burstSpan {
+		f.fell, f.settled = time.Time{}, stepper{value: target, moved: now}
+	}
+	return target
+}
+
+// stepper follows a target once a second: down to it, or a part of the way up.
+type stepper struct {
 	value int64
 	moved time.Time
 }
 
-func (f *follower) follow(now time.Time, target, capacity int64) int64 {
-	noise := min(capacity/50, f.value/10)
-	steps := now.Sub(f.moved) / budgetRiseEvery
+// noise is how far the target may be below the value until the next step.
+func (s *stepper) noise(capacity int64) int64 { return min(capacity/50, s.value/10) }
+
+func (s *stepper) follow(now time.Time, target, capacity int64) int64 {
+	steps := now.Sub(s.moved) / budgetRiseEvery
 	switch {
-	case f.moved.IsZero() || target < f.value-noise || target < f.value && steps > 0:
-		f.value, f.moved = target, now
-	case target > f.value && steps > 0:
-		for ; steps > 0 && f.value < target; steps-- {
-			f.value = min(f.value+max(capacity/10, (target-f.value)/2, 1), target)
+	case s.moved.IsZero() || target < s.value && steps > 0:
+		s.value, s.moved = target, now
+	case target > s.value && steps > 0:
+		for ; steps > 0 && s.value < target; steps-- {
+			s.value = min(s.value+max(capacity/10, (target-s.value)/2, 1), target)
 		}
-		f.moved = now
-	case target == f.value:
-		f.moved = now // calm time does not add up to one large step
+		s.moved = now
+	case target == s.value:
+		s.moved = now // calm time does not add up to one large step
 	}
-	return f.value
+	return s.value
 }

@@ -49,7 +49,7 @@ type NodeHeadroomStatus struct {
 	// +optional
 	Offered corev1.ResourceList `json:"offered,omitempty"`
 
-	// CPUBudget is the CPU that reclaimed pods may use right now.
+	// CPUBudget is the CPU that the agent has held reclaimed pods to, averaged over a few seconds.
 	// +optional
 	CPUBudget *resource.Quantity `json:"cpuBudget,omitempty"`
 
@@ -121,7 +121,8 @@ type Terms struct {
 	Boosted resource.Quantity `json:"boosted"`
 	// KeptCache is the part of onlineForecast that is inactive page cache which cacheLendPercent does not lend.
 	KeptCache resource.Quantity `json:"keptCache"`
-	// Budget is what reclaimed pods may use now: ceiling − onlineUse − reservedResourceForAllocate, or its floor.
+	// Budget is what reclaimed pods may use: ceiling − onlineUse − reservedResourceForAllocate, or its floor.
+	// For CPU it is what the agent has held them to, averaged over a few seconds.
 	Budget resource.Quantity `json:"budget"`
 	// Headroom is the same, with onlineForecast in place of onlineUse.
 	Headroom resource.Quantity `json:"headroom"`

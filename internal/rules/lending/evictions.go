@@ -22,13 +22,15 @@ const (
 
 	// An eviction counts as done for answerWait, by when the pod must be seen terminating.
 	answerWait = 15 * time.Second
+	// A pod that uses all its grace is killed only then, and takes up to exitWait more to give its memory back.
+	exitWait = 10 * time.Second
 	// A dry run's victim counts as gone for dryRunRest, and is then recorded again.
 	dryRunRest = 5 * time.Minute
 	// A refused pod is left alone for firstRetry, then twice as long each time.
 	firstRetry = 5 * time.Second
 	lastRetry  = 2 * time.Minute
 
-	// A killed pod's memory counts as freed for killWait. What is still there then, such as tmpfs,
+	// A killed pod's memory counts as freed until it has not fallen for killWait. What is still there then, such as tmpfs,
 	// another kill would not free, so the pod is passed over for killRest unless it grows again.
 	killWait = time.Second
 	killRest = 10 * time.Second
@@ -75,8 +77,9 @@ type record struct {
 	retryAt       time.Time
 	retryAfter    time.Duration
 	killed        time.Time
-	leastHeld     int64  // since it was killed
-	killMessage   string // why it was
+	freeing       time.Time // when it was killed, or last seen giving memory back since
+	leastHeld     int64     // since it was killed
+	killMessage   string    // why it was
 }
 
 func newEvictions() evictions {
@@ -134,13 +137,16 @@ func (e *evictions) track(now time.Time, s *Sample, p *Policy) {
 			r = &record{}
 			e.pods[pod.UID] = r
 		}
+		if pod.held() < r.leastHeld-regrowth && now.Sub(r.freeing) <= killWait {
+			r.freeing = now
+		}
 		r.seen, r.leastHeld = now, min(r.leastHeld, pod.held())
 		if r.dryRun && !*p.Settings.DryRun {
 			r.dryRun, r.releasedUntil = false, now
 		}
 		if pod.Terminating && !r.terminating {
 			// Counted from here, since the node's clock need not agree with the API server's.
-			r.terminating, r.dryRun, r.releasedUntil = true, false, now.Add(pod.Grace)
+			r.terminating, r.dryRun, r.releasedUntil = true, false, now.Add(pod.Grace+exitWait)
 		}
 		if p.Paused {
 			r.overSince = time.Time{}
@@ -200,7 +206,7 @@ func (e *evictions) kills(now time.Time, s *Sample, n needs) []Eviction {
 	var leaving, staying []*ReclaimedPod
 	for i := range s.Reclaimed {
 		switch pod, r := &s.Reclaimed[i], e.pods[s.Reclaimed[i].UID]; {
-		case now.Sub(r.killed) < killWait:
+		case now.Sub(r.freeing) < killWait:
 			excess -= pod.held()
 		case now.Sub(r.killed) < killRest && pod.held() < r.leastHeld+regrowth:
 		case r.terminating || r.released(now):
@@ -214,7 +220,7 @@ func (e *evictions) kills(now time.Time, s *Sample, n needs) []Eviction {
 		for _, pod := range memoryVictims(candidates, s.SpareMembers, excess) {
 			excess -= pod.held()
 			r := e.pods[pod.UID]
-			r.killed, r.leastHeld, e.lastNeeded = now, pod.held(), now
+			r.killed, r.freeing, r.leastHeld, e.lastNeeded = now, now, pod.held(), now
 			r.killMessage = fmt.Sprintf("node memory use is %s, which is past or fast nearing %s, with no time to wait for eviction; this pod held %s",
 				mebibytes(n.memoryUse), mebibytes(n.marks.kill), mebibytes(pod.held()))
 			kills = append(kills, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventKilledForMemory, Message: r.killMessage})

@@ -43,6 +43,19 @@ func TestMemoryEviction(t *testing.T) {
 			online: 79, want: "bc",
 			adjust: func(n *testNode) { n.pod("b").Priority, n.pod("c").Priority, n.pod("a").Gang = 1, 1, "gang" },
 		},
+		"a pod within its request does not go in place of one above": {
+			online: 75, want: "ab",
+			adjust: func(n *testNode) {
+				n.pod("a").Requests.Memory, n.pod("b").Priority = 0, 1
+				n.pod("b").Requests.Memory, n.pod("b").Use.Memory = 8*percent, 8*percent
+			},
+		},
+		"nor of a gang's member that is": {
+			online: 79, want: "ca",
+			adjust: func(n *testNode) {
+				n.pod("b").Priority, n.pod("c").Priority, n.pod("c").Gang, n.pod("c").Requests.Memory = 1, 1, "gang", 0
+			},
+		},
 		"a pod that holds nothing is spared": {
 			online: 83, adjust: func(n *testNode) { n.pod("a").Use.Memory = 0 }, want: "bc",
 		},
@@ -106,13 +119,43 @@ func TestARefusalMovesOnAndBacksOff(t *testing.T) {
 	}
 }
 
-func TestATerminatingPodCountsOnlyUntilItsGraceEnds(t *testing.T) {
+func TestATerminatingPodCountsOnlyUntilItIsOverdue(t *testing.T) {
 	n := crowdedNode(t, "{}", 79)
 	n.pod("a").Terminating, n.pod("a").Grace = true, 10*time.Second
 	n.expectEvictions(time.Second, "b")
 	n.pod("b").Terminating = true
-	n.expectEvictions(9*time.Second, "")
+	n.expectEvictions(9*time.Second+exitWait, "")
 	n.expectEvictions(time.Second, "c")
+}
+
+func TestVictimsThatUseAllTheirGraceCostNoFurtherPods(t *testing.T) {
+	n := newTestNode(t, "thresholds: {memoryEvictPercent: 87, memoryEvictLowerPercent: 85}")
+	for _, name := range "abcdef" {
+		n.add(string(name), 0, 100, 2*percent)
+	}
+	n.OnlinePodsUse.Memory = 76 * percent
+	n.expectEvictions(time.Second, "ab")
+	for _, name := range []string{"a", "b"} {
+		n.pod(name).Terminating, n.pod(name).Grace = true, maxMemoryGrace
+	}
+	n.expectEvictions(maxMemoryGrace+3*time.Second, "")
+	n.Reclaimed = n.Reclaimed[2:]
+	n.expectEvictions(time.Minute, "")
+}
+
+func TestAKilledPodThatIsSlowToFreeItsMemoryCostsNoFurtherPods(t *testing.T) {
+	n := newTestNode(t, "{}")
+	n.add("a", 0, 1000, 20*percent)
+	n.add("b", 1, 1000, 4*percent)
+	n.OnlinePodsUse.Memory = 76 * percent
+	killed := namesOf(n.step(time.Second).Kills)
+	for range 30 {
+		n.pod("a").Use.Memory -= percent / 20
+		killed += namesOf(n.step(100 * time.Millisecond).Kills)
+	}
+	if killed != "a" {
+		t.Errorf("killed %q", killed)
+	}
 }
 
 func TestEvictionsAreRateLimited(t *testing.T) {

@@ -9,9 +9,10 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// memoryVictims returns the fewest pods that free excess bytes, or all that hold any if that is not enough.
-// It takes the lowest priority first, then the greatest use above request.
+// memoryVictims returns the pods that free excess bytes, or all that hold any if that is not enough.
+// It takes the lowest priority first, then the pod that is furthest above its request.
 func memoryVictims(candidates []*ReclaimedPod, spare reclaimed.SpareMembers, excess int64) []*ReclaimedPod {
+	above := func(pod *ReclaimedPod) int64 { return max(pod.held()-pod.Requests.Memory, 0) }
 	slices.SortFunc(candidates, func(a, b *ReclaimedPod) int {
 		return cmp.Or(
 			cmp.Compare(a.Priority, b.Priority),
@@ -19,15 +20,21 @@ func memoryVictims(candidates []*ReclaimedPod, spare reclaimed.SpareMembers, exc
 			cmp.Compare(a.Name, b.Name),
 		)
 	})
+	// A gang is no shelter: a pod within its request never goes for an equal that is above its own.
+	candidates = keepGangsWhole(candidates, spare)
+	slices.SortStableFunc(candidates, func(a, b *ReclaimedPod) int {
+		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(min(above(b), 1), min(above(a), 1)))
+	})
 	var victims []*ReclaimedPod
-	for _, pod := range keepGangsWhole(candidates, spare) {
+	var lastAbove int64
+	for _, pod := range candidates {
 		if excess > 0 && pod.held() > 0 {
-			victims, excess = append(victims, pod), excess-pod.held()
+			victims, excess, lastAbove = append(victims, pod), excess-pod.held(), above(pod)
 		}
 	}
-	// A large last victim can make earlier ones needless.
+	// A large last victim can make earlier ones needless, but does not go in place of one that is further above its request.
 	for i, pod := range slices.Backward(slices.Clone(victims)) {
-		if excess+pod.held() <= 0 {
+		if excess+pod.held() <= 0 && above(pod) <= lastAbove {
 			victims, excess = slices.Delete(victims, i, i+1), excess+pod.held()
 		}
 	}

@@ -133,10 +133,8 @@ func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroo
 
 // figure is one published number.
 type figure struct {
-	published     int64
-	low, priorLow int64
-	windowStart   time.Time
-
+	published       int64
+	recent          lowest
 	rose, takenBack time.Time
 }
 
@@ -146,15 +144,10 @@ func (f *figure) add(now time.Time, afresh bool, value, capacity int64, fall v1a
 	if now.Sub(f.takenBack) < warySpan {
 		window = waryWindow
 	}
-	switch age := now.Sub(f.windowStart); {
-	case afresh || age >= 2*window:
-		f.priorLow, f.low, f.windowStart = value, value, now
-	case age >= window:
-		f.priorLow, f.low, f.windowStart = f.low, value, now
-	default:
-		f.low = min(f.low, value)
+	if afresh {
+		f.recent = lowest{}
 	}
-	low := min(f.low, f.priorLow)
+	low := f.recent.add(now, value, window)
 	fell := low < f.published-percentOf(capacity, fall)
 	switch {
 	case afresh:
@@ -168,6 +161,6 @@ func (f *figure) add(now time.Time, afresh bool, value, capacity int64, fall v1a
 }
 
 func (f *figure) publish(step int64) int64 {
-	f.published = min(f.low, f.priorLow)
+	f.published = f.recent.value()
 	return f.published - f.published%step
 }

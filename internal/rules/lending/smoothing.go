@@ -1,7 +1,6 @@
 package lending
 
 import (
-	"cmp"
 	"math"
 	"time"
 
@@ -67,54 +66,59 @@ func (l *latch) update(now time.Time, input bool, onAfter, offAfter time.Duratio
 	return l.on
 }
 
+// lowest is the least value of the last one or two windows.
+type lowest struct {
+	low, priorLow int64
+	windowStart   time.Time
+}
+
+func (l *lowest) add(now time.Time, value int64, window time.Duration) int64 {
+	switch age := now.Sub(l.windowStart); {
+	case age >= 2*window:
+		l.priorLow, l.low, l.windowStart = value, value, now
+	case age >= window:
+		l.priorLow, l.low, l.windowStart = l.low, value, now
+	default:
+		l.low = min(l.low, value)
+	}
+	return l.value()
+}
+
+func (l *lowest) value() int64 { return min(l.low, l.priorLow) }
+
 const (
 	// budgetRiseEvery spaces the steps by which the budget comes back. Each write of a quota also refills it,
 	// so more frequent steps would let reclaimed pods overshoot.
 	budgetRiseEvery = time.Second
-	// A rise in online use that is over within burstSpan was a burst.
-	burstSpan = 700 * time.Millisecond
+	// A rise in online use that is over within burstWindow was a burst.
+	burstWindow = 500 * time.Millisecond
 )
 
 // follower makes the CPU budget fall at once. It comes back at once after a burst, and in steps after anything longer:
 // a budget that climbed back from every burst would never leave its floor beside a service that has one each second.
 type follower struct {
-	settled stepper
-	fell    time.Time // since when the target has been well below the settled budget
+	shortfall lowest // of the target, below the node's capacity
+	settled   int64  // the budget between bursts
+	moved     time.Time
 }
 
 func (f *follower) follow(now time.Time, target, capacity int64) int64 {
-	if target >= f.settled.value-f.settled.noise(capacity) {
-		f.fell = time.Time{}
-		return f.settled.follow(now, target, capacity)
-	}
-	f.fell = cmp.Or(f.fell, now)
-	if now.Sub(f.fell) >= burstSpan {
-		f.fell, f.settled = time.Time{}, stepper{value: target, moved: now}
-	}
-	return target
-}
-
-// stepper follows a target once a second: down to it, or a part of the way up.
-type stepper struct {
-	value int64
-	moved time.Time
-}
-
-// noise is how far the target may be below the value until the next step.
-func (s *stepper) noise(capacity int64) int64 { return min(capacity/50, s.value/10) }
-
-func (s *stepper) follow(now time.Time, target, capacity int64) int64 {
-	steps := now.Sub(s.moved) / budgetRiseEvery
+	calm := capacity - f.shortfall.add(now, capacity-target, burstWindow)
+	noise := min(capacity/50, f.settled/10)
+	steps := now.Sub(f.moved) / budgetRiseEvery
 	switch {
-	case s.moved.IsZero() || target < s.value && steps > 0:
-		s.value, s.moved = target, now
-	case target > s.value && steps > 0:
-		for ; steps > 0 && s.value < target; steps-- {
-			s.value = min(s.value+max(capacity/10, (target-s.value)/2, 1), target)
+	case f.moved.IsZero() || calm < f.settled-noise || calm < f.settled && steps > 0:
+		f.settled, f.moved = calm, now
+	case calm > f.settled && steps > 0:
+		for ; steps > 0 && f.settled < calm; steps-- {
+			f.settled = min(f.settled+max(capacity/10, (calm-f.settled)/2, 1), calm)
 		}
-		s.moved = now
-	case target == s.value:
-		s.moved = now // calm time does not add up to one large step
+		f.moved = now
+	case calm == f.settled:
+		f.moved = now // calm time does not add up to one large step
 	}
-	return s.value
+	if target < f.settled-noise {
+		return target
+	}
+	return f.settled
 }

@@ -10,6 +10,10 @@ import (
 	"k8s.io/utils/clock"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/isolate"
+	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/agent/sense"
+	"gleaner.dev/gleaner/internal/agent/state"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/version"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -24,35 +28,38 @@ type agent struct {
 	options Options
 	clock   clock.WithTicker
 
-	cluster *cluster
-	outbox  *outbox
-	plugin  *plugin
-	saver   *saver
-	metrics *metrics
-	probes  *probes
-
-	view     view
-	tenants  *tenants
+	cluster  *kube.Cluster
+	outbox   *kube.Outbox
+	plugin   *isolate.Plugin
+	saver    *state.Saver
+	metrics  *metrics
+	probes   *probes
+	changes  changeLog
 	lender   *lending.Lender
 	reporter *lending.Reporter
-	decision lending.Decision
 
 	// These are nil until the kubelet's cgroups are found.
 	tree     *cgroup.Tree
-	sampler  *sampler
-	enforcer *enforcer
+	writer   *cgroup.Writer
+	sensor   *sense.Sensor
+	isolator *isolate.Isolator
 
+	// These are the last tick's.
+	view         *kube.View
+	snapshot     *sense.Snapshot
+	decision     lending.Decision
 	enforceError error
 }
 
 func newAgent(o Options, clock clock.WithTicker) *agent {
-	files, metrics := store(o.StateDir), newMetrics()
+	store, metrics := state.Store(o.StateDir), newMetrics()
+	outbox := kube.NewOutbox(metrics.evictions, metrics.lastReport)
 	a := &agent{
-		options: o, clock: clock, metrics: metrics, probes: &probes{clock: clock},
-		cluster: newCluster(files.loadCheckpoint()), outbox: newOutbox(metrics), plugin: newPlugin(), saver: &saver{store: files},
-		tenants: &tenants{}, lender: lending.NewLender(), reporter: lending.NewReporter(rand.Uint64()),
+		options: o, clock: clock, metrics: metrics, probes: &probes{clock: clock}, view: &kube.View{}, snapshot: &sense.Snapshot{},
+		cluster: kube.NewCluster(store.LoadCheckpoint(), outbox), outbox: outbox, plugin: isolate.NewPlugin(), saver: &state.Saver{Store: store},
+		lender: lending.NewLender(), reporter: lending.NewReporter(rand.Uint64()),
 	}
-	files.loadHistory(a.lender)
+	store.LoadHistory(a.lender)
 	return a
 }
 
@@ -63,65 +70,97 @@ func (a *agent) run(ctx context.Context) error {
 		select {
 		case <-ticker.C():
 			a.tick()
-		case <-a.plugin.asked:
-			a.placeContainers()
+		case <-a.plugin.Asked:
 		case <-ctx.Done():
-			a.saver.flush(&a.view, a.lender)
-			if a.enforcer != nil {
-				return a.enforcer.writer.Close()
-			}
-			return nil
+			return a.stop()
 		}
+		a.plugin.Answer(a.place)
 	}
 }
 
-// tick observes, decides and acts.
+// stop leaves every limit in force.
+func (a *agent) stop() error {
+	if a.view.Synced {
+		a.saver.Flush(&a.view.Checkpoint, a.lender)
+	}
+	if a.writer == nil {
+		return nil
+	}
+	return a.writer.Close()
+}
+
+// tick measures what services use, decides what is left to lend, holds reclaimed pods to that, and reports it.
 func (a *agent) tick() {
-	defer a.placeContainers()
-	now := a.clock.Now()
-	changed := a.cluster.update(&a.view)
-	treeError := a.openTree()
-	a.probes.ticked(treeError, a.view.synced)
-	if !a.view.known {
-		return
+	if snapshot := a.sense(); snapshot != nil {
+		decision := a.decide(snapshot)
+		a.enforceError = a.isolate(snapshot, &decision)
+		a.report(snapshot, &decision)
+		a.snapshot, a.decision = snapshot, decision
 	}
-	if changed {
-		a.tenants.sync(&a.view, a.outbox)
-	}
+}
 
-	sample := lending.Sample{
-		Capacity: a.view.capacity, Allocatable: a.view.allocatable, SpareMembers: a.view.spareMembers,
-		CPUError: treeError, MemoryError: treeError, EnforceError: a.enforceError,
+// sense returns nil while there is nothing to act on.
+func (a *agent) sense() *sense.Snapshot {
+	a.view = a.cluster.View()
+	err := a.openTree()
+	a.probes.ticked(err, a.view.Synced)
+	switch {
+	case !a.view.Known:
+		return nil
+	case err != nil:
+		sample := lending.Sample{Capacity: a.view.Node.Capacity, Allocatable: a.view.Node.Allocatable, CPUError: err, MemoryError: err}
+		return &sense.Snapshot{Now: a.clock.Now(), Sample: sample, Pooling: a.pooling()}
+	default:
+		return a.sensor.Read(a.view, a.pooling(), a.decision.ReclaimCache > 0)
 	}
-	if treeError == nil && !a.sampler.read(&sample, &a.view, changed, a.decision.ReclaimCache > 0) {
-		return
-	}
-	if treeError == nil {
-		// From a checkpoint alone the online pods are not known, and their history must not suffer for it.
-		if census, pods := a.sampler.census.take(now, &sample, &a.view, changed); census != nil && a.view.synced {
-			a.lender.Observe(now, census, pods)
-		}
-	}
-	for _, pod := range a.outbox.refusals() {
-		a.lender.Refused(now, pod)
-	}
+}
 
-	a.decision = a.lender.Decide(now, &sample, &a.view.policy)
-
-	a.decision.Outlook.IsolationMode = a.isolationMode()
-	if treeError == nil {
-		a.act(now)
+func (a *agent) decide(s *sense.Snapshot) lending.Decision {
+	if s.Census != nil {
+		a.lender.Observe(s.Now, &s.Census.Sample, s.Census.Pods)
 	}
+	for _, pod := range a.outbox.Refusals() {
+		a.lender.Refused(s.Now, pod)
+	}
+	sample := s.Sample
+	sample.EnforceError = a.enforceError
+	decision := a.lender.Decide(s.Now, &sample, &a.view.Policy)
+	if decision.Outlook.IsolationMode = v1alpha1.IsolationInPlace; s.Pooling {
+		decision.Outlook.IsolationMode = v1alpha1.IsolationPool
+	}
+	return decision
+}
+
+// isolate returns why the limits are not in force.
+func (a *agent) isolate(s *sense.Snapshot, d *lending.Decision) error {
+	if a.isolator == nil || a.view.Policy.Paused {
+		return a.enforceError
+	}
+	err := a.isolator.Apply(s, d)
+	if a.view.Policy.Settings.IsolationMode == v1alpha1.IsolationPool && !s.Pooling {
+		return errors.Join(errors.New("isolationMode is Pool, and the container runtime offers no NRI"), err)
+	}
+	return err
+}
+
+func (a *agent) report(s *sense.Snapshot, d *lending.Decision) {
 	// The first report waits for the first full measurement, so that a restart does not dent the offer.
-	if a.view.synced && (treeError != nil || a.sampler.census.complete) {
-		a.report(now)
-	} else {
-		a.outbox.withdraw()
+	if !a.view.Synced || s.Settling {
+		a.outbox.Withdraw()
 		a.reporter.Reset()
+	} else if status := a.reporter.Next(s.Now, &d.Outlook); status != nil {
+		status.AgentVersion = version.String()
+		if a.tree != nil {
+			status.CgroupVersion, status.CgroupDriver = a.tree.Version, a.tree.Driver()
+		}
+		a.outbox.Report(status, a.view.Node.UID)
 	}
-	a.outbox.evict(a.decision.Evictions)
-	a.saver.save(now, &a.view, changed, a.lender)
-	a.metrics.observe(now, a)
+	a.outbox.Evict(d.Evictions)
+	if a.view.Synced {
+		a.saver.Save(s.Now, &a.view.Checkpoint, a.lender)
+	}
+	a.changes.log(klog.Background(), &d.Outlook)
+	a.metrics.observe(s, &d.Outlook, a.lender, a.writer)
 }
 
 // openTree keeps trying, since the agent can start before the kubelet has made its cgroups.
@@ -129,60 +168,23 @@ func (a *agent) openTree() error {
 	if a.tree != nil {
 		return nil
 	}
-	tree, err := cgroup.Open(a.options.Cgroups)
-	if err != nil {
-		return err
-	}
-	writer, err := cgroup.NewWriter(tree, a.options.StateDir, a.options.SystemdSocket)
+	tree, writer, err := a.options.openCgroups()
 	if err != nil {
 		return err
 	}
 	klog.InfoS("Found the kubelet's cgroups", "path", tree.Pods, "version", tree.Version, "driver", tree.Driver())
-	a.tree, a.sampler = tree, newSampler(tree, a.tenants, a.clock)
-	a.enforcer = &enforcer{tree: tree, writer: writer, tenants: a.tenants}
+	a.tree, a.writer, a.sensor, a.isolator = tree, writer, sense.New(tree, a.clock), isolate.New(tree, writer, a.outbox.Killed)
 	return nil
 }
 
-func (a *agent) isolationMode() v1alpha1.IsolationMode {
-	if a.view.policy.Settings.IsolationMode != v1alpha1.IsolationInPlace && a.plugin.connected.Load() {
-		return v1alpha1.IsolationPool
-	}
-	return v1alpha1.IsolationInPlace
+func (a *agent) pooling() bool {
+	return a.view.Policy.Settings.IsolationMode != v1alpha1.IsolationInPlace && a.plugin.Connected.Load()
 }
 
-func (a *agent) act(now time.Time) {
-	d, pooling := &a.decision, a.decision.Outlook.IsolationMode == v1alpha1.IsolationPool
-	if a.view.policy.Paused {
-		return
+func (a *agent) place(r *isolate.Request) (*isolate.Placement, bool) {
+	if a.isolator == nil || !a.view.Known || a.view.Policy.Paused || !a.pooling() {
+		return nil, true
 	}
-	for _, kill := range d.Kills {
-		a.outbox.killed(kill, a.enforcer.kill(kill.Pod.UID))
-	}
-	a.enforcer.reclaimCache(now, d.ReclaimCache)
-
-	a.enforceError = a.enforcer.enforce(now, d, pooling, a.sampler.census.anyPinned)
-	if a.view.policy.Settings.IsolationMode == v1alpha1.IsolationPool && !pooling {
-		a.enforceError = errors.Join(errors.New("isolationMode is Pool, and the container runtime offers no NRI"), a.enforceError)
-	}
-}
-
-func (a *agent) placeContainers() {
-	a.plugin.answer(func(r *placementRequest) (*placement, bool) {
-		if a.enforcer == nil || !a.view.known || a.view.policy.Paused || a.isolationMode() != v1alpha1.IsolationPool {
-			return nil, true
-		}
-		return a.enforcer.place(a.clock.Now(), r)
-	})
-}
-
-func (a *agent) report(now time.Time) {
-	status := a.reporter.Next(now, &a.decision.Outlook)
-	if status == nil {
-		return
-	}
-	status.AgentVersion = version.String()
-	if a.tree != nil {
-		status.CgroupVersion, status.CgroupDriver = a.tree.Version, a.tree.Driver()
-	}
-	a.outbox.report(status, a.view.nodeUID)
+	a.sensor.Revisit(r.Pod)
+	return a.isolator.Place(a.snapshot, r)
 }

@@ -15,6 +15,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
+	"gleaner.dev/gleaner/internal/agent/kube"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -30,6 +31,7 @@ type harness struct {
 	time       *clocktesting.FakeClock
 	load       map[string]int64 // millicores, by cgroup
 	generation int64
+	mail       kube.Mail // all that this agent has sent
 }
 
 func newHarness(t *testing.T, layout cgrouptest.Layout) *harness {
@@ -38,25 +40,35 @@ func newHarness(t *testing.T, layout cgrouptest.Layout) *harness {
 	h.start(Options{StateDir: t.TempDir(), Cgroups: cgroup.Options{Root: files.Root, ProcRoot: files.Proc}})
 	h.setNode(nil)
 	h.setPolicy("settings: {enableReclaim: true}")
-	h.cluster.markSynced()
+	h.cluster.MarkSynced()
 	return h
 }
 
 // start replaces the agent as after a crash. The new one has heard nothing from the API server.
 func (h *harness) start(o Options) {
 	a := newAgent(o, h.time)
-	h.agent = a
-	h.t.Cleanup(a.saver.writing.Lock) // waits for the last save
+	h.agent, h.mail = a, kube.Mail{}
+	h.t.Cleanup(func() { _ = a.stop() }) // waits for the last save
+}
+
+func (h *harness) save() { h.saver.Flush(&h.view.Checkpoint, h.lender) }
+
+// tick is one turn of the loop, and of the outbox's.
+func (h *harness) tick() {
+	h.agent.tick()
+	h.plugin.Answer(h.place)
+	mail := h.outbox.Take()
+	h.mail.Status, h.mail.Events, h.mail.Evictions = mail.Status, append(h.mail.Events, mail.Events...), append(h.mail.Evictions, mail.Evictions...)
 }
 
 func (h *harness) restart() {
-	h.saver.flush(&h.view, h.lender)
+	h.save()
 	h.start(h.options)
 }
 
 func (h *harness) setNode(annotations map[string]string) {
 	size := reclaimed.Resources{CPU: 4000, Memory: 16 * gi}.List()
-	h.cluster.setNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}, Status: corev1.NodeStatus{Capacity: size, Allocatable: size}}, true)
+	h.cluster.SetNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: annotations}, Status: corev1.NodeStatus{Capacity: size, Allocatable: size}}, true)
 }
 
 func (h *harness) setPolicy(spec string) {
@@ -65,7 +77,7 @@ func (h *harness) setPolicy(spec string) {
 	if err := yaml.UnmarshalStrict([]byte(spec), &object.Spec); err != nil {
 		h.t.Fatal(err)
 	}
-	h.cluster.setPolicy(object, nil)
+	h.cluster.SetPolicy(object, nil)
 }
 
 func testPod(name string, requests corev1.ResourceList) *corev1.Pod {
@@ -97,7 +109,7 @@ func (h *harness) runPod(qos string, pod *corev1.Pod) string {
 	if qos == "" {
 		pod.Status.QOSClass = corev1.PodQOSGuaranteed
 	}
-	h.cluster.setPod(pod, true)
+	h.cluster.SetPod(pod, true)
 	return h.files.AddPod(qos, string(pod.UID), pod.Name)
 }
 
@@ -127,7 +139,7 @@ func (h *harness) expectFile(group, file string, want int64) {
 
 func (h *harness) expectCondition(kind, reason string) *metav1.Condition {
 	h.t.Helper()
-	got := meta.FindStatusCondition(h.outbox.status.Conditions, kind)
+	got := meta.FindStatusCondition(h.mail.Status.Conditions, kind)
 	if got.Reason != reason {
 		h.t.Fatalf("got %+v, want the reason %s", got, reason)
 	}
@@ -135,7 +147,7 @@ func (h *harness) expectCondition(kind, reason string) *metav1.Condition {
 }
 
 func (h *harness) offered() reclaimed.Resources {
-	return reclaimed.FromList(h.outbox.status.Offered)
+	return reclaimed.FromList(h.mail.Status.Offered)
 }
 
 func forEachLayout(t *testing.T, test func(*testing.T, *harness)) {

@@ -24,18 +24,12 @@ func TestCacheNeverCausesAnEvictionAndTmpfsDoes(t *testing.T) {
 				h.files.SetMemory(h.runPod("burstable", service("web", 1000)), c.online)
 				h.files.SetMemory(h.runPod("besteffort", batch("job", 1000, 8*gi)), c.job)
 				h.pass(2 * time.Second)
-				h.waitForReclaim()
-				if memory := h.decision.Outlook.Memory; memory.OnlineUse+memory.ReclaimedUse != c.used || (len(h.outbox.evictions) > 0) != c.evicted {
-					t.Errorf("%+v, with the evictions %+v", memory, h.outbox.evictions)
+				h.writer.Background.Wait()
+				if memory := h.decision.Outlook.Memory; memory.OnlineUse+memory.ReclaimedUse != c.used || (len(h.mail.Evictions) > 0) != c.evicted {
+					t.Errorf("%+v, with the evictions %+v", memory, h.mail.Evictions)
 				}
 			})
 		})
-	}
-}
-
-func (h *harness) waitForReclaim() {
-	for h.enforcer.cache.busy.Load() {
-		time.Sleep(time.Millisecond)
 	}
 }
 
@@ -46,7 +40,7 @@ func TestReclaimsOnlyReclaimedPodsCache(t *testing.T) {
 	h.files.SetMemory(web, cgrouptest.Memory{Anonymous: 5 * gi, Active: 4 * gi})
 	h.files.SetMemory(job, cgrouptest.Memory{Active: 4 * gi, Inactive: 2 * gi})
 	h.pass(2 * tickEvery)
-	h.waitForReclaim()
+	h.writer.Background.Wait()
 	h.expectFile(job, "memory.reclaim", 3*gi)
 	if got := h.files.Read(web, "memory.reclaim"); got != "" {
 		t.Errorf("reclaimed %s from the service", got)
@@ -70,8 +64,8 @@ func TestKillsWithoutTheAPIServerEvenAfterARestart(t *testing.T) {
 			t.Errorf("%s/cgroup.kill is %q, want %q", group, got, want)
 		}
 	}
-	if events := h.outbox.events; len(events) != 1 || events[0].reason != v1alpha1.EventKilledForMemory || len(h.outbox.evictions) != 1 {
-		t.Errorf("got the events %+v and the evictions %+v", events, h.outbox.evictions)
+	if events := h.mail.Events; len(events) != 1 || events[0].Reason != v1alpha1.EventKilledForMemory || len(h.mail.Evictions) != 1 {
+		t.Errorf("got the events %+v and the evictions %+v", events, h.mail.Evictions)
 	}
 }
 
@@ -81,7 +75,7 @@ func TestInactiveCacheAloneIsLeftBe(t *testing.T) {
 	h.files.SetMemory(h.runPod("burstable", service("web", 1000)), cgrouptest.Memory{Anonymous: 14 * gi})
 	h.files.SetMemory(job, cgrouptest.Memory{Inactive: gi})
 	h.pass(2 * time.Second)
-	h.waitForReclaim()
+	h.writer.Background.Wait()
 	if got := h.files.Read(job, "memory.reclaim"); got != "" {
 		t.Errorf("reclaimed %s, which lowers no working set", got)
 	}
@@ -95,9 +89,9 @@ func TestTheCacheOfPodsThatHaveGoneIsNotOnline(t *testing.T) {
 	h.files.SetMemory(h.runPod("burstable", service("web", 1000)), cgrouptest.Memory{Anonymous: 4 * gi})
 	h.files.SetMemory(pool, cgrouptest.Memory{Active: 8 * gi})
 	h.pass(time.Second)
-	h.waitForReclaim()
-	if online := h.decision.Outlook.Memory.OnlineUse; online != 4*gi || len(h.outbox.evictions) > 0 || h.files.Read(pool, "memory.reclaim") == "" {
-		t.Errorf("online use is %d, with the evictions %v and %q reclaimed", online, h.outbox.evictions, h.files.Read(pool, "memory.reclaim"))
+	h.writer.Background.Wait()
+	if online := h.decision.Outlook.Memory.OnlineUse; online != 4*gi || len(h.mail.Evictions) > 0 || h.files.Read(pool, "memory.reclaim") == "" {
+		t.Errorf("online use is %d, with the evictions %v and %q reclaimed", online, h.mail.Evictions, h.files.Read(pool, "memory.reclaim"))
 	}
 }
 

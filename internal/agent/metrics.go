@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -47,7 +49,7 @@ func newMetrics() *metrics {
 		capacity:       amount("capacity", "The node's capacity."),
 		onlineUse:      amount("online_use", "What online pods and the system use."),
 		onlineForecast: amount("online_forecast", "The expected online peak over the next hour."),
-		budget:         amount("budget", "What reclaimed pods may use now."),
+		budget:         amount("budget", "What reclaimed pods may use. For CPU, what they were held to in the last few seconds."),
 		lendable:       amount("lendable", "What the node offers while it is Lending, and would offer in a dry run."),
 		offered:        amount("offered", "What the node offers."),
 		lent:           amount("lent", "What reclaimed pods request."),
@@ -76,32 +78,28 @@ func (m *metrics) handler() http.Handler {
 	return mux
 }
 
-func (m *metrics) countEviction(reason, result string) {
-	m.evictions.WithLabelValues(reason, result).Inc()
-}
-
-func (m *metrics) observe(now time.Time, a *agent) {
-	if now.Sub(m.observed) < time.Second {
+// observe takes a nil writer while the cgroups have not been found.
+func (m *metrics) observe(s *sense.Snapshot, outlook *lending.Outlook, lender *lending.Lender, writer *cgroup.Writer) {
+	if s.Now.Sub(m.observed) < time.Second {
 		return
 	}
-	m.observed = now
-	outlook := &a.decision.Outlook
-	m.observeResource("cpu", 1000, outlook.CPU, outlook.Lending(), a.lender.CPUHistory)
-	m.observeResource("memory", 1, outlook.Memory, outlook.Lending(), a.lender.MemoryHistory)
+	m.observed = s.Now
+	m.observeResource("cpu", 1000, outlook.CPU, outlook.Lending(), lender.CPUHistory)
+	m.observeResource("memory", 1, outlook.Memory, outlook.Lending(), lender.MemoryHistory)
 	for _, condition := range outlook.Conditions {
 		m.condition.WithLabelValues(condition.Type).Set(oneIf(condition.Status == metav1.ConditionTrue))
 	}
 	var inPlace, pooled, throttled float64
-	for _, t := range a.tenants.list {
-		inPlace += oneIf(t.inPlace)
-		pooled += oneIf(len(t.pooledChildren) > 0)
-		throttled += oneIf(t.throttled(&a.tenants.poolUse))
+	for i, t := range s.Tenants {
+		inPlace += oneIf(t.InPlace)
+		pooled += oneIf(t.InPool())
+		throttled += oneIf(s.Sample.Reclaimed[i].Throttled)
 	}
 	m.pods.WithLabelValues(string(v1alpha1.IsolationInPlace)).Set(inPlace)
 	m.pods.WithLabelValues(string(v1alpha1.IsolationPool)).Set(pooled)
 	m.throttledPods.Set(throttled)
-	if a.enforcer != nil {
-		m.raise(m.repairs, a.enforcer.writer.Repairs)
+	if writer != nil {
+		m.raise(m.repairs, writer.Repairs)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package agent is the loop on each node: it observes cgroups, asks package lending what to do, and acts.
+// Package agent is the loop on each node: it senses, asks package lending what to do, isolates and reports.
 package agent
 
 import (

@@ -11,18 +11,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
+	"gleaner.dev/gleaner/internal/agent/isolate"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // addPool adds the pool with the files that only a kernel would give it, and says that the runtime has connected.
 func (h *harness) addPool() string {
-	h.plugin.connected.Store(true)
+	h.plugin.Connected.Store(true)
 	return h.files.Add(h.files.Child(h.files.Kubepods, "reclaimed"))
 }
 
 // addSandbox binds a pod, and returns the kubelet's cgroup for it and its place in the pool.
 func (h *harness) addSandbox(pool string, pod *corev1.Pod) (own, pooled string) {
-	h.cluster.setPod(pod, true)
+	h.cluster.SetPod(pod, true)
 	return h.files.AddPod("besteffort", string(pod.UID)), h.files.Add(h.files.Child(pool, "lentpod"+string(pod.UID)))
 }
 
@@ -52,8 +53,8 @@ func (h *harness) createContainer(pod *corev1.Pod, runtimeHandler string) *api.C
 			}
 			return adjustment
 		case <-time.After(time.Millisecond):
-			if h.questions() > 0 {
-				if h.pass(3 * tickEvery); h.questions() > 0 {
+			if questions(h.plugin) > 0 {
+				if h.pass(3 * tickEvery); questions(h.plugin) > 0 {
 					giveUp()
 				}
 			}
@@ -61,10 +62,12 @@ func (h *harness) createContainer(pod *corev1.Pod, runtimeHandler string) *api.C
 	}
 }
 
-func (h *harness) questions() int {
-	h.plugin.mu.Lock()
-	defer h.plugin.mu.Unlock()
-	return len(h.plugin.waiting)
+func questions(p *isolate.Plugin) (waiting int) {
+	p.Answer(func(*isolate.Request) (*isolate.Placement, bool) {
+		waiting++
+		return nil, false
+	})
+	return waiting
 }
 
 func TestAContainerStartsInThePoolWithItsLimits(t *testing.T) {
@@ -97,7 +100,7 @@ func TestAContainerStartsInThePoolWithItsLimits(t *testing.T) {
 			h.expectFile(pooled, "cpu.weight", 150)
 			h.expectFile(pooled, "memory.max", 4*gi)
 		}
-		if mode := h.outbox.status.IsolationMode; mode != v1alpha1.IsolationPool {
+		if mode := h.mail.Status.IsolationMode; mode != v1alpha1.IsolationPool {
 			t.Errorf("the mode is %s", mode)
 		}
 	})
@@ -133,9 +136,9 @@ func TestWhatStaysOutsideThePool(t *testing.T) {
 }
 
 func TestAHungLoopDoesNotHoldAContainerBack(t *testing.T) {
-	p, sandbox := newPlugin(), &api.PodSandbox{Labels: map[string]string{v1alpha1.LabelReclaimed: "true"}}
-	if adjustment, _, err := p.CreateContainer(t.Context(), sandbox, &api.Container{}); adjustment != nil || err != nil || len(p.waiting) > 0 {
-		t.Errorf("got %v, %v, with %d still waiting", adjustment, err, len(p.waiting))
+	p, sandbox := isolate.NewPlugin(), &api.PodSandbox{Labels: map[string]string{v1alpha1.LabelReclaimed: "true"}}
+	if adjustment, _, err := p.CreateContainer(t.Context(), sandbox, &api.Container{}); adjustment != nil || err != nil || questions(p) > 0 {
+		t.Errorf("got %v, %v, with %d still waiting", adjustment, err, questions(p))
 	}
 }
 
@@ -151,12 +154,12 @@ func TestANodeWithBothKindsSharesOneBudget(t *testing.T) {
 	h.expectQuota(stray, 1200)
 
 	// Without NRI the pool's pods are still looked after.
-	h.plugin.connected.Store(false)
+	h.plugin.Connected.Store(false)
 	h.load[h.runPod("burstable", service("web", 1000))] = 3000
 	h.pass(tickEvery)
 	h.expectQuota(pool, 400)
 	h.expectQuota(stray, 200)
-	if mode := h.outbox.status.IsolationMode; mode != v1alpha1.IsolationInPlace {
+	if mode := h.mail.Status.IsolationMode; mode != v1alpha1.IsolationInPlace {
 		t.Errorf("the mode is %s", mode)
 	}
 

@@ -14,6 +14,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/agent/state"
 )
 
 // Run runs the agent until ctx ends. It leaves every limit in force.
@@ -24,7 +26,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err := os.MkdirAll(o.StateDir, 0o700); err != nil {
 		return err
 	}
-	api, err := newClients(config)
+	api, err := kube.NewClients(config)
 	if err != nil {
 		return err
 	}
@@ -34,28 +36,33 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	group.Go(func() error { return serve(ctx, o.MetricsAddress, a.metrics.handler()) })
 	group.Go(func() error { return serve(ctx, o.ProbeAddress, a.probes.handler()) })
 	group.Go(func() error { return a.run(ctx) })
-	go a.cluster.watch(ctx, api, o.NodeName)
-	go a.outbox.deliver(ctx, api, o.NodeName)
+	go a.cluster.Watch(ctx, api, o.NodeName)
+	go a.outbox.Deliver(ctx, api, o.NodeName)
 	if o.NRISocket != "" {
-		go a.plugin.connect(ctx, o.NRISocket)
+		go a.plugin.Connect(ctx, o.NRISocket)
 	}
 	return group.Wait()
 }
 
 // Cleanup restores every cgroup value that an agent changed, and removes its pool and its files. It needs no API server.
 func Cleanup(o Options) error {
-	tree, err := cgroup.Open(o.Cgroups)
-	if err != nil {
-		return err
-	}
-	writer, err := cgroup.NewWriter(tree, o.StateDir, o.SystemdSocket)
+	_, writer, err := o.openCgroups()
 	if err != nil {
 		return err
 	}
 	if err := writer.Cleanup(); err != nil {
 		return err
 	}
-	return store(o.StateDir).remove()
+	return state.Store(o.StateDir).Remove()
+}
+
+func (o *Options) openCgroups() (*cgroup.Tree, *cgroup.Writer, error) {
+	tree, err := cgroup.Open(o.Cgroups)
+	if err != nil {
+		return nil, nil, err
+	}
+	writer, err := cgroup.NewWriter(tree, o.StateDir, o.SystemdSocket)
+	return tree, writer, err
 }
 
 func serve(ctx context.Context, address string, handler http.Handler) error {

@@ -1,12 +1,15 @@
 package agent
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
@@ -54,7 +57,7 @@ func TestPodsThatTheAPIServerNamesOtherwiseStillCount(t *testing.T) {
 	h := newHarness(t, cgrouptest.Systemd())
 	mirror := service("static", 500)
 	mirror.Annotations[corev1.MirrorPodAnnotationKey] = "c0ffee"
-	h.cluster.setPod(mirror, true)
+	h.cluster.SetPod(mirror, true)
 	h.load[h.files.AddPod("burstable", "c0ffee")], h.load[h.files.AddPod("burstable", "unknown")] = 1000, 1000
 	h.pass(2 * time.Second)
 	if cpu := h.decision.Outlook.CPU; cpu.OnlineUse != 2000 || cpu.OnlineForecast-cpu.NewPods != 2000 {
@@ -75,21 +78,21 @@ func TestTheLastGoodPolicyOutlastsABadOneAndARestart(t *testing.T) {
 		h.restart()
 		h.setNode(nil)
 		h.setPolicy(bad)
-		h.cluster.setPod(batch("job", 1000, gi), true)
-		h.cluster.markSynced()
+		h.cluster.SetPod(batch("job", 1000, gi), true)
+		h.cluster.MarkSynced()
 		h.pass(2 * time.Second)
 		h.expectQuota(job, 2000)
 		h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonLending)
 		if c := h.expectCondition(v1alpha1.ConditionPolicyValid, v1alpha1.ReasonInvalidPolicy); !strings.Contains(c.Message, "spec.settings.thresholds.") {
 			t.Errorf("the message names no field: %s", c.Message)
 		}
-		if got := h.outbox.status.PolicyGeneration; got != good {
+		if got := h.mail.Status.PolicyGeneration; got != good {
 			t.Errorf("generation %d is in force, want %d", got, good)
 		}
 	}
 
 	h.restart()
-	h.cluster.markSynced() // with no policy in the list
+	h.cluster.MarkSynced() // with no policy in the list
 	h.pass(2 * time.Second)
 	h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonNoPolicy)
 }
@@ -107,19 +110,19 @@ func TestHistorySurvivesARestartAndDamageMeansCaution(t *testing.T) {
 		h.start(h.options)
 		h.setNode(nil)
 		h.setPolicy("settings: {enableReclaim: true}")
-		h.cluster.setPod(pod, true)
-		h.cluster.markSynced()
+		h.cluster.SetPod(pod, true)
+		h.cluster.MarkSynced()
 		h.pass(2 * time.Second)
 		return h.offered().CPU
 	}
 
-	h.saver.flush(&h.view, h.lender)
+	h.save()
 	if got := restartedOffer(); trusted < 2500 || got < trusted {
 		t.Errorf("offered %d before the restart, and %d after it", trusted, got)
 	}
 
-	h.saver.flush(&h.view, h.lender)
-	for _, name := range []string{cpuHistoryFile, checkpointFile} {
+	h.save()
+	for _, name := range []string{"history-cpu", "checkpoint.json"} {
 		if err := os.Truncate(filepath.Join(h.options.StateDir, name), 20); err != nil {
 			t.Fatal(err)
 		}
@@ -155,12 +158,54 @@ func TestOpensStoredFiles(t *testing.T) {
 func TestADeletedNodeGetsNoReportsUntilItIsBack(t *testing.T) {
 	h := newHarness(t, cgrouptest.Systemd())
 	h.pass(2 * time.Second)
-	h.cluster.setNode(&corev1.Node{}, false)
+	h.cluster.SetNode(&corev1.Node{}, false)
 	h.pass(tickEvery)
-	if h.outbox.resendIfChanged(nil, nil); h.outbox.unsent {
-		t.Errorf("about to write %+v", h.outbox.status)
+	if h.outbox.ResendIfChanged(nil, nil); h.outbox.Take().Unsent {
+		t.Errorf("about to write %+v", h.mail.Status)
 	}
 	h.setNode(nil)
 	h.pass(tickEvery)
 	h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonLending)
+}
+
+func TestLogsEachChangeOnce(t *testing.T) {
+	h := newHarness(t, cgrouptest.Systemd())
+	var changes changeLog
+	var lines []string
+	logger := funcr.New(func(_, line string) { lines = append(lines, line) }, funcr.Options{})
+	for _, step := range []struct {
+		change func()
+		want   []string
+	}{
+		{func() {}, []string{`"generation"=1`, "InPlace", `"reason"="Lending"`}},
+		{func() {}, nil},
+		{func() { h.addPool() }, []string{`"mode"="Pool"`}},
+		{func() { h.setPolicy("settings: {enableReclaim: false}") }, []string{`"generation"=2`, `"reason"="Disabled"`}},
+	} {
+		lines = nil
+		step.change()
+		h.pass(time.Second)
+		if changes.log(logger, &h.decision.Outlook); !slices.EqualFunc(lines, step.want, strings.Contains) {
+			t.Errorf("logged %q, want %q", lines, step.want)
+		}
+	}
+}
+
+func TestASnapshotNeverChanges(t *testing.T) {
+	h := newHarness(t, cgrouptest.Systemd())
+	pod := batch("job", 1000, gi)
+	job := h.runPod("besteffort", pod)
+	h.pass(2 * time.Second)
+	kept := h.snapshot
+	describe := func() string { return fmt.Sprintf("%+v %+v", *kept, *kept.Tenants[0]) }
+	before := describe()
+
+	h.load[job] = 500
+	h.files.SetMemory(job, cgrouptest.Memory{Anonymous: gi})
+	h.files.Add(h.files.ContainerGroup(job, "another"))
+	h.cluster.SetPod(pod, false)
+	h.pass(10 * time.Second)
+	if after := describe(); after != before {
+		t.Errorf("%s\nbecame\n%s", before, after)
+	}
 }

@@ -118,8 +118,8 @@ func TestDriftIsRepairedInOneTick(t *testing.T) {
 	h.files.Write(job, "memory.max", "max")
 	h.files.Write(h.files.ContainerGroup(job, "job"), "cpu.idle", "0")
 	h.pass(tickEvery)
-	if diff := cmp.Diff(limited, h.files.Controls()); diff != "" || h.enforcer.writer.Repairs != 3 {
-		t.Errorf("%d repairs, want 3:\n%s", h.enforcer.writer.Repairs, diff)
+	if diff := cmp.Diff(limited, h.files.Controls()); diff != "" || h.writer.Repairs != 3 {
+		t.Errorf("%d repairs, want 3:\n%s", h.writer.Repairs, diff)
 	}
 }
 
@@ -160,7 +160,7 @@ func TestAPauseStopsAllWritesWithinOneTick(t *testing.T) {
 			before := h.files.Controls()
 			h.pass(2 * time.Second)
 			h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonPaused)
-			evictions := h.outbox.evictions
+			evictions := h.mail.Evictions
 			h.restart()
 			h.pass(time.Second)
 			if diff := cmp.Diff(before, h.files.Controls()); diff != "" || len(evictions) > 0 {
@@ -182,7 +182,7 @@ func TestAPodKeepsItsRecordedLimits(t *testing.T) {
 	h.expectFile(limitedGroup, "memory.max", 3*gi/2)
 	h.expectQuota(garbledGroup, 2400)
 	h.expectFile(garbledGroup, "memory.max", 2*gi)
-	if events := h.outbox.events; len(events) != 1 || events[0].reason != v1alpha1.EventInvalidAnnotation {
+	if events := h.mail.Events; len(events) != 1 || events[0].Reason != v1alpha1.EventInvalidAnnotation {
 		t.Errorf("got the events %+v", events)
 	}
 }
@@ -210,14 +210,14 @@ func TestADeletedPodStaysLimitedWhileItRuns(t *testing.T) {
 	pod := batch("job", 1000, gi)
 	web, job := h.runPod("burstable", service("web", 1000)), h.runPod("besteffort", pod)
 	h.pass(time.Second)
-	h.cluster.setPod(pod, false)
+	h.cluster.SetPod(pod, false)
 	h.load[web] = 4000
 	h.pass(time.Second)
 	h.expectQuota(job, 250)
 	h.files.Remove(job)
 	h.pass(time.Second)
-	if len(h.tenants.list) > 0 || h.enforceError != nil {
-		t.Errorf("%d tenants are left, with the error %v", len(h.tenants.list), h.enforceError)
+	if len(h.snapshot.Tenants) > 0 || h.enforceError != nil {
+		t.Errorf("%d tenants are left, with the error %v", len(h.snapshot.Tenants), h.enforceError)
 	}
 }
 
@@ -276,11 +276,11 @@ func TestAStartupSpikeLeavesNoHistory(t *testing.T) {
 	group := h.runPod("burstable", pod)
 	h.load[group] = 3000
 	h.pass(25 * time.Second)
-	if cpu := h.outbox.status.CPU; h.offered().CPU > 600 || cpu.Boosted.MilliValue() != 3000 {
+	if cpu := h.mail.Status.CPU; h.offered().CPU > 600 || cpu.Boosted.MilliValue() != 3000 {
 		t.Fatalf("while boosted: %+v", cpu)
 	}
 	h.load[group] = 100
-	h.cluster.setPod(service("jvm", 200), true)
+	h.cluster.SetPod(service("jvm", 200), true)
 	h.pass(30 * time.Second)
 
 	never := newHarness(t, cgrouptest.Systemd())
@@ -304,7 +304,7 @@ func TestAContainerIsNotMadeIdleWhileTheRuntimeSetsItUp(t *testing.T) {
 	h := newHarness(t, cgrouptest.Cgroupfs(2))
 	pod := batch("job", 1000, gi)
 	pod.Status.Phase = corev1.PodPending
-	h.cluster.setPod(pod, true)
+	h.cluster.SetPod(pod, true)
 	job := h.files.AddPod("besteffort", string(pod.UID), "job")
 	h.pass(6 * time.Second)
 	h.expectQuota(job, 3600)

@@ -6,7 +6,6 @@ import (
 	"path"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -120,10 +119,11 @@ func TestAgentOnRealCgroups(t *testing.T) {
 		must(t, err)
 		periodFile := map[int]string{1: "cpu.cfs_period_us", 2: "cpu.max"}[kernel.Version]
 		for _, step := range []struct {
-			limits cgroup.Limits
-			period string
-		}{{cgroup.Limits{CPU: 2000, Period: 500 * time.Millisecond}, "500000"}, {cgroup.Limits{}, "100000"}} {
-			must(t, writer.Apply(group, step.limits))
+			quota, microseconds int64
+			period              string
+		}{{2000, 500_000, "500000"}, {0, 0, "100000"}} {
+			must(t, writer.Set(group, cgroup.CPUPeriod, step.microseconds))
+			must(t, writer.Set(group, cgroup.CPUQuota, step.quota))
 			expectQuota(group, 2, 2)
 			if got, err := kernel.Read(group, periodFile); !strings.HasSuffix(got, step.period) {
 				t.Errorf("%s is %s, want a period of %s (%v)", periodFile, got, step.period, err)

@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,7 +60,7 @@ func TestRefusesWhatWouldHarmTheKubelet(t *testing.T) {
 		before := files.Controls()
 		for _, g := range groups {
 			_, removeErr := w.Remove(Group(g))
-			if w.Apply(Group(g), Limits{Idle: true}) == nil || w.Apply(Group(g), Limits{Share: 1000}) == nil || w.Create(Group(g+"/x")) == nil || removeErr == nil {
+			if w.Set(Group(g), CPUIdle, 1) == nil || w.Set(Group(g), CPUShare, 1000) == nil || w.Create(Group(g+"/x")) == nil || removeErr == nil {
 				t.Errorf("%s: %s was not refused", name, g)
 			}
 		}
@@ -72,7 +73,7 @@ func TestRefusesWhatWouldHarmTheKubelet(t *testing.T) {
 func TestLimitsHaveFloors(t *testing.T) {
 	files, w := open(t, cgrouptest.Systemd(), "")
 	pod := files.AddPod("besteffort", "a")
-	if err := w.Apply(Group(pod), Limits{CPU: 1, Memory: 1}); err != nil || files.Read(pod, "cpu.max") != "1000 100000" || files.MemoryLimit(pod) != "16777216" {
+	if err := errors.Join(w.Set(Group(pod), CPUQuota, 1), w.Set(Group(pod), MemoryMax, 1)); err != nil || files.Read(pod, "cpu.max") != "1000 100000" || files.MemoryLimit(pod) != "16777216" {
 		t.Errorf("got %s and %s, %v", files.Read(pod, "cpu.max"), files.MemoryLimit(pod), err)
 	}
 }
@@ -81,7 +82,7 @@ func TestV1QuotaFollowsTheKubeletsPeriod(t *testing.T) {
 	files, w := open(t, cgrouptest.Cgroupfs(1), "")
 	pod := files.AddPod("besteffort", "a")
 	files.Write(pod, "cpu.cfs_period_us", "20000")
-	if err := w.Apply(Group(pod), Limits{CPU: 1500}); err != nil || files.Read(pod, "cpu.cfs_quota_us") != "30000" {
+	if err := w.Set(Group(pod), CPUQuota, 1500); err != nil || files.Read(pod, "cpu.cfs_quota_us") != "30000" {
 		t.Errorf("got %s, %v", files.Read(pod, "cpu.cfs_quota_us"), err)
 	}
 }
@@ -93,7 +94,7 @@ func TestWithoutCPUIdleThePoolGetsTheLeastWeight(t *testing.T) {
 	if err := os.Remove(files.Root + pool + "/cpu.idle"); err != nil {
 		t.Fatal(err)
 	}
-	if err := w.Apply(Group(pool), Limits{Idle: true}); err != nil || files.Read(pool, "cpu.weight") != "1" {
+	if err := w.Set(Group(pool), CPUIdle, 1); err != nil || files.Read(pool, "cpu.weight") != "1" {
 		t.Errorf("got %s, %v", files.Read(pool, "cpu.weight"), err)
 	}
 }
@@ -104,11 +105,11 @@ func TestAMissingCPUControllerIsAnErrorAndAMissingCgroupIsNot(t *testing.T) {
 	if err := os.Remove(files.Root + pod + "/cpu.max"); err != nil {
 		t.Fatal(err)
 	}
-	if err := w.Apply(Group(pod), Limits{CPU: 100}); err == nil {
+	if err := w.Set(Group(pod), CPUQuota, 100); err == nil {
 		t.Error("no error without cpu.max")
 	}
 	files.Remove(pod)
-	if err := w.Apply(Group(pod), Limits{CPU: 100, Memory: 1}); err != nil || w.tree.Exists(Group(pod)) {
+	if err := errors.Join(w.Set(Group(pod), CPUQuota, 100), w.Set(Group(pod), MemoryMax, 1)); err != nil || w.tree.Exists(Group(pod)) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -117,14 +118,14 @@ func TestAnUnwritableUndoFileIsReportedAndDelaysNoLimit(t *testing.T) {
 	files, w := open(t, cgrouptest.Systemd(), "")
 	w.undo.path = filepath.Join(t.TempDir(), "absent", undoName)
 	pod := files.AddPod("besteffort", "a")
-	if err := w.Apply(Group(pod), Limits{CPU: 500}); err != nil || files.Quota(pod) != 500 || w.Err() == nil {
+	if err := w.Set(Group(pod), CPUQuota, 500); err != nil || files.Quota(pod) != 500 || w.Err() == nil {
 		t.Errorf("got %d, %v and %v", files.Quota(pod), err, w.Err())
 	}
 }
 
 func TestUndoFileWithATornLineOrALaterFormat(t *testing.T) {
 	const good = `{"format":1,"cgroup":"/a","file":"cpu.max","text":"max"}` + "\n"
-	dir, k := t.TempDir(), knob{file: "cpu.max"}
+	dir, k := t.TempDir(), "cpu.max"
 	reopen := func(content string) (*undoFile, error) {
 		if err := os.WriteFile(filepath.Join(dir, undoName), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -146,7 +147,7 @@ func TestUndoFileWithATornLineOrALaterFormat(t *testing.T) {
 
 func TestCleanupKeepsTheOriginalsUntilSystemdHasThem(t *testing.T) {
 	files, w := open(t, cgrouptest.Systemd(), filepath.Join(t.TempDir(), "private"))
-	if err := w.Apply(Group(files.AddPod("besteffort", "a")), Limits{CPU: 500}); err != nil {
+	if err := w.Set(Group(files.AddPod("besteffort", "a")), CPUQuota, 500); err != nil {
 		t.Fatal(err)
 	}
 	if err := w.Cleanup(); err == nil || !exists(w.undo.path) {

@@ -21,33 +21,48 @@ const (
 	minMemory = 16 << 20
 )
 
-// knob is one control file, with the unit property that keeps systemd from wiping it.
-type knob struct {
+// Control is a value of a cgroup that Gleaner sets.
+type Control int
+
+// The controls, in the order in which they are restored.
+const (
+	CPUPeriod Control = iota // microseconds over which the kernel enforces CPUQuota
+	CPUQuota                 // millicores
+	MemoryMax                // bytes
+	PidsMax
+	CPUIdle  // 1 gives the cgroup only the CPU that its siblings leave
+	CPUShare // a CPU request to weigh the cgroup by, in millicores
+	controlCount
+)
+
+// controlFile is how one version of cgroups spells a control.
+type controlFile struct {
 	controller controller
-	file       string
-	property   string
+	name       string
+	unlimited  string // the text for no limit
+	property   string // the unit property that keeps systemd from wiping it
+	// storable returns the nearest value that the file can hold. Nil takes any.
+	storable func(int64) int64
 }
 
-type knobs struct{ quota, period, memory, weight, idle, pids knob }
-
-func (t *Tree) knobs() knobs {
-	if t.Version == 1 {
-		return knobs{
-			quota:  knob{cpu, "cpu.cfs_quota_us", quotaProperty},
-			period: knob{cpu, "cpu.cfs_period_us", periodProperty},
-			memory: knob{memory, "memory.limit_in_bytes", "MemoryLimit"},
-			weight: knob{cpu, "cpu.shares", "CPUShares"},
-			idle:   knob{cpu, "cpu.idle", ""},
-			pids:   knob{pids, "pids.max", "TasksMax"},
+func controlFiles(version int32) [controlCount]controlFile {
+	if version == 1 {
+		return [...]controlFile{
+			CPUPeriod: {cpu, "cpu.cfs_period_us", "", periodProperty, nil},
+			CPUQuota:  {cpu, "cpu.cfs_quota_us", "-1", quotaProperty, RoundQuota},
+			MemoryMax: {memory, "memory.limit_in_bytes", "-1", "MemoryLimit", RoundMemory},
+			PidsMax:   {pids, "pids.max", "max", "TasksMax", nil},
+			CPUIdle:   {cpu, "cpu.idle", "", "", nil},
+			CPUShare:  {cpu, "cpu.shares", "", "CPUShares", func(millicores int64) int64 { return min(max(millicores, 2), 262144) }},
 		}
 	}
-	return knobs{
-		quota:  knob{cpu, "cpu.max", quotaProperty},
-		period: knob{cpu, "cpu.max", periodProperty},
-		memory: knob{memory, "memory.max", "MemoryMax"},
-		weight: knob{cpu, "cpu.weight", "CPUWeight"},
-		idle:   knob{cpu, "cpu.idle", "CPUWeight"},
-		pids:   knob{pids, "pids.max", "TasksMax"},
+	return [...]controlFile{
+		CPUPeriod: {cpu, "cpu.max", "", periodProperty, nil},
+		CPUQuota:  {cpu, "cpu.max", "max", quotaProperty, RoundQuota},
+		MemoryMax: {memory, "memory.max", "max", "MemoryMax", RoundMemory},
+		PidsMax:   {pids, "pids.max", "max", "TasksMax", nil},
+		CPUIdle:   {cpu, "cpu.idle", "", "CPUWeight", nil},
+		CPUShare:  {cpu, "cpu.weight", "", "CPUWeight", func(millicores int64) int64 { return min(max(millicores/10, 1), 10000) }},
 	}
 }
 
@@ -73,62 +88,62 @@ func round(value, step, least, most int64) int64 {
 	}
 }
 
-// weightFor keeps weights in proportion to CPU requests.
-func (t *Tree) weightFor(millicores int64) int64 {
-	switch {
-	case millicores == 0:
-		return 0
-	case t.Version == 1:
-		return min(max(millicores, 2), 262144)
-	default:
-		return min(max(millicores/10, 1), 10000)
+// Value reads a control, but for CPUPeriod and CPUShare.
+func (t *Tree) Value(g Group, c Control) (int64, error) {
+	text, err := t.text(g, c)
+	if err != nil {
+		return 0, err
 	}
+	return t.parse(g, c, text)
 }
 
-// parse reads a knob's text. A quota comes back in millicores.
-func (t *Tree) parse(g Group, k knob, text string) (int64, error) {
+func (t *Tree) text(g Group, c Control) (string, error) {
+	return t.read(t.files[c].controller, g, t.files[c].name)
+}
+
+func (t *Tree) setText(g Group, c Control, text string) error {
+	return t.write(t.files[c].controller, g, t.files[c].name, text)
+}
+
+func (t *Tree) parse(g Group, c Control, text string) (int64, error) {
 	number, _, _ := strings.Cut(text, " ")
 	value, err := parseLimit(number)
 	if err != nil {
-		return 0, fmt.Errorf("%s/%s: %w", t.dir(k.controller, g), k.file, err)
+		return 0, fmt.Errorf("%s/%s: %w", t.dir(t.files[c].controller, g), t.files[c].name, err)
 	}
-	if k != t.knobs().quota || value == Unlimited {
+	if c != CPUQuota || value == Unlimited {
 		return value, nil
 	}
 	return value * 1000 / t.period(g, text), nil
 }
 
-// format returns the text that replaces a knob's present one. A quota keeps its period.
-func (t *Tree) format(g Group, k knob, value int64, present string) string {
+// format returns the text that replaces a control's present one. A quota keeps its period.
+func (t *Tree) format(g Group, c Control, value int64, present string) string {
 	switch {
-	case k == t.knobs().quota:
+	case c == CPUQuota:
 		return t.formatQuota(value, t.period(g, present))
-	case value != Unlimited:
-		return strconv.FormatInt(value, 10)
-	case t.Version == 1 && k.controller != pids:
-		return "-1"
+	case value == Unlimited:
+		return t.files[c].unlimited
 	default:
-		return "max"
+		return strconv.FormatInt(value, 10)
 	}
 }
 
 func (t *Tree) formatQuota(millicores, period int64) string {
-	switch {
-	case millicores == Unlimited && t.Version == 1:
-		return "-1"
-	case millicores == Unlimited:
-		return fmt.Sprint("max ", period)
-	case t.Version == 1:
-		return fmt.Sprint(max(millicores*period/1000, 1000))
-	default:
-		return fmt.Sprint(max(millicores*period/1000, 1000), " ", period)
+	text := t.files[CPUQuota].unlimited
+	if millicores != Unlimited {
+		text = fmt.Sprint(max(millicores*period/1000, 1000))
 	}
+	if t.Version == 1 {
+		return text
+	}
+	return fmt.Sprint(text, " ", period)
 }
 
 // period is in the quota's own text under v2, and beside it under v1.
 func (t *Tree) period(g Group, text string) int64 {
 	if t.Version == 1 {
-		text, _ = t.read(cpu, g, t.knobs().period.file)
+		text, _ = t.text(g, CPUPeriod)
 	}
 	return periodIn(text)
 }
@@ -140,14 +155,14 @@ func periodIn(text string) int64 {
 	return QuotaPeriod
 }
 
-// propertyValue is a knob's value as systemd takes it.
-func (t *Tree) propertyValue(k knob, value int64) uint64 {
-	switch knobs := t.knobs(); {
-	case value == Unlimited || k == knobs.period && value == QuotaPeriod:
+// propertyValue is a control's value as systemd takes it.
+func propertyValue(c Control, value int64) uint64 {
+	switch {
+	case value == Unlimited || c == CPUPeriod && value == QuotaPeriod:
 		return math.MaxUint64 // unset
-	case k == knobs.quota:
+	case c == CPUQuota:
 		return uint64(value) * 1000
-	case k == knobs.idle:
+	case c == CPUIdle:
 		return idleWeight
 	default:
 		return uint64(value)

@@ -205,6 +205,7 @@ func (u *units) setProperties(g Group, properties map[string]uint64) error {
 
 // startSlice makes a transient unit, whose properties then leave no files behind.
 func (u *units) startSlice(g Group) error {
+	weight := u.tree.files[CPUShare]
 	properties := []property{
 		{"Description", dbus.MakeVariant("Gleaner reclaimed pods")},
 		{"DefaultDependencies", dbus.MakeVariant(false)},
@@ -212,7 +213,7 @@ func (u *units) startSlice(g Group) error {
 		{"MemoryAccounting", dbus.MakeVariant(true)},
 		{"TasksAccounting", dbus.MakeVariant(true)},
 		// A weight is what turns the CPU controller on.
-		{u.tree.knobs().weight.property, dbus.MakeVariant(uint64(u.tree.weightFor(1)))},
+		{weight.property, dbus.MakeVariant(uint64(weight.storable(1)))},
 	}
 	type auxiliaryUnit struct {
 		Name       string

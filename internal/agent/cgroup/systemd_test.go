@@ -21,7 +21,7 @@ func TestAnAbsentSystemdIsReportedAndDelaysNoLimit(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "private")
 	files, w := open(t, cgrouptest.Systemd(), socket)
 	pod := files.AddPod("besteffort", "a")
-	if err := w.Apply(Group(pod), Limits{CPU: 500}); err != nil || files.Quota(pod) != 500 {
+	if err := w.Set(Group(pod), CPUQuota, 500); err != nil || files.Quota(pod) != 500 {
 		t.Errorf("got %d, %v", files.Quota(pod), err)
 	}
 	if err := w.Close(); err == nil || !strings.Contains(err.Error(), socket) {
@@ -35,7 +35,7 @@ func TestNoConnectionToSystemdStaysOpen(t *testing.T) {
 	defer w.Close()
 	pod := Group(files.AddPod("besteffort", "a"))
 	for _, quota := range []int64{500, 700} {
-		if err := w.Apply(pod, Limits{CPU: quota}); err != nil {
+		if err := w.Set(pod, CPUQuota, quota); err != nil {
 			t.Fatal(err)
 		}
 		if calls, err := serveUntilHangUp(listener, func() {}); err != nil || !slices.Equal(calls, []string{"SetUnitProperties"}) {
@@ -49,7 +49,7 @@ func TestAContainerStillDiesWholeAfterSystemdRewritesItsCgroup(t *testing.T) {
 	files, w := open(t, cgrouptest.Systemd(), listener.Addr().String())
 	container := files.ContainerGroup(files.AddPod("besteffort", "a", "c"), "c")
 	files.Write(container, "memory.oom.group", "1")
-	if err := w.Apply(Group(container), Limits{Idle: true}); err != nil {
+	if err := w.Set(Group(container), CPUIdle, 1); err != nil {
 		t.Fatal(err)
 	}
 	calls, err := serveUntilHangUp(listener, func() { files.Write(container, "memory.oom.group", "0") })

@@ -47,6 +47,7 @@ type Tree struct {
 
 	root, procRoot string
 	mounts         map[controller]string
+	files          [controlCount]controlFile
 	counters       counters
 }
 
@@ -56,6 +57,7 @@ func Open(o Options) (*Tree, error) {
 	if !exists(filepath.Join(o.Root, "cgroup.controllers")) {
 		t.Version = 1
 	}
+	t.files = controlFiles(t.Version)
 	for _, c := range []controller{cpu, cpuacct, cpuset, memory, pids} {
 		t.mounts[c] = o.Root
 		if t.Version == 1 {

@@ -61,8 +61,8 @@ func openUndoFile(stateDir string) (*undoFile, error) {
 	return u, nil
 }
 
-func (u *undoFile) original(g Group, k knob) (string, bool) {
-	text, recorded := u.originals[g][k.file]
+func (u *undoFile) original(g Group, file string) (string, bool) {
+	text, recorded := u.originals[g][file]
 	return text, recorded
 }
 
@@ -74,11 +74,11 @@ func (u *undoFile) remember(line undoLine) {
 }
 
 // record keeps a file's text, unless it has an earlier one.
-func (u *undoFile) record(g Group, k knob, text string) {
-	if _, recorded := u.original(g, k); recorded {
+func (u *undoFile) record(g Group, file string, text string) {
+	if _, recorded := u.original(g, file); recorded {
 		return
 	}
-	line := undoLine{undoFormat, g, k.file, text}
+	line := undoLine{undoFormat, g, file, text}
 	u.remember(line)
 	f, err := os.OpenFile(u.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err == nil {
@@ -90,8 +90,8 @@ func (u *undoFile) record(g Group, k knob, text string) {
 }
 
 // forget leaves the line in the file until the next prune. Restoring a value twice does no harm.
-func (u *undoFile) forget(g Group, k knob) {
-	if delete(u.originals[g], k.file); len(u.originals[g]) == 0 {
+func (u *undoFile) forget(g Group, file string) {
+	if delete(u.originals[g], file); len(u.originals[g]) == 0 {
 		delete(u.originals, g)
 	}
 	u.stale = true

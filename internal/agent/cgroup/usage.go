@@ -134,8 +134,3 @@ func (t *Tree) CPUs(g Group) (int, error) {
 	set, err := cpusets.Parse(text)
 	return set.Size(), err
 }
-
-// PidsLimit returns the most tasks that a cgroup may hold.
-func (t *Tree) PidsLimit(g Group) (int64, error) {
-	return t.readInt(pids, g, "pids.max")
-}

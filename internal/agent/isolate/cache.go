@@ -1,11 +1,8 @@
-package agent
+package isolate
 
 import (
-	"errors"
-	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
@@ -18,59 +15,45 @@ const (
 	reclaimSoon, reclaimAgain = time.Second, 30 * time.Second
 )
 
-// cacheReclaimer runs one round at a time in the background, since the kernel can take seconds over it.
-type cacheReclaimer struct {
-	busy    atomic.Bool
+// cacheLever takes back reclaimed pods' page cache, until their working sets have fallen by what the decision says.
+// It runs one round at a time in the background, since the kernel can take seconds over it.
+type cacheLever struct {
+	cgroups
+
 	started time.Time
 	wanted  int64 // in that round
 }
 
-// reclaimCache takes back reclaimed pods' page cache, until their working sets have fallen by bytes.
-func (e *enforcer) reclaimCache(now time.Time, bytes int64) {
+func (l *cacheLever) apply(r *round) error {
 	wait := reclaimAgain
-	if bytes > e.cache.wanted+minReclaim {
+	if r.ReclaimCache > l.wanted+minReclaim {
 		wait = reclaimSoon
 	}
-	if bytes <= 0 {
-		e.cache.wanted = 0
-		return
+	if r.ReclaimCache <= 0 {
+		l.wanted = 0
+	} else if r.Now.Sub(l.started) >= wait && l.start(r) {
+		l.started, l.wanted = r.Now, r.ReclaimCache
 	}
-	if now.Sub(e.cache.started) < wait || !e.cache.busy.CompareAndSwap(false, true) {
-		return
-	}
-	e.cache.started, e.cache.wanted = now, bytes
-	groups := []cgroup.Group{e.tree.Pool()}
-	for _, t := range e.tenants.list {
-		if t.own != "" {
-			groups = append(groups, t.own)
-		}
-	}
-	amounts := map[cgroup.Group]int64{}
-	for _, group := range groups {
+	return nil
+}
+
+func (l *cacheLever) start(r *round) bool {
+	amounts, left := map[cgroup.Group]int64{}, r.ReclaimCache
+	take := func(group cgroup.Group, memory cgroup.Memory) {
 		// The kernel takes inactive cache first, which is not in the working set.
-		if memory, _ := e.tree.Memory(group); bytes > 0 && memory.ActiveCache >= minReclaim {
-			amounts[group], bytes = memory.InactiveCache+min(memory.ActiveCache, bytes), bytes-memory.ActiveCache
+		if left > 0 && memory.ActiveCache >= minReclaim {
+			amounts[group], left = memory.InactiveCache+min(memory.ActiveCache, left), left-memory.ActiveCache
 		}
 	}
-	go func() {
-		defer e.cache.busy.Store(false)
+	take(l.tree.Pool(), r.Pool.Memory)
+	for _, t := range r.Tenants {
+		take(t.Own, t.OwnMemory)
+	}
+	return l.writer.Background.Start(l.tree.Pods, func() {
 		for group, amount := range amounts {
-			if err := e.tree.ReclaimCache(group, amount); err != nil {
+			if err := l.tree.ReclaimCache(group, amount); err != nil {
 				klog.ErrorS(err, "Cannot reclaim page cache", "cgroup", group)
 			}
 		}
-	}()
-}
-
-// kill ends a tenant's processes. It needs neither the API server nor the runtime.
-func (e *enforcer) kill(uid types.UID) error {
-	t := e.tenants.find(uid)
-	var errs []error
-	if t.pooled != "" && len(t.pooledChildren) > 0 {
-		errs = append(errs, e.tree.Kill(t.pooled))
-	}
-	if t.own != "" && (t.inPlace || len(t.pooledChildren) == 0) {
-		errs = append(errs, e.tree.Kill(t.own))
-	}
-	return errors.Join(errs...)
+	})
 }

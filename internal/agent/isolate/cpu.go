@@ -1,124 +1,121 @@
-package agent
+package isolate
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-const tidyEvery = 5 * time.Second
+// v1StartHold is how long the pool's quota stays above a new container's, under v1. There the runtime fails
+// to start a container whose quota is larger than an ancestor's.
+const v1StartHold = 15 * time.Second
 
-// enforcer turns a decision into cgroup limits. It writes to the pool and to tenants' cgroups, and to nothing else.
-type enforcer struct {
-	tree    *cgroup.Tree
-	writer  *cgroup.Writer
-	tenants *tenants
+// cpuLever divides the CPU budget between the pool and the tenants outside it.
+type cpuLever struct {
+	cgroups
 
-	pool   poolState
-	tidied time.Time
-	cache  cacheReclaimer
+	pool      bandwidth
+	shares    map[types.UID]bandwidth
+	heldQuota int64
+	heldUntil time.Time
 }
 
-func (e *enforcer) enforce(now time.Time, d *lending.Decision, pooling, anyPinned bool) error {
-	var inPlace []*tenant
-	var claims []lending.Claim
-	poolClaim := lending.Claim{Limit: reclaimed.Saturated, Quota: e.pool.quota}
-	poolMemory, poolWanted := d.MemoryLimit, pooling && d.Outlook.Lending()
-	for _, t := range e.tenants.list {
-		if t.due {
-			t.inPlace = t.own != "" && t.outsidePool(pooling)
-		}
-		poolWanted = poolWanted || pooling && t.mayJoinPool()
-		if len(t.pooledChildren) > 0 || !t.inPlace {
-			poolClaim.Request, poolClaim.InTransit = reclaimed.Sum(poolClaim.Request, t.Requests.CPU), poolClaim.InTransit || t.inTransit()
-		}
-		if t.inPlace {
-			inPlace, poolMemory = append(inPlace, t), max(poolMemory-t.memory.WorkingSet, 0)
-			claims = append(claims, t.ownUse.claim(lending.Claim{Request: t.Requests.CPU, Limit: t.limits.CPU, InTransit: t.inTransit(), Quota: t.quota}))
-		}
-	}
-	if e.tenants.poolExists {
-		claims = append(claims, e.tenants.poolUse.claim(poolClaim))
-	}
-	quotas := lending.Quotas(d.CPUBudget, claims)
+// bandwidth is a cgroup's quota, in millicores, and its period. The zero one restores both.
+type bandwidth struct {
+	quota  int64
+	period time.Duration
+}
 
-	var errs []error
-	if e.tenants.poolExists {
-		quota := cgroup.RoundQuota(quotas[len(quotas)-1])
-		e.pool.period = e.tenants.poolUse.nextPeriod(e.pool.period, quota, quota != e.pool.quota, d.IdleCPU)
-		errs = append(errs, e.limitPool(now, quota, e.poolMemoryLimit(poolMemory, d.Outlook.Memory)))
-	} else if e.pool = (poolState{}); poolWanted {
-		errs = append(errs, e.writer.Create(e.tree.Pool()))
+func (l *cpuLever) apply(r *round) error {
+	forgetGone(r, l.shares)
+	inPlace, claims := l.claims(r)
+	quotas := lending.Quotas(r.CPUBudget, claims)
+	var err error
+	if r.Pool.Exists {
+		l.pool = l.pool.next(quotas[len(quotas)-1], r.Pool.Use, r.IdleCPU)
+		err = l.limitPool(r.Now)
+	} else {
+		l.pool, l.heldQuota = bandwidth{}, 0
 	}
 	for i, t := range inPlace {
-		quota := cgroup.RoundQuota(quotas[i])
-		if period := t.ownUse.nextPeriod(t.period, quota, quota != t.quota, d.IdleCPU); quota != t.quota || period != t.period {
-			t.quota, t.period, t.due = quota, period, true
+		before := l.shares[t.UID]
+		if share := before.next(quotas[i], t.OwnUse, r.IdleCPU); share != before || t.Visited.Equal(r.Now) {
+			l.shares[t.UID] = share
+			r.check(t, l.limitInPlace(t, share))
 		}
 	}
-	for _, t := range e.tenants.list {
-		if t.due {
-			// The static CPU manager rewrites containers' weights, which an idle cgroup refuses.
-			t.due, t.err = false, errors.Join(e.limitInPlace(now, t, !anyPinned), e.limitPooled(t, pooling))
+	for t := range r.visited() {
+		if !t.InPlace && t.Own != "" {
+			delete(l.shares, t.UID)
+			r.check(t, l.limitInPlace(t, bandwidth{}))
 		}
-		errs = append(errs, t.err)
+		if t.Pooled != "" {
+			r.check(t, l.weighPooled(t))
+		}
 	}
-	if now.Sub(e.tidied) >= tidyEvery {
-		e.tidied, e.pool.tidyErr = now, e.tidy(poolWanted)
-	}
-	return cmp.Or(append(errs, e.pool.tidyErr, e.writer.Err())...)
+	return err
 }
 
-func (u *usage) claim(c lending.Claim) lending.Claim {
-	c.Use, c.Throttled = u.millicores, u.throttled || !u.known
+// claims returns the tenants outside the pool with their claims, and after those the pool's.
+func (l *cpuLever) claims(r *round) (inPlace []*sense.Tenant, claims []lending.Claim) {
+	pool := lending.Claim{Limit: reclaimed.Saturated, Quota: l.pool.quota}
+	for _, t := range r.Tenants {
+		if t.InPool() || !t.InPlace {
+			pool.Request, pool.InTransit = reclaimed.Sum(pool.Request, t.Requests.CPU), pool.InTransit || t.InTransit()
+		}
+		if t.InPlace {
+			claim := lending.Claim{Request: t.Requests.CPU, Limit: t.Limits.CPU, InTransit: t.InTransit(), Quota: l.shares[t.UID].quota}
+			inPlace, claims = append(inPlace, t), append(claims, withUse(claim, t.OwnUse))
+		}
+	}
+	if r.Pool.Exists {
+		claims = append(claims, withUse(pool, r.Pool.Use))
+	}
+	return inPlace, claims
+}
+
+func withUse(c lending.Claim, use sense.Usage) lending.Claim {
+	c.Use, c.Throttled = use.Millicores, use.Throttled || !use.Known
 	return c
 }
 
-// nextPeriod leaves alone the period of a cgroup that has never been throttled. After the first time it lengthens
+// next leaves alone the period of a cgroup that has never been throttled. After the first time it lengthens
 // one only along with a new quota, since every write refills the quota.
-func (u *usage) nextPeriod(period time.Duration, quota int64, quotaIsNew bool, idle int64) time.Duration {
+func (b bandwidth) next(quota int64, use sense.Usage, idle int64) bandwidth {
+	quota = cgroup.RoundQuota(quota)
 	switch longest := lending.QuotaPeriod(quota, idle); {
-	case u.throttledPeriods == 0:
-		return 0
-	case quotaIsNew || period == 0:
-		return longest
+	case use.ThrottledPeriods == 0:
+		return bandwidth{quota, 0}
+	case quota != b.quota || b.period == 0:
+		return bandwidth{quota, longest}
 	default:
-		return min(period, longest)
+		return bandwidth{quota, min(b.period, longest)}
 	}
 }
 
-// limitInPlace sets the limits on a tenant's own cgroups, or restores them once it is wholly in the pool.
-func (e *enforcer) limitInPlace(now time.Time, t *tenant, idle bool) error {
-	if t.own == "" {
-		return nil
-	}
-	if !t.inPlace {
-		t.quota = 0
-		errs := []error{e.writer.Apply(t.own, cgroup.Limits{})}
-		for _, container := range t.ownChildren {
-			errs = append(errs, e.writer.Apply(container, cgroup.Limits{}))
-		}
-		return errors.Join(errs...)
-	}
-	pod := cgroup.Limits{CPU: t.quota, Period: t.period, Memory: t.nextMemoryLimit()}
+func (l *cpuLever) set(g cgroup.Group, b bandwidth) error {
+	return errors.Join(l.writer.Set(g, cgroup.CPUPeriod, b.period.Microseconds()), l.writer.Set(g, cgroup.CPUQuota, b.quota))
+}
+
+func (l *cpuLever) limitInPlace(t *sense.Tenant, share bandwidth) error {
 	// v1 refuses a container a larger quota than its pod has, so one that brings its own could not start.
-	byContainer := e.tree.Version == 1 && hasNativeCPULimit(t.object)
-	if byContainer {
-		pod.CPU, pod.Period = 0, 0
+	if l.tree.Version == 2 || !hasNativeCPULimit(t.Object) {
+		return l.set(t.Own, share)
 	}
-	errs := []error{e.writer.Apply(t.own, pod)}
-	for _, container := range t.startedChildren(now) {
-		limits := cgroup.Limits{Idle: idle}
-		if byContainer {
-			limits.CPU = min(t.quota, e.writer.OriginalQuota(container), e.writer.OriginalQuota(t.own))
-		}
-		errs = append(errs, e.writer.Apply(container, limits))
+	containers := t.OwnChildren
+	if t.InPlace {
+		containers = t.Started
+	}
+	errs := []error{l.set(t.Own, bandwidth{})}
+	for _, container := range containers {
+		errs = append(errs, l.writer.Set(container, cgroup.CPUQuota, min(share.quota, l.writer.OriginalQuota(container), l.writer.OriginalQuota(t.Own))))
 	}
 	return errors.Join(errs...)
 }
@@ -130,4 +127,54 @@ func hasNativeCPULimit(pod *corev1.Pod) bool {
 		}
 	}
 	return pod.Spec.Resources != nil && !pod.Spec.Resources.Limits.Cpu().IsZero()
+}
+
+func (l *cpuLever) weighPooled(t *sense.Tenant) error {
+	share := max(t.Requests.CPU, 1)
+	// The floor under the pool's quota is for the pods that are starting or exiting, not for their busy neighbours.
+	if t.InTransit() && l.pool.quota < 1000 {
+		share = cgroup.Unlimited
+	}
+	err := l.writer.Set(t.Pooled, cgroup.CPUShare, share)
+	if l.tree.Version == 1 {
+		err = errors.Join(err, l.capContainers(t.PooledChildren))
+	}
+	return err
+}
+
+// makeRoom lets a container with this CPU limit start in the pool.
+func (l *cpuLever) makeRoom(now time.Time, limit int64) error {
+	if l.tree.Version == 2 || limit == cgroup.Unlimited {
+		return nil
+	}
+	l.heldQuota, l.heldUntil = max(l.heldQuota, limit), now.Add(v1StartHold)
+	return l.limitPool(now)
+}
+
+func (l *cpuLever) limitPool(now time.Time) error {
+	if now.After(l.heldUntil) {
+		l.heldQuota = 0
+	}
+	l.pool.quota = max(l.pool.quota, l.heldQuota)
+	err := l.set(l.tree.Pool(), l.pool)
+	if err == nil || l.tree.Version == 2 {
+		return err
+	}
+	// v1 refuses a quota below a container's. They are listed afresh, since one that was missed would block it.
+	pods, err := l.tree.PooledPods()
+	for _, pod := range pods {
+		containers, _ := l.tree.Children(pod)
+		err = errors.Join(err, l.capContainers(containers))
+	}
+	return errors.Join(err, l.set(l.tree.Pool(), l.pool))
+}
+
+func (l *cpuLever) capContainers(containers []cgroup.Group) (err error) {
+	for _, container := range containers {
+		// One without a quota of its own takes the pool's.
+		if own := l.writer.OriginalQuota(container); own != cgroup.Unlimited {
+			err = errors.Join(err, l.writer.Set(container, cgroup.CPUQuota, min(l.pool.quota, own)))
+		}
+	}
+	return err
 }

@@ -1,4 +1,4 @@
-package agent
+package isolate
 
 import (
 	"context"
@@ -31,46 +31,48 @@ const (
 	handshakeTimeout = 30 * time.Second
 )
 
-// plugin is the agent's NRI plugin. It never returns an error, which would fail the container.
-type plugin struct {
-	connected atomic.Bool
+// Plugin is the agent's NRI plugin. It never returns an error, which would fail the container.
+type Plugin struct {
+	Connected atomic.Bool
 	timedOut  atomic.Pointer[time.Time]
-	asked     chan struct{}
+	// Asked gets a value when there is a request to Answer.
+	Asked chan struct{}
 
 	mu      sync.Mutex
-	waiting []*placementRequest
+	waiting []*Request
 }
 
-// placementRequest asks where a reclaimed pod's container should be created.
-type placementRequest struct {
-	pod        types.UID
+// Request asks where a reclaimed pod's container should be created.
+type Request struct {
+	Pod        types.UID
 	container  string
 	cgroupPath string
 	limits     reclaimed.Resources // those that it has already
-	reply      chan *placement
+	reply      chan *Placement
 }
 
-// placement is a container's cgroup in the pool, and its limits.
-type placement struct {
+// Placement is a container's cgroup in the pool, and its limits.
+type Placement struct {
 	cgroupPath string
 	limits     reclaimed.Resources
 }
 
-func newPlugin() *plugin { return &plugin{asked: make(chan struct{}, 1)} }
+// NewPlugin returns a plugin that is not connected.
+func NewPlugin() *Plugin { return &Plugin{Asked: make(chan struct{}, 1)} }
 
-// connect stays registered with the runtime, across its restarts, until ctx ends.
-func (p *plugin) connect(ctx context.Context, socket string) {
+// Connect stays registered with the runtime, across its restarts, until ctx ends.
+func (p *Plugin) Connect(ctx context.Context, socket string) {
 	var lastFailure string
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := p.serve(ctx, socket)
-		if wasConnected := p.connected.Swap(false); ctx.Err() == nil && (wasConnected || err != nil && err.Error() != lastFailure) {
+		if wasConnected := p.Connected.Swap(false); ctx.Err() == nil && (wasConnected || err != nil && err.Error() != lastFailure) {
 			lastFailure = fmt.Sprint(err)
 			klog.InfoS("No NRI connection: new reclaimed containers are limited in place", "socket", socket, "cause", err)
 		}
 	}, time.Second)
 }
 
-func (p *plugin) serve(ctx context.Context, socket string) error {
+func (p *Plugin) serve(ctx context.Context, socket string) error {
 	conn, err := (&net.Dialer{}).DialContext(ctx, "unix", socket)
 	if err != nil {
 		return err
@@ -86,7 +88,7 @@ func (p *plugin) serve(ctx context.Context, socket string) error {
 	case err := <-ended:
 		return err
 	case <-time.After(handshakeTimeout):
-		if !p.connected.Load() {
+		if !p.Connected.Load() {
 			return errors.New("the runtime did not finish the handshake")
 		}
 		return <-ended
@@ -94,20 +96,20 @@ func (p *plugin) serve(ctx context.Context, socket string) error {
 }
 
 // Synchronize is the runtime's last step before it starts to ask.
-func (p *plugin) Synchronize(context.Context, []*api.PodSandbox, []*api.Container) ([]*api.ContainerUpdate, error) {
-	p.connected.Store(true)
+func (p *Plugin) Synchronize(context.Context, []*api.PodSandbox, []*api.Container) ([]*api.ContainerUpdate, error) {
+	p.Connected.Store(true)
 	return nil, nil
 }
 
 // CreateContainer moves a reclaimed pod's container into the pool, with its limits.
-func (p *plugin) CreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+func (p *Plugin) CreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	// Other runtimes, such as gVisor and Kata, run the whole pod in the sandbox's cgroup.
 	if pod.GetLabels()[v1alpha1.LabelReclaimed] != "true" || !slices.Contains([]string{"", "runc", "crun", "nvidia"}, pod.GetRuntimeHandler()) {
 		return nil, nil, nil
 	}
-	request := &placementRequest{
-		pod: types.UID(pod.GetUid()), container: container.GetName(), cgroupPath: container.GetLinux().GetCgroupsPath(),
-		limits: presentLimits(container.GetLinux().GetResources()), reply: make(chan *placement, 1),
+	request := &Request{
+		Pod: types.UID(pod.GetUid()), container: container.GetName(), cgroupPath: container.GetLinux().GetCgroupsPath(),
+		limits: presentLimits(container.GetLinux().GetResources()), reply: make(chan *Placement, 1),
 	}
 	place := p.ask(ctx, request)
 	if place == nil {
@@ -136,12 +138,12 @@ func presentLimits(resources *api.LinuxResources) reclaimed.Resources {
 	return limits
 }
 
-func (p *plugin) ask(ctx context.Context, request *placementRequest) *placement {
+func (p *Plugin) ask(ctx context.Context, request *Request) *Placement {
 	p.mu.Lock()
 	p.waiting = append(p.waiting, request)
 	p.mu.Unlock()
 	select {
-	case p.asked <- struct{}{}:
+	case p.Asked <- struct{}{}:
 	default:
 	}
 	patience := placementWait
@@ -157,14 +159,14 @@ func (p *plugin) ask(ctx context.Context, request *placementRequest) *placement 
 		if patience == placementWait {
 			p.timedOut.Store(new(time.Now()))
 		}
-		klog.InfoS("The pool was not ready for a container, which is limited in place", "podUID", request.pod, "container", request.container)
-		p.answer(func(r *placementRequest) (*placement, bool) { return nil, r == request })
+		klog.InfoS("The pool was not ready for a container, which is limited in place", "podUID", request.Pod, "container", request.container)
+		p.Answer(func(r *Request) (*Placement, bool) { return nil, r == request })
 		return nil
 	}
 }
 
-// answer offers each waiting request to place. Those that it does not answer wait on.
-func (p *plugin) answer(place func(*placementRequest) (*placement, bool)) {
+// Answer offers each waiting request to place. Those that it does not answer wait on.
+func (p *Plugin) Answer(place func(*Request) (*Placement, bool)) {
 	p.mu.Lock()
 	requests := slices.Clone(p.waiting)
 	p.mu.Unlock()

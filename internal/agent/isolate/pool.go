@@ -1,158 +1,92 @@
-package agent
+package isolate
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// v1StartHold is how long the pool's quota stays above a new container's, under v1. There the runtime fails
-// to start a container whose quota is larger than an ancestor's.
-const v1StartHold = 15 * time.Second
+const tidyEvery = 5 * time.Second
 
-type poolState struct {
-	ready   bool // it is idle, and has its limits
-	quota   int64
-	period  time.Duration
-	memory  int64
+// pool makes and removes the pool and tenants' places in it. The levers limit them.
+type pool struct {
+	cgroups
+
+	cpu     *cpuLever
+	ready   bool // it exists, and has every lever's limit
+	tidied  time.Time
 	tidyErr error
-
-	heldQuota int64
-	heldUntil time.Time
 }
 
-func (e *enforcer) limitPool(now time.Time, quota, memory int64) error {
-	p := &e.pool
-	if now.After(p.heldUntil) {
-		p.heldQuota = 0
+func (p *pool) keep(r *round, limited bool) (err error) {
+	p.ready = r.Pool.Exists && limited
+	wanted := r.Pooling && (r.Outlook.Lending() || slices.ContainsFunc(r.Tenants, (*sense.Tenant).MayJoinPool))
+	if wanted && !r.Pool.Exists {
+		err = p.writer.Create(p.tree.Pool())
 	}
-	p.quota, p.memory = cgroup.RoundQuota(max(quota, p.heldQuota)), memory
-	limits := cgroup.Limits{CPU: p.quota, Period: p.period, Memory: p.memory, Idle: true}
-	var capErr error
-	err := e.writer.Apply(e.tree.Pool(), limits)
-	// v1 refuses a quota below a container's.
-	if err != nil && e.tree.Version == 1 {
-		capErr, err = e.capPooledContainers(p.quota), e.writer.Apply(e.tree.Pool(), limits)
+	for t := range r.visited() {
+		switch {
+		case t.Pooled != "" && t.Own != "":
+			// The kubelet's podPidsLimit does not reach into the pool by itself.
+			limit, _ := p.tree.Value(t.Own, cgroup.PidsMax)
+			r.check(t, p.writer.Set(t.Pooled, cgroup.PidsMax, limit))
+		case t.Pooled == "" && p.ready && r.Pooling && t.MayJoinPool():
+			r.check(t, p.writer.Create(p.tree.PooledPod(t.UID)))
+		}
 	}
-	p.ready = err == nil
-	return errors.Join(capErr, err)
+	if r.Now.Sub(p.tidied) >= tidyEvery {
+		p.tidied, p.tidyErr = r.Now, p.tidy(r, wanted)
+	}
+	return cmp.Or(err, p.tidyErr)
 }
 
-// poolMemoryLimit stops the pool from growing past the kill mark between ticks, or with the agent gone. It is
-// never below what the pool holds: that write would block in the kernel, which would then pick the victim.
-func (e *enforcer) poolMemoryLimit(wanted int64, node *lending.Terms) int64 {
-	if node == nil {
-		return 0
+// tidy removes the places of pods that have gone, and the pool itself once nothing needs it.
+func (p *pool) tidy(r *round, wanted bool) error {
+	defer p.writer.Prune()
+	if !r.Pool.Exists {
+		return nil
 	}
-	if drift := wanted - e.pool.memory; e.pool.memory != 0 && max(drift, -drift) <= node.Capacity/200 {
-		return e.pool.memory
-	}
-	held, _ := e.tree.Memory(e.tree.Pool())
-	return max(wanted, held.WorkingSet+held.InactiveCache, 1)
-}
-
-// capPooledContainers lists the containers afresh, since one that it missed would block the pool's quota.
-func (e *enforcer) capPooledContainers(quota int64) error {
-	pods, err := e.tree.PooledPods()
+	pods, err := p.tree.PooledPods()
 	errs := []error{err}
-	for _, pod := range pods {
-		containers, _ := e.tree.Children(pod)
-		errs = append(errs, e.capContainers(containers, quota))
+	for uid, group := range pods {
+		if t := r.Find(uid); t == nil || t.Gone || !wanted {
+			_, err := p.writer.Remove(group)
+			errs = append(errs, err)
+		}
+	}
+	if len(pods) == 0 && !wanted {
+		_, err := p.writer.Remove(p.tree.Pool())
+		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-func (e *enforcer) capContainers(containers []cgroup.Group, quota int64) error {
-	var errs []error
-	for _, container := range containers {
-		// One without a quota of its own takes the pool's.
-		if own := e.writer.OriginalQuota(container); own != cgroup.Unlimited {
-			errs = append(errs, e.writer.Apply(container, cgroup.Limits{CPU: min(quota, own)}))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// limitPooled makes a tenant's place in the pool ahead of its first container, and keeps its limits.
-func (e *enforcer) limitPooled(t *tenant, pooling bool) error {
-	if t.pooled == "" {
-		if !pooling || !t.mayJoinPool() {
-			return nil
-		}
-		t.visited = time.Time{} // look again in the next tick
-		if !e.pool.ready {
-			return nil
-		}
-		return e.writer.Create(e.tree.PooledPod(t.UID))
-	}
-	limits := cgroup.Limits{Share: max(t.Requests.CPU, 1), Memory: t.nextMemoryLimit()}
-	// The floor under the pool's quota is for the pods that are starting or exiting, not for their busy neighbours.
-	if t.inTransit() && e.pool.quota < 1000 {
-		limits.Share = cgroup.Unlimited
-	}
-	if t.own != "" {
-		// The kubelet's podPidsLimit does not reach into the pool by itself.
-		limits.Pids, _ = e.tree.PidsLimit(t.own)
-	}
-	err := e.writer.Apply(t.pooled, limits)
-	if e.tree.Version == 1 && e.pool.ready {
-		err = errors.Join(err, e.capContainers(t.pooledChildren, e.pool.quota))
-	}
-	return err
-}
-
-// place answers the runtime's question about a new container: with a place in the pool, with nil
+// Place answers the runtime's question about a new container: with a place in the pool, with nil
 // to leave it where it is, or not yet.
-func (e *enforcer) place(now time.Time, r *placementRequest) (p *placement, answered bool) {
-	t := e.tenants.find(r.pod)
-	if t == nil || t.pooled == "" || !e.pool.ready {
+func (i *Isolator) Place(s *sense.Snapshot, r *Request) (p *Placement, answered bool) {
+	t := s.Find(r.Pod)
+	if t == nil || t.Pooled == "" || !i.pool.ready {
 		return nil, false
 	}
-	path, err := e.tree.PooledPath(t.UID, r.cgroupPath)
+	path, err := i.pool.tree.PooledPath(t.UID, r.cgroupPath)
 	if err != nil {
 		klog.ErrorS(err, "Leaving a container outside the pool", "pod", t.Name)
 		return nil, true
 	}
 	limits := r.limits
-	for container := range reclaimed.Containers(t.object) {
+	for container := range reclaimed.Containers(t.Object) {
 		if container.Name == r.container {
-			own := t.original.ContainerLimits(container, t.maxLimitRatio)
+			own := t.Original.ContainerLimits(container, t.MaxLimitRatio)
 			limits = reclaimed.Resources{CPU: min(limits.CPU, own.CPU), Memory: min(limits.Memory, own.Memory)}
 		}
 	}
 	limits = reclaimed.Resources{CPU: cgroup.RoundQuota(limits.CPU), Memory: cgroup.RoundMemory(limits.Memory)}
-	if e.tree.Version == 1 && limits.CPU != cgroup.Unlimited {
-		e.pool.heldQuota, e.pool.heldUntil = max(e.pool.heldQuota, limits.CPU), now.Add(v1StartHold)
-		if err := e.limitPool(now, e.pool.quota, e.pool.memory); err != nil {
-			return nil, false
-		}
-	}
-	t.visited = time.Time{}
-	return &placement{cgroupPath: path, limits: limits}, true
-}
-
-// tidy removes the places of pods that have gone, and the pool itself once nothing needs it.
-func (e *enforcer) tidy(poolWanted bool) error {
-	defer e.writer.Prune()
-	if !e.tenants.poolExists {
-		return nil
-	}
-	pods, err := e.tree.PooledPods()
-	errs := []error{err}
-	for uid, group := range pods {
-		if t := e.tenants.find(uid); t == nil || t.gone || !poolWanted {
-			_, err := e.writer.Remove(group)
-			errs = append(errs, err)
-		}
-	}
-	if len(pods) == 0 && !poolWanted {
-		_, err := e.writer.Remove(e.tree.Pool())
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
+	return &Placement{cgroupPath: path, limits: limits}, i.pool.cpu.makeRoom(s.Now, limits.CPU) == nil
 }

@@ -1,4 +1,5 @@
-package agent
+// Package kube is the agent's side of the API server: a view of its node, and an outbox. Neither ever blocks the tick.
+package kube
 
 import (
 	"context"
@@ -23,8 +24,8 @@ import (
 // requestTimeout bounds each write, so that a silent API server holds up the next one only briefly.
 const requestTimeout = 10 * time.Second
 
-// clients need no discovery, so the agent starts while the API server is away.
-type clients struct {
+// Clients need no discovery, so the agent starts while the API server is away.
+type Clients struct {
 	core      coreclient.CoreV1Interface
 	events    eventsclient.EventsV1Interface
 	policies  dynamic.ResourceInterface
@@ -32,7 +33,8 @@ type clients struct {
 	podGroups dynamic.NamespaceableResourceInterface
 }
 
-func newClients(config *rest.Config) (*clients, error) {
+// NewClients does not contact the API server.
+func NewClients(config *rest.Config) (*Clients, error) {
 	config = rest.CopyConfig(config)
 	// The watch of pods would otherwise be JSON, which is several times dearer to decode.
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
@@ -48,7 +50,7 @@ func newClients(config *rest.Config) (*clients, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &clients{
+	return &Clients{
 		core: core, events: events,
 		policies:  custom.Resource(v1alpha1.GroupVersion.WithResource("reclaimpolicies")),
 		headrooms: custom.Resource(v1alpha1.GroupVersion.WithResource("nodeheadrooms")),

@@ -1,9 +1,10 @@
-package agent
+package kube
 
 import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,43 +13,46 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"gleaner.dev/gleaner/internal/agent/state"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// view is what the API server last said of this node. The loop has a copy of its own.
-type view struct {
-	// known is false until there is something to act on: the API server's word, or a checkpoint of it.
-	known, synced bool
+// View is what the API server last said of this node. It is never changed.
+type View struct {
+	// Known is false until there is something to act on: the API server's word, or a checkpoint of it.
+	Known, Synced bool
 
-	nodeUID               types.UID
-	capacity, allocatable reclaimed.Resources
-	policy                lending.Policy
-	pods                  map[types.UID]*pod
-	spareMembers          reclaimed.SpareMembers
-	checkpoint            checkpoint
+	Node         state.Node
+	Policy       lending.Policy
+	Pods         map[types.UID]*Pod
+	SpareMembers reclaimed.SpareMembers
+	Checkpoint   state.Checkpoint
 }
 
-// cluster follows the node, its pods, their gangs and the policy.
-type cluster struct {
-	mu      sync.Mutex
-	changed bool
-	synced  bool
+// Cluster follows the node, its pods, their gangs and the policy.
+type Cluster struct {
+	outbox *Outbox
+
+	mu     sync.Mutex
+	view   *View // nil after a change
+	synced bool
 	// nodeGone stops reports, which the garbage collector would delete as fast as they came.
 	nodeGone bool
 
-	facts   checkpoint // all but its pods
-	invalid error      // why the newest policy was refused
+	facts   state.Checkpoint // all but its pods
+	invalid error            // why the newest policy was refused
 	// stored are the checkpoint's pods, which stand in until the API server has listed the real ones.
-	stored, pods map[types.UID]*pod
+	stored, pods map[types.UID]*Pod
 	spareMembers reclaimed.SpareMembers
 	policySeen   bool
 }
 
-func newCluster(stored checkpoint) *cluster {
-	c := &cluster{changed: true, stored: map[types.UID]*pod{}, pods: map[types.UID]*pod{}, spareMembers: reclaimed.SpareMembers{}}
+// NewCluster starts from a checkpoint, which may be empty.
+func NewCluster(stored state.Checkpoint, outbox *Outbox) *Cluster {
+	c := &Cluster{outbox: outbox, stored: map[types.UID]*Pod{}, pods: map[types.UID]*Pod{}, spareMembers: reclaimed.SpareMembers{}}
 	for _, object := range stored.Pods {
 		c.stored[object.UID] = newPod(object)
 	}
@@ -56,60 +60,68 @@ func newCluster(stored checkpoint) *cluster {
 	return c
 }
 
-func (c *cluster) edit(change func()) {
+func (c *Cluster) edit(change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
-	c.changed = true
+	c.view = nil
 }
 
-// update brings a view up to date, and reports whether anything had changed.
-func (c *cluster) update(v *view) bool {
+// View returns the same view until something changes.
+func (c *Cluster) View() *View {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.changed {
-		return false
+	if c.view == nil {
+		c.view = c.newView()
 	}
-	c.changed = false
-	*v = view{checkpoint: c.facts, pods: maps.Clone(c.pods), spareMembers: maps.Clone(c.spareMembers)}
-	node := c.facts.Node
-	// Before the first list, only a checkpoint can say that the node is not paused.
-	if v.known = node != nil && (c.synced || c.facts.Format != 0); !v.known {
-		return true
-	}
-	for uid, stored := range c.stored {
-		if v.pods[uid] == nil {
-			v.pods[uid] = stored
-		}
-	}
-	v.synced, v.nodeUID, v.capacity, v.allocatable = c.synced && !c.nodeGone, node.UID, node.Capacity, node.Allocatable
-	v.policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Paused: c.facts.Paused || node.Paused, Invalid: c.invalid}
-	if good := c.facts.Policy; good != nil {
-		v.policy.Settings, v.policy.NodePool = policy.Resolve(good, node.Labels)
-		v.policy.Missing, v.policy.Generation = false, c.facts.PolicyGeneration
-	}
-	return true
+	return c.view
 }
 
-func (c *cluster) watch(ctx context.Context, api *clients, nodeName string) {
+func (c *Cluster) newView() *View {
+	// Before the first list, only a checkpoint can say that the node is not paused.
+	if c.facts.Node == nil || !c.synced && c.facts.Format == 0 {
+		return &View{}
+	}
+	v := &View{
+		Known: true, Synced: c.synced && !c.nodeGone, Node: *c.facts.Node,
+		Pods: map[types.UID]*Pod{}, SpareMembers: maps.Clone(c.spareMembers), Checkpoint: c.facts,
+	}
+	maps.Copy(v.Pods, c.stored)
+	maps.Copy(v.Pods, c.pods)
+	for _, uid := range slices.Sorted(maps.Keys(v.Pods)) {
+		if p := v.Pods[uid]; p.Reclaimed || p.Object.Status.QOSClass == corev1.PodQOSGuaranteed {
+			v.Checkpoint.Pods = append(v.Checkpoint.Pods, p.Object)
+		}
+	}
+	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Paused: c.facts.Paused || v.Node.Paused, Invalid: c.invalid}
+	if good := c.facts.Policy; good != nil {
+		v.Policy.Settings, v.Policy.NodePool = policy.Resolve(good, v.Node.Labels)
+		v.Policy.Missing, v.Policy.Generation = false, c.facts.PolicyGeneration
+	}
+	return v
+}
+
+// Watch follows the API server until ctx ends.
+func (c *Cluster) Watch(ctx context.Context, api *Clients, nodeName string) {
 	list := func(resource, field string) cache.ListerWatcher {
 		return cache.NewListWatchFromClient(api.core.RESTClient(), resource, "", fields.OneTermEqualSelector(field, nodeName))
 	}
 	gangs := &gangWatches{api: api, cluster: c, members: map[string]*gangWatch{}}
 	synced := cache.WaitForCacheSync(ctx.Done(),
-		follow(ctx, list("nodes", "metadata.name"), &corev1.Node{}, nil, c.setNode),
-		followNamed(ctx, api.policies, v1alpha1.PolicyName, c.setPolicy),
+		follow(ctx, list("nodes", "metadata.name"), &corev1.Node{}, nil, c.SetNode),
+		followNamed(ctx, api.policies, v1alpha1.PolicyName, c.SetPolicy),
 		follow(ctx, list("pods", "spec.nodeName"), &corev1.Pod{}, trimPod, func(object *corev1.Pod, present bool) {
-			c.setPod(object, present)
+			c.SetPod(object, present)
 			gangs.update(ctx, object, present)
 		}),
 	)
 	if synced {
-		c.markSynced()
+		c.MarkSynced()
 	}
 }
 
-func (c *cluster) markSynced() {
+// MarkSynced says that the first lists are in.
+func (c *Cluster) MarkSynced() {
 	c.edit(func() {
 		c.synced, c.stored = true, nil
 		if !c.policySeen {
@@ -118,19 +130,19 @@ func (c *cluster) markSynced() {
 	})
 }
 
-// setNode keeps a deleted Node's last state, since its pods may still be running.
-func (c *cluster) setNode(node *corev1.Node, present bool) {
+// SetNode keeps a deleted Node's last state, since its pods may still be running.
+func (c *Cluster) SetNode(node *corev1.Node, present bool) {
 	c.edit(func() {
 		c.nodeGone = !present
-		c.facts.Node = &nodeFacts{
+		c.facts.Node = &state.Node{
 			UID: node.UID, Labels: node.Labels, Paused: policy.NodePaused(node),
 			Capacity: reclaimed.FromList(node.Status.Capacity), Allocatable: reclaimed.FromList(node.Status.Allocatable),
 		}
 	})
 }
 
-// setPolicy keeps the last good policy in force when a bad one arrives. The emergency switch works in either.
-func (c *cluster) setPolicy(object *v1alpha1.ReclaimPolicy, err error) {
+// SetPolicy keeps the last good policy in force when a bad one arrives. The emergency switch works in either.
+func (c *Cluster) SetPolicy(object *v1alpha1.ReclaimPolicy, err error) {
 	if object != nil && err == nil {
 		err = policy.Validate(&object.Spec).ToAggregate()
 	}
@@ -148,11 +160,15 @@ func (c *cluster) setPolicy(object *v1alpha1.ReclaimPolicy, err error) {
 	})
 }
 
-func (c *cluster) setPod(object *corev1.Pod, present bool) {
+// SetPod takes a pod's newest version, and tells it once of an annotation that cannot be read.
+func (c *Cluster) SetPod(object *corev1.Pod, present bool) {
 	described := newPod(object)
 	c.edit(func() {
 		delete(c.stored, object.UID)
 		if present && !reclaimed.Finished(object) {
+			if before := c.pods[object.UID]; described.annotationErr != nil && (before == nil || before.annotationErr == nil) {
+				c.outbox.event(described.Pod, v1alpha1.EventInvalidAnnotation, described.annotationErr.Error()+"; the agent applies the policy's caps alone")
+			}
 			c.pods[object.UID] = described
 		} else {
 			delete(c.pods, object.UID)

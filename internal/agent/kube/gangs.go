@@ -1,4 +1,4 @@
-package agent
+package kube
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 
 // gangWatches follows the PodGroups of this node's reclaimed pods, and no others.
 type gangWatches struct {
-	api     *clients
-	cluster *cluster
+	api     *Clients
+	cluster *Cluster
 	members map[string]*gangWatch
 }
 

@@ -1,4 +1,4 @@
-package agent
+package kube
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -31,36 +32,45 @@ const (
 	evictionShelfLife = 5 * time.Second
 )
 
-// outbox holds what the loop has to tell the API server. Its methods never block.
-type outbox struct {
-	metrics *metrics
-	wake    chan struct{}
+// Outbox holds what the loop has to tell the API server. Only Deliver blocks.
+type Outbox struct {
+	ended      *prometheus.CounterVec // evictions and kills, by reason and result
+	lastReport prometheus.Gauge
+	wake       chan struct{}
 
-	mu        sync.Mutex
-	status    *v1alpha1.NodeHeadroomStatus
-	unsent    bool
-	nodeUID   types.UID
-	evictions []queuedEviction
-	events    []podEvent
-	refused   []types.UID
+	mu      sync.Mutex
+	mail    Mail
+	refused []types.UID
 }
 
-type queuedEviction struct {
+// Mail is what is to be sent.
+type Mail struct {
+	Status    *v1alpha1.NodeHeadroomStatus // the last report, sent or not
+	Unsent    bool
+	nodeUID   types.UID
+	Evictions []QueuedEviction
+	Events    []Event
+}
+
+// QueuedEviction is an eviction that has yet to be asked for.
+type QueuedEviction struct {
 	lending.Eviction
 
 	queued time.Time
 }
 
-type podEvent struct {
+// Event is a warning on a pod.
+type Event struct {
 	pod             reclaimed.Pod
-	reason, message string
+	Reason, Message string
 }
 
-func newOutbox(m *metrics) *outbox {
-	return &outbox{metrics: m, wake: make(chan struct{}, 1)}
+// NewOutbox returns an outbox that keeps these two metrics.
+func NewOutbox(ended *prometheus.CounterVec, lastReport prometheus.Gauge) *Outbox {
+	return &Outbox{ended: ended, lastReport: lastReport, wake: make(chan struct{}, 1)}
 }
 
-func (o *outbox) put(change func()) {
+func (o *Outbox) put(change func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	change()
@@ -70,46 +80,48 @@ func (o *outbox) put(change func()) {
 	}
 }
 
-func (o *outbox) report(status *v1alpha1.NodeHeadroomStatus, nodeUID types.UID) {
-	o.put(func() { o.status, o.unsent, o.nodeUID = status, true, nodeUID })
+// Report replaces any report that has not been sent.
+func (o *Outbox) Report(status *v1alpha1.NodeHeadroomStatus, nodeUID types.UID) {
+	o.put(func() { o.mail.Status, o.mail.Unsent, o.mail.nodeUID = status, true, nodeUID })
 }
 
-// withdraw drops the last report, so that it is not sent again.
-func (o *outbox) withdraw() {
+// Withdraw drops the last report, so that it is not sent again.
+func (o *Outbox) Withdraw() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.status, o.unsent = nil, false
+	o.mail.Status, o.mail.Unsent = nil, false
 }
 
-func (o *outbox) event(pod reclaimed.Pod, reason, message string) {
+func (o *Outbox) event(pod reclaimed.Pod, reason, message string) {
 	klog.InfoS(reason, "pod", pod.Name, "detail", message)
-	o.put(func() { o.events = append(o.events, podEvent{pod, reason, message}) })
+	o.put(func() { o.mail.Events = append(o.mail.Events, Event{pod, reason, message}) })
 }
 
-func (o *outbox) evict(evictions []lending.Eviction) {
+// Evict asks for evictions, or records those of a dry run.
+func (o *Outbox) Evict(evictions []lending.Eviction) {
 	for _, eviction := range evictions {
 		if eviction.DryRun {
-			o.metrics.countEviction(eviction.Reason, "dry_run")
+			o.ended.WithLabelValues(eviction.Reason, "dry_run").Inc()
 			o.event(eviction.Pod, v1alpha1.EventEvictionDryRun, "would be evicted: "+eviction.Message)
 		} else {
-			o.put(func() { o.evictions = append(o.evictions, queuedEviction{eviction, time.Now()}) })
+			o.put(func() { o.mail.Evictions = append(o.mail.Evictions, QueuedEviction{eviction, time.Now()}) })
 		}
 	}
 }
 
-// killed records the outcome of a local kill.
-func (o *outbox) killed(kill lending.Eviction, err error) {
+// Killed records the outcome of a local kill.
+func (o *Outbox) Killed(kill lending.Eviction, err error) {
 	if err != nil {
 		klog.ErrorS(err, "Cannot kill a reclaimed pod", "pod", kill.Pod.Name)
-		o.metrics.countEviction(kill.Reason, "refused")
+		o.ended.WithLabelValues(kill.Reason, "refused").Inc()
 		return
 	}
-	o.metrics.countEviction(kill.Reason, "done")
+	o.ended.WithLabelValues(kill.Reason, "done").Inc()
 	o.event(kill.Pod, kill.Reason, kill.Message)
 }
 
-// refusals returns the pods whose eviction has failed since the last call.
-func (o *outbox) refusals() []types.UID {
+// Refusals returns the pods whose eviction has failed since the last call.
+func (o *Outbox) Refusals() []types.UID {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	refused := o.refused
@@ -117,14 +129,23 @@ func (o *outbox) refusals() []types.UID {
 	return refused
 }
 
-// deliver empties the outbox until ctx ends. A report goes ahead of the evictions that came with it,
+// Take empties the outbox.
+func (o *Outbox) Take() Mail {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	mail := o.mail
+	o.mail.Unsent, o.mail.Evictions, o.mail.Events = false, nil, nil
+	return mail
+}
+
+// Deliver empties the outbox until ctx ends. A report goes ahead of the evictions that came with it,
 // so that the scheduler knows of the node's state before there is a replacement pod to place.
-func (o *outbox) deliver(ctx context.Context, api *clients, nodeName string) {
+func (o *Outbox) Deliver(ctx context.Context, api *Clients, nodeName string) {
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: api.events})
 	defer broadcaster.Shutdown()
 	broadcaster.StartRecordingToSink(ctx.Done())
 	recorder := broadcaster.NewRecorder(scheme.Scheme, "gleaner.dev/agent")
-	followNamed(ctx, api.headrooms, nodeName, o.resendIfChanged)
+	followNamed(ctx, api.headrooms, nodeName, o.ResendIfChanged)
 
 	var retry <-chan time.Time
 	for {
@@ -134,41 +155,37 @@ func (o *outbox) deliver(ctx context.Context, api *clients, nodeName string) {
 		case <-o.wake:
 		case <-retry:
 		}
-		o.mu.Lock()
-		status, unsent, nodeUID, evictions, podEvents := o.status, o.unsent, o.nodeUID, o.evictions, o.events
-		o.unsent, o.evictions, o.events = false, nil, nil
-		o.mu.Unlock()
-
-		for _, e := range podEvents {
+		mail := o.Take()
+		for _, e := range mail.Events {
 			namespace, name, _ := strings.Cut(e.pod.Name, "/")
 			pod := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: name, UID: e.pod.UID}
-			recorder.Eventf(pod, nil, corev1.EventTypeWarning, e.reason, "Reclaim", "%.900s", "On "+nodeName+": "+e.message)
+			recorder.Eventf(pod, nil, corev1.EventTypeWarning, e.Reason, "Reclaim", "%.900s", "On "+nodeName+": "+e.Message)
 		}
-		if unsent {
-			if err := writeReport(ctx, api, nodeName, nodeUID, status); err != nil {
+		if mail.Unsent {
+			if err := writeReport(ctx, api, nodeName, mail.nodeUID, mail.Status); err != nil {
 				klog.ErrorS(err, "Cannot write the NodeHeadroom")
 				o.mu.Lock()
-				o.unsent, retry = o.status != nil, time.After(wait.Jitter(reportRetry, 1))
+				o.mail.Unsent, retry = o.mail.Status != nil, time.After(wait.Jitter(reportRetry, 1))
 				o.mu.Unlock()
 			} else {
-				o.metrics.lastReport.SetToCurrentTime()
+				o.lastReport.SetToCurrentTime()
 			}
 		}
-		for _, eviction := range evictions {
+		for _, eviction := range mail.Evictions {
 			o.sendEviction(ctx, api, eviction)
 		}
 	}
 }
 
-// resendIfChanged repairs a report that something else has deleted or edited.
+// ResendIfChanged repairs a report that something else has deleted or edited.
 // The echo of an earlier write can set it off too, and costs a write that changes nothing.
-func (o *outbox) resendIfChanged(stored *v1alpha1.NodeHeadroom, _ error) {
+func (o *Outbox) ResendIfChanged(stored *v1alpha1.NodeHeadroom, _ error) {
 	o.put(func() {
-		o.unsent = o.unsent || o.status != nil && (stored == nil || !equality.Semantic.DeepEqual(stored.Status.Offered, o.status.Offered))
+		o.mail.Unsent = o.mail.Unsent || o.mail.Status != nil && (stored == nil || !equality.Semantic.DeepEqual(stored.Status.Offered, o.mail.Status.Offered))
 	})
 }
 
-func writeReport(ctx context.Context, api *clients, nodeName string, nodeUID types.UID, status *v1alpha1.NodeHeadroomStatus) error {
+func writeReport(ctx context.Context, api *Clients, nodeName string, nodeUID types.UID, status *v1alpha1.NodeHeadroomStatus) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	encoded, err := json.Marshal(status)
@@ -194,7 +211,7 @@ func writeReport(ctx context.Context, api *clients, nodeName string, nodeUID typ
 }
 
 // sendEviction goes through the Eviction API, which honours disruption budgets and sets DisruptionTarget.
-func (o *outbox) sendEviction(ctx context.Context, api *clients, e queuedEviction) {
+func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEviction) {
 	err := context.DeadlineExceeded
 	if time.Since(e.queued) < evictionShelfLife {
 		namespace, name, _ := strings.Cut(e.Pod.Name, "/")
@@ -212,10 +229,10 @@ func (o *outbox) sendEviction(ctx context.Context, api *clients, e queuedEvictio
 	}
 	switch {
 	case err == nil:
-		o.metrics.countEviction(e.Reason, "done")
+		o.ended.WithLabelValues(e.Reason, "done").Inc()
 		o.event(e.Pod, e.Reason, e.Message)
 	case !apierrors.IsNotFound(err):
-		o.metrics.countEviction(e.Reason, "refused")
+		o.ended.WithLabelValues(e.Reason, "refused").Inc()
 		o.event(e.Pod, v1alpha1.EventEvictionRefused, fmt.Sprintf("%s; the eviction failed: %v", e.Message, err))
 		o.put(func() { o.refused = append(o.refused, e.Pod.UID) })
 	}

@@ -1,7 +1,8 @@
-package agent
+package kube
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,36 +12,44 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// pod is one version of a pod, with what is dear to work out done once. It is never changed.
-type pod struct {
+// Pod is one version of a pod, with what is dear to work out done once. It is never changed.
+type Pod struct {
 	reclaimed.Pod
 
-	object      *corev1.Pod
-	isReclaimed bool
-	cgroupUID   types.UID
-	workload    string
+	Object    *corev1.Pod
+	Reclaimed bool
+	CgroupUID types.UID
+	Workload  string
+
+	// These are read from a reclaimed pod's annotations. One that is malformed counts as absent.
+	Tolerance     reclaimed.Rate
+	Original      reclaimed.Original
+	annotationErr error
 }
 
-func newPod(object *corev1.Pod) *pod {
-	p := &pod{
-		Pod: reclaimed.Describe(object), object: object, isReclaimed: reclaimed.Is(object), cgroupUID: object.UID,
+func newPod(object *corev1.Pod) *Pod {
+	p := &Pod{Pod: reclaimed.Describe(object), Object: object, Reclaimed: reclaimed.Is(object), CgroupUID: object.UID}
+	if p.Reclaimed {
+		var toleranceErr, originalErr error
+		p.Tolerance, toleranceErr = reclaimed.Tolerance(object)
+		p.Original, originalErr = reclaimed.OriginalResources(object)
+		p.annotationErr = errors.Join(toleranceErr, originalErr)
+		return p
 	}
 	// A static pod runs under another UID than its mirror has. The annotation is trusted only on an online pod,
 	// where it decides what is read. On a reclaimed one it could aim our writes at another pod.
-	if !p.isReclaimed {
-		p.cgroupUID = cmp.Or(types.UID(object.Annotations[corev1.MirrorPodAnnotationKey]), object.UID)
-	}
+	p.CgroupUID = cmp.Or(types.UID(object.Annotations[corev1.MirrorPodAnnotationKey]), object.UID)
 	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.Kind != "Node" {
 		// A Deployment's ReplicaSets are one workload.
-		p.workload = object.Namespace + "/" + owner.Kind + "/" + strings.TrimSuffix(owner.Name, "-"+object.Labels["pod-template-hash"])
+		p.Workload = object.Namespace + "/" + owner.Kind + "/" + strings.TrimSuffix(owner.Name, "-"+object.Labels["pod-template-hash"])
 	}
 	return p
 }
 
-// containerIDs returns the IDs of the containers that the kubelet reports running.
-func (p *pod) containerIDs() []string {
+// ContainerIDs returns the IDs of the containers that the kubelet reports running.
+func (p *Pod) ContainerIDs() []string {
 	var ids []string
-	status := &p.object.Status
+	status := &p.Object.Status
 	for _, statuses := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
 		for i := range statuses {
 			if _, id, _ := strings.Cut(statuses[i].ContainerID, "://"); id != "" && statuses[i].State.Running != nil {

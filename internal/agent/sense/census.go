@@ -1,4 +1,4 @@
-package agent
+package sense
 
 import (
 	"time"
@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/kube"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
@@ -18,12 +19,17 @@ const (
 	secondCensusAfter = time.Second
 )
 
+// Census is the complete set of online pods, for the forecast.
+type Census struct {
+	Sample lending.Sample // with the system's mean use
+	Pods   []lending.OnlinePod
+}
+
 // census measures each online pod, for the forecast.
 type census struct {
-	gauges
+	*gauges
 
-	tenants *tenants
-	demand  *demand
+	demand *demand
 
 	// complete is true once pods have been measured twice, and so have rates.
 	complete  bool
@@ -46,26 +52,29 @@ type resident struct {
 }
 
 // take returns what to tell the forecast, or nil if there is nothing new.
-func (c *census) take(now time.Time, sample *lending.Sample, v *view, changed bool) (*lending.Sample, []lending.OnlinePod) {
+func (c *census) take(snapshot *Snapshot, v *kube.View, changed bool) *Census {
+	now, sample := snapshot.Now, &snapshot.Sample
 	changed, c.boosts = changed || len(sample.Boosts) != c.boosts, len(sample.Boosts)
 	if !now.Before(c.due) {
 		c.complete, c.due = !c.due.IsZero(), now.Add(censusEvery)
 		if !c.complete {
 			c.due = now.Add(secondCensusAfter)
 		}
-		c.measure(sample, v)
+		c.measure(snapshot, v)
 	} else if !changed {
-		return nil, nil
+		return nil
 	}
-	if !c.complete {
-		return nil, nil
+	// From a checkpoint alone the online pods are not known, and their history must not suffer for it.
+	if !c.complete || !v.Synced {
+		return nil
 	}
 	mean := *sample
 	mean.SystemUse.CPU = c.systemCPU
-	return &mean, c.list(v)
+	return &Census{Sample: mean, Pods: c.list(v)}
 }
 
-func (c *census) measure(sample *lending.Sample, v *view) {
+func (c *census) measure(snapshot *Snapshot, v *kube.View) {
+	sample := &snapshot.Sample
 	node, _, _ := c.millicores(cgroup.Root, &c.node)
 	pods, _, _ := c.millicores(c.tree.Pods, &c.pods)
 	c.systemCPU = max(node-pods, 0)
@@ -74,12 +83,12 @@ func (c *census) measure(sample *lending.Sample, v *view) {
 	if err != nil {
 		klog.ErrorS(err, "Cannot list pods' cgroups, so each counts at its request")
 	}
-	for _, t := range c.tenants.list {
+	for _, t := range snapshot.Tenants {
 		delete(groups, t.UID)
 	}
 	requests := map[types.UID]int64{}
-	for _, p := range v.pods {
-		requests[p.cgroupUID] = p.Requests.CPU
+	for _, p := range v.Pods {
+		requests[p.CgroupUID] = p.Requests.CPU
 	}
 	previous, guaranteed := c.residents, map[cgroup.Group]int64{}
 	c.residents, c.anyPinned = make(map[types.UID]*resident, len(groups)), false
@@ -120,20 +129,20 @@ func (c *census) pinned(pod cgroup.Group, request, capacity int64) int64 {
 }
 
 // list joins the API server's pods with the cgroups. Either can have one that the other lacks.
-func (c *census) list(v *view) []lending.OnlinePod {
-	pods := make([]lending.OnlinePod, 0, len(v.pods))
-	listed := make(map[types.UID]bool, len(v.pods))
-	for _, p := range v.pods {
-		r := c.residents[p.cgroupUID]
-		if listed[p.cgroupUID] = true; p.isReclaimed {
+func (c *census) list(v *kube.View) []lending.OnlinePod {
+	pods := make([]lending.OnlinePod, 0, len(v.Pods))
+	listed := make(map[types.UID]bool, len(v.Pods))
+	for _, p := range v.Pods {
+		r := c.residents[p.CgroupUID]
+		if listed[p.CgroupUID] = true; p.Reclaimed {
 			continue
 		}
-		online := lending.OnlinePod{UID: string(p.UID), Workload: p.workload, Requests: p.Requests, NotRunning: true}
-		if b := c.demand.boosted[p.cgroupUID]; b != nil {
+		online := lending.OnlinePod{UID: string(p.UID), Workload: p.Workload, Requests: p.Requests, NotRunning: true}
+		if b := c.demand.boosted[p.CgroupUID]; b != nil {
 			online.Boost = b.whole
 		}
 		if r != nil {
-			online.Use, online.NotRunning = r.use, !r.measured || p.object.Status.Phase == corev1.PodPending
+			online.Use, online.NotRunning = r.use, !r.measured || p.Object.Status.Phase == corev1.PodPending
 			if online.Boost > 0 {
 				r.boostedLately, r.useIsBoosted = true, true
 			} else if r.useIsBoosted {

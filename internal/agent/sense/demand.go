@@ -1,4 +1,4 @@
-package agent
+package sense
 
 import (
 	"cmp"
@@ -8,13 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/kube"
 	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
 // demand measures what online pods want beyond what they use: a starved service shows less use, not more.
 type demand struct {
-	gauges
+	*gauges
 
 	// The totals include reclaimed pods, so pressure is read lower down: for the system, for Burstable pods
 	// together, and for Guaranteed pods one by one.
@@ -55,7 +56,7 @@ func (d *demand) watch(pinned map[cgroup.Group]int64) {
 	}
 }
 
-func (d *demand) read(sample *lending.Sample, v *view, changed bool) {
+func (d *demand) read(sample *lending.Sample, v *kube.View, changed bool) {
 	d.system.group, d.burstable.group = cgroup.System, d.tree.Burstable()
 	d.measure(&d.system)
 	d.measure(&d.burstable)
@@ -82,15 +83,15 @@ func (d *demand) measure(w *watched) {
 	}
 }
 
-func (d *demand) readBoosts(sample *lending.Sample, v *view, changed bool) {
+func (d *demand) readBoosts(sample *lending.Sample, v *kube.View, changed bool) {
 	// A boost can also end by the clock alone.
 	if now := d.clock.Now(); changed || len(d.boosted) > 0 && now.Sub(d.boostsListed) >= time.Second {
 		previous := d.boosted
 		d.boosted, d.boostsListed = map[types.UID]*boosted{}, now
-		for _, p := range v.pods {
-			if whole, starting := boost.Starting(p.object, now); starting && !p.isReclaimed {
-				d.boosted[p.cgroupUID] = cmp.Or(previous[p.cgroupUID], &boosted{})
-				d.boosted[p.cgroupUID].whole = whole
+		for _, p := range v.Pods {
+			if whole, starting := boost.Starting(p.Object, now); starting && !p.Reclaimed {
+				d.boosted[p.CgroupUID] = cmp.Or(previous[p.CgroupUID], &boosted{})
+				d.boosted[p.CgroupUID].whole = whole
 			}
 		}
 	}

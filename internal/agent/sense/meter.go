@@ -1,4 +1,4 @@
-package agent
+package sense
 
 import (
 	"time"
@@ -30,7 +30,7 @@ type gauges struct {
 	clock clock.PassiveClock
 }
 
-func (g gauges) millicores(group cgroup.Group, m *meter) (use int64, known bool, err error) {
+func (g *gauges) millicores(group cgroup.Group, m *meter) (use int64, known bool, err error) {
 	total, err := g.tree.CPUTime(group)
 	if err != nil {
 		*m = meter{}
@@ -43,26 +43,27 @@ func (g gauges) millicores(group cgroup.Group, m *meter) (use int64, known bool,
 // usageWindow spans enough quota periods to tell a hungry cgroup from a bursty one.
 const usageWindow = time.Second
 
-// usage is a cgroup's CPU use over the last usageWindow or more.
-type usage struct {
-	millicores int64
-	throttled  bool
-	known      bool
-
-	cpu              meter
-	throttledPeriods int64
+// Usage is a cgroup's CPU use over the last usageWindow or more.
+type Usage struct {
+	Known, Throttled bool
+	Millicores       int64
+	ThrottledPeriods int64 // ever
 }
 
-func (g gauges) refresh(group cgroup.Group, u *usage) {
+type usageMeter struct {
+	Usage
+
+	cpu meter
+}
+
+func (g *gauges) usage(group cgroup.Group, u *usageMeter) Usage {
 	if group == "" {
-		*u = usage{}
-		return
+		*u = usageMeter{}
+	} else if g.clock.Since(u.cpu.at) >= usageWindow {
+		// A cgroup that cannot be read uses nothing here, so its use counts as online.
+		u.Millicores, u.Known, _ = g.millicores(group, &u.cpu)
+		periods, _ := g.tree.ThrottledPeriods(group)
+		u.Throttled, u.ThrottledPeriods = u.Known && periods > u.ThrottledPeriods, periods
 	}
-	if g.clock.Since(u.cpu.at) < usageWindow {
-		return
-	}
-	// A cgroup that cannot be read uses nothing here, so its use counts as online.
-	u.millicores, u.known, _ = g.millicores(group, &u.cpu)
-	periods, _ := g.tree.ThrottledPeriods(group)
-	u.throttled, u.throttledPeriods = u.known && periods > u.throttledPeriods, periods
+	return u.Usage
 }

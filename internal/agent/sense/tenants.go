@@ -1,193 +1,160 @@
-package agent
+package sense
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
-	"gleaner.dev/gleaner/internal/rules/lending"
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/internal/agent/kube"
 )
 
-// tenant is a reclaimed pod on this node. It outlives the API's pod for as long as its cgroups do.
-type tenant struct {
-	*pod
+const (
+	// A tick reads totals, and visits only this many pods. That keeps its cost flat however full the node is.
+	visitsPerTick = 4
+	// Until that bound is reached, each pod is visited once in this many ticks.
+	ticksPerLap = 20
+)
 
-	gone          bool
-	tolerance     reclaimed.Rate
-	original      reclaimed.Original
-	maxLimitRatio float64
-	limits        reclaimed.Resources
-	complained    bool
+// tracked is a tenant as it is now, with what it takes to measure it.
+type tracked struct {
+	Tenant
 
-	// own is the kubelet's cgroup for the pod, and pooled its cgroup in the pool. Either is "" while absent.
-	own, pooled cgroup.Group
-	// ownChildren are its sandbox and any containers outside the pool.
-	ownChildren, pooledChildren []cgroup.Group
-	// due asks for its limits to be read back in this tick.
-	due     bool
-	visited time.Time
-	err     error // of the last time that they were
+	published *Tenant // the copy that snapshots share; nil after a change
+	due       bool    // for a visit
 
-	inPlace   bool  // it has limits of its own, outside the pool
-	quota     int64 // its share of the budget then
-	period    time.Duration
-	ownCPU    meter // over one tick
-	ownUse    usage
-	pooledUse usage
-	// memory is all of it, and pooledMemory the part in the pool.
-	memory, pooledMemory cgroup.Memory
-	memoryLimit          int64
-	// firstSeen holds when each of ownChildren appeared.
-	firstSeen map[cgroup.Group]time.Time
+	ownCPU            meter // over one tick
+	ownUse, pooledUse usageMeter
+	firstSeen         map[cgroup.Group]time.Time // when each of OwnChildren appeared
 }
 
-// tenants holds the node's reclaimed pods, and the pool that they share.
-type tenants struct {
-	list []*tenant
-
-	poolExists bool
-	poolUse    usage
-}
-
-func (ts *tenants) find(uid types.UID) *tenant {
-	if i := slices.IndexFunc(ts.list, func(t *tenant) bool { return t.UID == uid }); i >= 0 {
-		return ts.list[i]
+func (t *tracked) publish() *Tenant {
+	if t.published == nil {
+		t.published = new(t.Tenant)
 	}
-	return nil
+	return t.published
 }
 
-// sync follows the API server's pods and the policy.
-func (ts *tenants) sync(v *view, out *outbox) {
-	ratio := v.policy.Settings.MemoryHeadroom.MaxLimitRatio.Float()
-	known := make(map[types.UID]*tenant, len(ts.list))
-	for _, t := range ts.list {
-		known[t.UID], t.gone = t, v.pods[t.UID] == nil
+// Revisit has the next reading look at a tenant whose cgroups are about to change.
+func (s *Sensor) Revisit(uid types.UID) {
+	for _, t := range s.tenants {
+		t.due = t.due || t.UID == uid
 	}
-	for uid, p := range v.pods {
-		if !p.isReclaimed {
+}
+
+// follow takes the API server's pods and the policy.
+func (s *Sensor) follow(v *kube.View) {
+	ratio, resumed := v.Policy.Settings.MemoryHeadroom.MaxLimitRatio.Float(), s.view != nil && s.view.Policy.Paused && !v.Policy.Paused
+	known := make(map[types.UID]*tracked, len(s.tenants))
+	for _, t := range s.tenants {
+		known[t.UID], t.Gone, t.published = t, v.Pods[t.UID] == nil, nil
+	}
+	for uid, p := range v.Pods {
+		if !p.Reclaimed {
 			continue
 		}
 		t := known[uid]
 		if t == nil {
-			t = &tenant{}
-			ts.list = append(ts.list, t)
+			t = &tracked{}
+			s.tenants = append(s.tenants, t)
 		}
-		if t.pod == p && t.maxLimitRatio == ratio {
-			continue
-		}
-		if err := t.read(p, ratio); err != nil && !t.complained {
-			t.complained = true
-			out.event(p.Pod, v1alpha1.EventInvalidAnnotation, err.Error()+"; the agent applies the policy's caps alone")
+		if t.Pod != p || t.MaxLimitRatio != ratio || resumed {
+			t.Pod, t.MaxLimitRatio, t.Limits, t.due = p, ratio, p.Original.PodLimits(p.Object, ratio), true
 		}
 	}
 }
 
-func (t *tenant) read(p *pod, maxLimitRatio float64) error {
-	var toleranceErr, originalErr error
-	t.pod, t.maxLimitRatio, t.visited = p, maxLimitRatio, time.Time{}
-	t.tolerance, toleranceErr = reclaimed.Tolerance(p.object)
-	t.original, originalErr = reclaimed.OriginalResources(p.object)
-	t.limits = t.original.PodLimits(p.object, maxLimitRatio)
-	return errors.Join(toleranceErr, originalErr)
+// visit looks at a few tenants in turn, and at once at those that have changed or are starting.
+func (s *Sensor) visit(snapshot *Snapshot) {
+	visits := len(s.tenants)
+	if visits > visitsPerTick {
+		visits, s.owed = min((s.owed+visits)/ticksPerLap, visitsPerTick), (s.owed+visits)%ticksPerLap
+	}
+	for range visits {
+		s.next = (s.next + 1) % len(s.tenants)
+		s.tenants[s.next].due = true
+	}
+	for _, t := range s.tenants {
+		// Until its limits are on, a pod outside the pool has none.
+		if !t.due && (t.Own != "" || s.tree.FindPod(t.UID) == "") {
+			continue
+		}
+		t.Visited, t.published = snapshot.Now, nil
+		t.locate(s.tree, snapshot.Pool.Exists)
+		t.InPlace, t.Started = t.Own != "" && t.outsidePool(snapshot.Pooling), nil
+		if t.InPlace {
+			t.Started = t.startedChildren(snapshot.Now)
+		}
+		t.OwnUse, t.PooledUse = s.usage(t.Own, &t.ownUse), s.usage(t.Pooled, &t.pooledUse)
+		s.readTenantMemory(t)
+		// Its first container waits for its place in the pool.
+		t.due = snapshot.Pooling && t.MayJoinPool() && t.Pooled == "" && !s.view.Policy.Paused
+	}
+	s.tenants = slices.DeleteFunc(s.tenants, func(t *tracked) bool { return t.Gone && t.Own == "" && !t.InPool() })
+}
+
+// readTenantMemory drops errors: what cannot be read counts as online.
+func (s *Sensor) readTenantMemory(t *tracked) {
+	t.OwnMemory, t.PooledMemory, t.published = cgroup.Memory{}, cgroup.Memory{}, nil
+	if t.Own != "" {
+		t.OwnMemory, _ = s.tree.Memory(t.Own)
+	}
+	if t.Pooled != "" {
+		t.PooledMemory, _ = s.tree.Memory(t.Pooled)
+	}
 }
 
 // locate finds the tenant's cgroups as they are now.
-func (t *tenant) locate(tree *cgroup.Tree, poolExists bool) {
+func (t *tracked) locate(tree *cgroup.Tree, poolExists bool) {
 	var err error
-	if t.own == "" {
-		t.own = tree.FindPod(t.UID)
+	if t.Own == "" {
+		t.Own = tree.FindPod(t.UID)
 	}
-	if t.own != "" {
-		if t.ownChildren, err = tree.Children(t.own); cgroup.IsGone(err) {
-			t.own = ""
+	if t.Own != "" {
+		if t.OwnChildren, err = tree.Children(t.Own); cgroup.IsGone(err) {
+			t.Own = ""
 		}
 	}
-	t.pooled, t.pooledChildren = "", nil
+	t.Pooled, t.PooledChildren = "", nil
 	if poolExists {
-		if t.pooledChildren, err = tree.Children(tree.PooledPod(t.UID)); err == nil {
-			t.pooled = tree.PooledPod(t.UID)
+		pooled := tree.PooledPod(t.UID)
+		if t.PooledChildren, err = tree.Children(pooled); err == nil {
+			t.Pooled = pooled
 		}
 	}
-}
-
-// mayJoinPool goes by the label, since that is all that the runtime can see.
-func (t *tenant) mayJoinPool() bool {
-	return !t.gone && t.object.Labels[v1alpha1.LabelReclaimed] == "true"
 }
 
 // outsidePool reports whether the pod has, or may soon have, a container in the kubelet's cgroup.
-func (t *tenant) outsidePool(pooling bool) bool {
-	ids := t.containerIDs()
-	if slices.ContainsFunc(ids, func(id string) bool { return holds(t.ownChildren, id) }) {
+func (t *tracked) outsidePool(pooling bool) bool {
+	ids := t.ContainerIDs()
+	if slices.ContainsFunc(ids, func(id string) bool { return holds(t.OwnChildren, id) }) {
 		return true
 	}
 	// The kubelet reports a container a little after it starts. CRI-O's monitors stay beside the sandbox.
-	if others := slices.DeleteFunc(slices.Clone(t.ownChildren), func(g cgroup.Group) bool { return strings.Contains(g.Name(), "conmon") }); len(others) > 1 {
+	if others := slices.DeleteFunc(slices.Clone(t.OwnChildren), func(g cgroup.Group) bool { return strings.Contains(g.Name(), "conmon") }); len(others) > 1 {
 		return true
 	}
 	// A sandboxed runtime's containers have no cgroups of their own.
-	return len(t.pooledChildren) == 0 && (!pooling || !t.mayJoinPool() || len(ids) > 0 && t.object.Spec.RuntimeClassName != nil)
+	return !t.InPool() && (!pooling || !t.MayJoinPool() || len(ids) > 0 && t.Object.Spec.RuntimeClassName != nil)
 }
 
 func holds(groups []cgroup.Group, containerID string) bool {
 	return slices.ContainsFunc(groups, func(g cgroup.Group) bool { return strings.Contains(g.Name(), containerID) })
 }
 
-func (t *tenant) terminating() bool { return t.gone || t.object.DeletionTimestamp != nil }
-
-func (t *tenant) inTransit() bool {
-	return t.terminating() || t.object.Status.Phase == corev1.PodPending ||
-		slices.ContainsFunc(t.object.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil })
-}
-
 // startedChildren leaves out the cgroups that the runtime may still be setting up. It makes a cgroup first
 // and writes its weight later, and fails the container if the cgroup has turned idle in between.
-func (t *tenant) startedChildren(now time.Time) []cgroup.Group {
+func (t *tracked) startedChildren(now time.Time) []cgroup.Group {
 	// The kubelet's word does not come while the API server is away.
 	const surelyStarted = 5 * time.Second
-	ids, previous := t.containerIDs(), t.firstSeen
-	t.firstSeen = make(map[cgroup.Group]time.Time, len(t.ownChildren))
-	return slices.DeleteFunc(slices.Clone(t.ownChildren), func(g cgroup.Group) bool {
+	ids, previous := t.ContainerIDs(), t.firstSeen
+	t.firstSeen = make(map[cgroup.Group]time.Time, len(t.OwnChildren))
+	return slices.DeleteFunc(slices.Clone(t.OwnChildren), func(g cgroup.Group) bool {
 		t.firstSeen[g] = cmp.Or(previous[g], now)
 		running := slices.ContainsFunc(ids, func(id string) bool { return holds([]cgroup.Group{g}, id) })
-		return !running && (t.inTransit() || now.Sub(t.firstSeen[g]) < surelyStarted)
+		return !running && (t.InTransit() || now.Sub(t.firstSeen[g]) < surelyStarted)
 	})
-}
-
-// nextMemoryLimit never cuts into what the pod holds, as after a pause or a lower maxLimitRatio:
-// the kernel would kill it on the spot.
-func (t *tenant) nextMemoryLimit() int64 {
-	if held := t.memory.WorkingSet - t.memory.ActiveCache; held < t.limits.Memory {
-		t.memoryLimit = t.limits.Memory
-	} else if t.memoryLimit == 0 {
-		t.memoryLimit = held + held/10
-	}
-	return t.memoryLimit
-}
-
-func (t *tenant) throttled(pool *usage) bool {
-	return t.ownUse.throttled || len(t.pooledChildren) > 0 && pool.throttled
-}
-
-func (t *tenant) sample(pool *usage) lending.ReclaimedPod {
-	grace := cmp.Or(t.object.DeletionGracePeriodSeconds, t.object.Spec.TerminationGracePeriodSeconds)
-	p := lending.ReclaimedPod{
-		Pod: t.Pod, Tolerance: t.tolerance, Terminating: t.terminating(), Throttled: t.throttled(pool),
-		Use:         reclaimed.Resources{CPU: t.ownUse.millicores + t.pooledUse.millicores, Memory: t.memory.WorkingSet},
-		ActiveCache: t.memory.ActiveCache,
-		Grace:       time.Duration(min(ptr.Deref(grace, corev1.DefaultTerminationGracePeriodSeconds), 1<<30)) * time.Second,
-	}
-	if t.gone {
-		p.Requests = reclaimed.Resources{}
-	}
-	return p
 }

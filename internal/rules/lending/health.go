@@ -25,6 +25,12 @@ type health struct {
 	memoryFull, memoryStall, ioStall, notEnforcing latch
 }
 
+// guard is one reason to stop lending. The first that holds is the one reported.
+type guard struct {
+	holds           bool
+	reason, message string
+}
+
 // Conditions are a report's conditions, without their times. Lending comes first.
 type Conditions [4]metav1.Condition
 
@@ -37,30 +43,23 @@ func (h *health) conditions(now time.Time, s *Sample, p *Policy, memoryFull, rec
 		enforceError = s.EnforceError
 	}
 
-	lending := metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionFalse}
-	switch {
-	case p.Paused:
-		lending.Reason, lending.Message = v1alpha1.ReasonPaused, "paused by spec.paused or the node's "+v1alpha1.AnnotationPaused+" annotation"
-	case p.Missing:
-		lending.Reason, lending.Message = v1alpha1.ReasonNoPolicy, "there is no valid ReclaimPolicy named "+v1alpha1.PolicyName
-	case !*p.Settings.EnableReclaim:
-		lending.Reason, lending.Message = v1alpha1.ReasonDisabled, "enableReclaim is false"
-	case s.CPUError != nil:
-		lending.Reason, lending.Message = v1alpha1.ReasonNotMeasured, truncated(s.CPUError)
-	case *p.Settings.DryRun:
-		lending.Reason, lending.Message = v1alpha1.ReasonDryRun, "dryRun is true; status.cpu.offer and status.memory.offer say what would be offered"
-	case enforceError != nil:
-		lending.Reason, lending.Message = v1alpha1.ReasonNotEnforcing, truncated(enforceError)
-	case memoryFull:
-		lending.Reason, lending.Message = v1alpha1.ReasonMemoryPressure, "memory use has passed the lower eviction mark"
-	case memoryStall:
-		lending.Reason, lending.Message = v1alpha1.ReasonMemoryPressure, "online pods are stalled on memory"
-	case ioStall:
-		lending.Reason, lending.Message = v1alpha1.ReasonIOPressure, "online pods are stalled on I/O"
-	case recovering:
-		lending.Reason, lending.Message = v1alpha1.ReasonRecovering, "the node had to evict reclaimed pods"
-	default:
-		lending.Status, lending.Reason = metav1.ConditionTrue, v1alpha1.ReasonLending
+	lending := metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLending}
+	for _, g := range []guard{
+		{p.Paused, v1alpha1.ReasonPaused, "paused by spec.paused or the node's " + v1alpha1.AnnotationPaused + " annotation"},
+		{p.Missing, v1alpha1.ReasonNoPolicy, "there is no valid ReclaimPolicy named " + v1alpha1.PolicyName},
+		{!*p.Settings.EnableReclaim, v1alpha1.ReasonDisabled, "enableReclaim is false"},
+		{s.CPUError != nil, v1alpha1.ReasonNotMeasured, truncated(s.CPUError)},
+		{*p.Settings.DryRun, v1alpha1.ReasonDryRun, "dryRun is true; status.cpu.offer and status.memory.offer say what would be offered"},
+		{enforceError != nil, v1alpha1.ReasonNotEnforcing, truncated(enforceError)},
+		{memoryFull, v1alpha1.ReasonMemoryPressure, "memory use has passed the lower eviction mark"},
+		{memoryStall, v1alpha1.ReasonMemoryPressure, "online pods are stalled on memory"},
+		{ioStall, v1alpha1.ReasonIOPressure, "online pods are stalled on I/O"},
+		{recovering, v1alpha1.ReasonRecovering, "the node had to evict reclaimed pods"},
+	} {
+		if g.holds {
+			lending.Status, lending.Reason, lending.Message = metav1.ConditionFalse, g.reason, g.message
+			break
+		}
 	}
 	return Conditions{
 		lending,
@@ -79,5 +78,8 @@ func condition(kind, faultReason string, fault error) metav1.Condition {
 
 // truncated is there because the API server refuses a whole report for one long message.
 func truncated(fault error) string {
+	if fault == nil {
+		return ""
+	}
 	return fmt.Sprintf("%.1024s", fault)
 }

@@ -1,0 +1,100 @@
+// Package isolate holds reclaimed pods to a decision. It writes to the pool and to tenants' cgroups, and to nothing else.
+package isolate
+
+import (
+	"cmp"
+	"errors"
+	"iter"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/sense"
+	"gleaner.dev/gleaner/internal/rules/lending"
+)
+
+// lever is one way to hold reclaimed pods back. It owns its state. What it sets through the writer is undone by that.
+type lever interface {
+	// apply runs in every tick, and returns why the pool does not have its limit. A tenant's faults go to the round.
+	apply(*round) error
+}
+
+// cgroups is what every lever works with.
+type cgroups struct {
+	tree   *cgroup.Tree
+	writer *cgroup.Writer
+}
+
+// round is one tick, as a lever sees it.
+type round struct {
+	*sense.Snapshot
+	*lending.Decision
+
+	faults map[types.UID]error // since each tenant's last visit
+}
+
+// visited yields the tenants whose limits are to be read back in this tick.
+func (r *round) visited() iter.Seq[*sense.Tenant] {
+	return func(yield func(*sense.Tenant) bool) {
+		for _, t := range r.Tenants {
+			if t.Visited.Equal(r.Now) && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// check keeps the first fault in limiting a tenant.
+func (r *round) check(t *sense.Tenant, errs ...error) {
+	if err := cmp.Or(errs...); err != nil && r.faults[t.UID] == nil {
+		r.faults[t.UID] = err
+	}
+}
+
+// forgetGone drops what is kept for pods that have gone, once there is more of it than there are tenants.
+func forgetGone[T any](r *round, kept map[types.UID]T) {
+	if len(kept) > len(r.Tenants) {
+		maps.DeleteFunc(kept, func(uid types.UID, _ T) bool { return r.Find(uid) == nil })
+	}
+}
+
+// Isolator hands each decision to the levers.
+type Isolator struct {
+	levers []lever
+	pool   *pool
+	faults map[types.UID]error
+}
+
+// New returns an isolator that tells killed of each local kill.
+func New(tree *cgroup.Tree, writer *cgroup.Writer, killed func(lending.Eviction, error)) *Isolator {
+	c := cgroups{tree, writer}
+	cpu := &cpuLever{cgroups: c, shares: map[types.UID]bandwidth{}}
+	return &Isolator{
+		levers: []lever{
+			&memoryLever{cgroups: c, killed: killed, limits: map[types.UID]int64{}},
+			&cacheLever{cgroups: c},
+			cpu,
+			&priorityLever{c},
+		},
+		pool: &pool{cgroups: c, cpu: cpu}, faults: map[types.UID]error{},
+	}
+}
+
+// Apply returns why the limits are not all in force.
+func (i *Isolator) Apply(s *sense.Snapshot, d *lending.Decision) error {
+	r := &round{s, d, i.faults}
+	forgetGone(r, i.faults)
+	for t := range r.visited() {
+		delete(i.faults, t.UID)
+	}
+	var poolErr error
+	for _, l := range i.levers {
+		poolErr = errors.Join(poolErr, l.apply(r))
+	}
+	err := cmp.Or(poolErr, i.pool.keep(r, poolErr == nil))
+	for _, t := range s.Tenants {
+		err = cmp.Or(err, i.faults[t.UID])
+	}
+	return cmp.Or(err, i.pool.writer.Err())
+}

@@ -1,0 +1,23 @@
+package isolate
+
+import "gleaner.dev/gleaner/internal/agent/cgroup"
+
+// priorityLever gives reclaimed pods only the CPU that others leave.
+type priorityLever struct{ cgroups }
+
+func (l *priorityLever) apply(r *round) error {
+	for t := range r.visited() {
+		containers, idle := t.OwnChildren, int64(0)
+		// The static CPU manager rewrites containers' weights, which an idle cgroup refuses.
+		if t.InPlace && !r.AnyPinned {
+			containers, idle = t.Started, 1
+		}
+		for _, container := range containers {
+			r.check(t, l.writer.Set(container, cgroup.CPUIdle, idle))
+		}
+	}
+	if !r.Pool.Exists {
+		return nil
+	}
+	return l.writer.Set(l.tree.Pool(), cgroup.CPUIdle, 1)
+}

@@ -1,0 +1,105 @@
+// Package sense measures a node. Each reading is a snapshot that nobody changes.
+package sense
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// Snapshot is a node at one tick.
+type Snapshot struct {
+	Now    time.Time
+	Sample lending.Sample
+	// Census is nil unless there is something new for the forecast. Settling is true until the first one.
+	Census   *Census
+	Settling bool
+
+	// Pooling is whether new containers go into the pool.
+	Pooling   bool
+	Pool      Pool
+	Tenants   []*Tenant
+	AnyPinned bool // the kubelet pins cores on this node
+}
+
+// Pool is the cgroup that pooled tenants share.
+type Pool struct {
+	Exists bool
+	Use    Usage
+	Memory cgroup.Memory
+}
+
+// Tenant is a reclaimed pod on this node. It outlives the API's pod for as long as its cgroups do.
+type Tenant struct {
+	*kube.Pod
+
+	Gone          bool
+	MaxLimitRatio float64
+	Limits        reclaimed.Resources
+
+	// Visited is when its cgroups were last looked at. Levers read their limits back in the same tick.
+	Visited time.Time
+	// Own is the kubelet's cgroup for the pod, and Pooled its cgroup in the pool. Either is "" while absent.
+	Own, Pooled cgroup.Group
+	// OwnChildren are its sandbox and any containers outside the pool. Started are those that the runtime has finished setting up.
+	OwnChildren, Started, PooledChildren []cgroup.Group
+	// InPlace is whether it needs limits of its own, outside the pool.
+	InPlace bool
+
+	OwnUse, PooledUse       Usage
+	OwnMemory, PooledMemory cgroup.Memory
+}
+
+// Find returns a tenant, or nil.
+func (s *Snapshot) Find(uid types.UID) *Tenant {
+	if i := slices.IndexFunc(s.Tenants, func(t *Tenant) bool { return t.UID == uid }); i >= 0 {
+		return s.Tenants[i]
+	}
+	return nil
+}
+
+// Memory is all of the tenant's.
+func (t *Tenant) Memory() cgroup.Memory { return t.OwnMemory.Add(t.PooledMemory) }
+
+// InPool reports whether it has a container in the pool.
+func (t *Tenant) InPool() bool { return len(t.PooledChildren) > 0 }
+
+// RunsInOwn reports whether the kubelet's cgroup for it may hold more than a sandbox.
+func (t *Tenant) RunsInOwn() bool { return t.Own != "" && (t.InPlace || !t.InPool()) }
+
+// MayJoinPool goes by the label, since that is all that the runtime can see.
+func (t *Tenant) MayJoinPool() bool {
+	return !t.Gone && t.Object.Labels[v1alpha1.LabelReclaimed] == "true"
+}
+
+func (t *Tenant) terminating() bool { return t.Gone || t.Object.DeletionTimestamp != nil }
+
+// InTransit reports whether it is starting or exiting.
+func (t *Tenant) InTransit() bool {
+	return t.terminating() || t.Object.Status.Phase == corev1.PodPending ||
+		slices.ContainsFunc(t.Object.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil })
+}
+
+func (t *Tenant) sample(pool *Pool) lending.ReclaimedPod {
+	grace := cmp.Or(t.Object.DeletionGracePeriodSeconds, t.Object.Spec.TerminationGracePeriodSeconds)
+	p := lending.ReclaimedPod{
+		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating(), Throttled: t.OwnUse.Throttled || t.InPool() && pool.Use.Throttled,
+		Use:         reclaimed.Resources{CPU: t.OwnUse.Millicores + t.PooledUse.Millicores, Memory: t.Memory().WorkingSet},
+		ActiveCache: t.Memory().ActiveCache,
+		Grace:       time.Duration(min(ptr.Deref(grace, corev1.DefaultTerminationGracePeriodSeconds), 1<<30)) * time.Second,
+	}
+	if t.Gone {
+		p.Requests = reclaimed.Resources{}
+	}
+	return p
+}

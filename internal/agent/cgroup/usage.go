@@ -63,18 +63,18 @@ func (t *Tree) Memory(g Group) (Memory, error) {
 	return Memory{WorkingSet: max(charged-cache[0], 0), InactiveCache: cache[0], ActiveCache: cache[1]}, nil
 }
 
-// NodeWorkingSet returns the whole node's working set. The root cgroup's files leave out the kernel's own memory.
-func (t *Tree) NodeWorkingSet() (int64, error) {
+// NodeMemory returns the machine's memory, and its working set. The root cgroup's files leave out the kernel's own memory.
+func (t *Tree) NodeMemory() (total, workingSet int64, err error) {
 	proc, err := procfs.NewFS(t.procRoot)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	info, err := proc.Meminfo()
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	if info.MemTotalBytes == nil || info.MemFreeBytes == nil {
-		return 0, fmt.Errorf("%s/meminfo lacks MemTotal or MemFree", t.procRoot)
+		return 0, 0, fmt.Errorf("%s/meminfo lacks MemTotal or MemFree", t.procRoot)
 	}
 	used := int64(*info.MemTotalBytes)
 	for _, free := range []*uint64{info.MemFreeBytes, info.InactiveFileBytes, info.SReclaimableBytes} {
@@ -82,7 +82,7 @@ func (t *Tree) NodeWorkingSet() (int64, error) {
 			used -= int64(*free)
 		}
 	}
-	return max(used, 0), nil
+	return int64(*info.MemTotalBytes), max(used, 0), nil
 }
 
 // Pressure names a file of pressure stall information.

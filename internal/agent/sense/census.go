@@ -45,6 +45,7 @@ type census struct {
 // resident is the cgroup of a pod that is not reclaimed.
 type resident struct {
 	cpu      meter
+	memory   cgroup.Memory
 	use      reclaimed.Resources
 	measured bool
 	// A mean that takes in any of a boost would put its spike into the history.
@@ -101,7 +102,7 @@ func (c *census) measure(snapshot *Snapshot, v *kube.View) {
 		r.useIsBoosted, r.boostedLately = r.boostedLately, false
 		r.use.CPU, r.measured, _ = c.millicores(group, &r.cpu)
 		if sample.MemoryError == nil {
-			memory, err := c.tree.Memory(group)
+			memory, err := c.memory(group, &r.memory)
 			r.use.Memory, r.measured = memory.WorkingSet, r.measured && err == nil
 		}
 		if c.tree.IsGuaranteed(group) {

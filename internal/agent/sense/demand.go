@@ -75,7 +75,7 @@ func (d *demand) read(sample *lending.Sample, v *kube.View, changed bool) {
 
 func (d *demand) measure(w *watched) {
 	use, _, _ := d.millicores(w.group, &w.cpu)
-	waiting, _ := w.waiting.rate(d.clock.Now(), d.tree.Stall(w.group, cgroup.CPUPressure).Total)
+	waiting, _ := w.waiting.rate(d.clock.Now(), d.tree.Stall(w.group, cgroup.CPUPressure).Total, 1000)
 	w.unmet = lending.UnmetCPU(use, w.pinned, float64(waiting)/1000)
 	if d.clock.Since(w.stallsRead) >= time.Second {
 		w.stallsRead = d.clock.Now()

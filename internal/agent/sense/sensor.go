@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"k8s.io/utils/clock"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/kube"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // Sensor measures the node. Online use is what is left of the totals after reclaimed pods' use,
@@ -25,9 +27,13 @@ type Sensor struct {
 	next    int // the tenant to visit next
 	owed    int // the part of a visit that the last tick left over, in ticksPerLap
 
-	node, pods, pool meter
-	poolUse          usageMeter
-	podsMemory       int64 // all pods' working set when every tenant's was last read
+	sized       time.Time
+	allocatable reclaimed.Resources
+
+	node, pods, pool    meter
+	podsHold, poolHolds cgroup.Memory
+	poolUse             usageMeter
+	podsMemory          int64 // all pods' working set when every tenant's was last read
 }
 
 // New returns a sensor that has read nothing.
@@ -47,7 +53,8 @@ func (s *Sensor) Read(v *kube.View, pooling, memoryIsShort bool) *Snapshot {
 	}
 	snapshot := &Snapshot{Now: s.clock.Now(), Pooling: pooling, Pool: Pool{Exists: s.tree.Exists(s.tree.Pool())}}
 	sample := &snapshot.Sample
-	sample.Capacity, sample.Allocatable, sample.SpareMembers = v.Node.Capacity, v.Node.Allocatable, v.SpareMembers
+	s.readSize(snapshot.Now, changed)
+	sample.Capacity, sample.Allocatable, sample.SpareMembers = s.capacity, s.allocatable, v.SpareMembers
 
 	s.visit(snapshot)
 	known, err := s.readCPU(snapshot)
@@ -69,6 +76,23 @@ func (s *Sensor) Read(v *kube.View, pooling, memoryIsShort bool) *Snapshot {
 	snapshot.Census = s.census.take(snapshot, v, changed)
 	snapshot.Settling, snapshot.AnyPinned = !s.census.complete, s.census.anyPinned
 	return snapshot
+}
+
+// readSize takes the smaller of the Node and the machine.
+func (s *Sensor) readSize(now time.Time, changed bool) {
+	if !changed && now.Sub(s.sized) < censusEvery {
+		return
+	}
+	node := &s.view.Node
+	cpus, _ := s.tree.CPUs(cgroup.Root)
+	s.machineMemory, _, _ = s.tree.NodeMemory()
+	s.capacity.CPU, s.allocatable.CPU = lending.Within(int64(cpus)*1000, node.Capacity.CPU, node.Allocatable.CPU)
+	s.capacity.Memory, s.allocatable.Memory = lending.Within(s.machineMemory, node.Capacity.Memory, node.Allocatable.Memory)
+	// The kubelet limits all pods together to what it has not reserved, whatever the Node says.
+	if limit, err := s.tree.Value(s.tree.Pods, cgroup.MemoryMax); err == nil {
+		s.allocatable.Memory = min(s.allocatable.Memory, limit)
+	}
+	s.sized = now
 }
 
 func unmeasured(what string, err error, capacity int64) error {
@@ -105,11 +129,11 @@ func (s *Sensor) readCPU(snapshot *Snapshot) (known bool, err error) {
 
 func (s *Sensor) readMemory(snapshot *Snapshot, short bool) error {
 	sample := &snapshot.Sample
-	pods, err := s.tree.Memory(s.tree.Pods)
+	pods, err := s.memory(s.tree.Pods, &s.podsHold)
 	if err != nil {
 		return err
 	}
-	node, err := s.tree.NodeWorkingSet()
+	_, node, err := s.tree.NodeMemory()
 	if err != nil {
 		return err
 	}
@@ -121,7 +145,7 @@ func (s *Sensor) readMemory(snapshot *Snapshot, short bool) error {
 		}
 	}
 	if snapshot.Pool.Exists {
-		snapshot.Pool.Memory, _ = s.tree.Memory(s.tree.Pool())
+		snapshot.Pool.Memory, _ = s.memory(s.tree.Pool(), &s.poolHolds)
 	}
 	lent, leftover := cgroup.Memory{}, snapshot.Pool.Memory
 	for _, t := range s.tenants {

@@ -98,13 +98,9 @@ func (s *Sensor) visit(snapshot *Snapshot) {
 
 // readTenantMemory drops errors: what cannot be read counts as online.
 func (s *Sensor) readTenantMemory(t *tracked) {
-	t.OwnMemory, t.PooledMemory, t.published = cgroup.Memory{}, cgroup.Memory{}, nil
-	if t.Own != "" {
-		t.OwnMemory, _ = s.tree.Memory(t.Own)
-	}
-	if t.Pooled != "" {
-		t.PooledMemory, _ = s.tree.Memory(t.Pooled)
-	}
+	t.published = nil
+	_, _ = s.memory(t.Own, &t.OwnMemory)
+	_, _ = s.memory(t.Pooled, &t.PooledMemory)
 }
 
 // locate finds the tenant's cgroups as they are now.

@@ -127,3 +127,15 @@ func UnmetCPU(use, pinned int64, waiting float64) int64 {
 	// Waiting for one's own CPU limit looks the same, so the claim is never more than the use again.
 	return reclaimed.Scale(use, min(waiting, 0.5)/(1-min(waiting, 0.5)))
 }
+
+// Within returns a Node's capacity and allocatable of one resource, given what the machine really has, or 0 if that
+// is not known. An overcommit webhook multiplies either figure or both, and nobody can lend what it adds.
+func Within(machine, capacity, allocatable int64) (int64, int64) {
+	if machine > 0 && machine < capacity {
+		if allocatable > machine {
+			allocatable = reclaimed.Scale(allocatable, float64(machine)/float64(capacity))
+		}
+		capacity = machine
+	}
+	return capacity, min(allocatable, capacity)
+}

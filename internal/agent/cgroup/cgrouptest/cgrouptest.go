@@ -3,6 +3,7 @@
 package cgrouptest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -52,6 +53,8 @@ type Node struct {
 	Layout
 
 	Root, Proc string
+	// MachineMemory shows in meminfo from the next SetMemory on. Zero is 1 TiB.
+	MachineMemory int64
 
 	t         testing.TB
 	cpu       map[string]time.Duration
@@ -169,7 +172,7 @@ func (n *Node) SetMemory(group string, memory Memory) {
 	for ; group != "/"; group = path.Dir(group) {
 		n.writeMemory(group)
 	}
-	const total = 1 << 40
+	total := cmp.Or(n.MachineMemory, 1<<40)
 	all := n.below("")
 	meminfo := fmt.Sprintf("MemTotal: %d kB\nMemFree: %d kB\nInactive(file): %d kB\n", total>>10, (total-all.Anonymous-all.Active-all.Inactive)>>10, all.Inactive>>10)
 	n.replace(filepath.Join(n.Proc, "meminfo"), meminfo)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"path"
 	"testing"
 	"time"
 
@@ -81,6 +82,46 @@ func TestAnImpossibleReadingChangesNothing(t *testing.T) {
 			if diff := cmp.Diff(want, run(t, glitch)); diff != "" {
 				t.Error(diff)
 			}
+		})
+	}
+}
+
+func TestWaitingOnOnesOwnLimitIsNotDemand(t *testing.T) {
+	for name, c := range map[string]struct {
+		limited    func(h *harness) (group, throttled string)
+		othersWait time.Duration // in each tick
+		quota      int64
+	}{
+		"a container's limit": {quota: 1400, limited: func(h *harness) (string, string) {
+			pod := h.runPod("burstable", service("limited", 200))
+			return pod, h.files.ContainerGroup(pod, "limited")
+		}},
+		"a Guaranteed pod's": {quota: 1400, limited: func(h *harness) (string, string) {
+			pod := h.runPod("", service("limited", 200))
+			return pod, pod
+		}},
+		"a system unit's": {quota: 1400, limited: func(h *harness) (string, string) {
+			unit := h.files.Add("/system.slice/backup.service")
+			return unit, unit
+		}},
+		"which hides no other pod's waiting": {quota: 900, othersWait: tickEvery / 5, limited: func(h *harness) (string, string) {
+			pod := h.runPod("burstable", service("limited", 200))
+			return pod, pod
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t, cgrouptest.Systemd())
+			web, job := h.runPod("burstable", service("web", 2000)), h.runPod("besteffort", batch("job", 1000, gi))
+			limited, throttled := c.limited(h)
+			h.load[web], h.load[limited] = 2000, 200
+			for tick := range time.Duration(120) {
+				h.files.Throttle(throttled)
+				h.files.SetPressure(limited, "cpu.pressure", 80, tick*tickEvery*8/10)
+				h.files.SetPressure(path.Dir(limited), "cpu.pressure", 50, tick*tickEvery/2)
+				h.files.SetPressure(web, "cpu.pressure", 0, tick*c.othersWait)
+				h.pass(tickEvery)
+			}
+			h.expectQuota(job, c.quota)
 		})
 	}
 }

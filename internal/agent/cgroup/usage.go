@@ -97,6 +97,7 @@ const (
 
 // Stall says how long some of a cgroup's tasks have waited.
 type Stall struct {
+	Known  bool
 	Recent float64 // the share of the last ten seconds, from 0 to 1
 	Total  time.Duration
 }
@@ -108,7 +109,7 @@ func (t *Tree) Stall(g Group, kind Pressure) Stall {
 	}
 	text, _ := t.read(cpu, g, string(kind))
 	some, _, _ := strings.Cut(text, "\n")
-	var stall Stall
+	stall := Stall{Known: some != ""}
 	for field := range strings.FieldsSeq(some) {
 		key, text, _ := strings.Cut(field, "=")
 		switch value, _ := strconv.ParseFloat(text, 64); key {

@@ -110,7 +110,7 @@ func (c *census) measure(snapshot *Snapshot, v *kube.View) {
 			guaranteed[group], r.use.CPU, c.anyPinned = pinned, max(r.use.CPU, pinned), c.anyPinned || pinned > 0
 		}
 	}
-	c.demand.watch(guaranteed)
+	c.demand.guaranteed.set(guaranteed)
 }
 
 // pinned returns the CPU that the kubelet's static policy has given a pod's containers for themselves.

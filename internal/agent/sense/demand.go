@@ -2,6 +2,7 @@ package sense
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -13,15 +14,17 @@ import (
 	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
+// watchChildrenFor is how long after a cgroup has last waited its children are still measured.
+const watchChildrenFor = 30 * time.Second
+
 // demand measures what online pods want beyond what they use: a starved service shows less use, not more.
 type demand struct {
 	*gauges
 
 	// The totals include reclaimed pods, so pressure is read lower down: for the system, for Burstable pods
 	// together, and for Guaranteed pods one by one.
-	system, burstable watched
-	guaranteed        []*watched
-	next              int
+	system, burstable family
+	guaranteed        ring
 
 	boosted      map[types.UID]*boosted
 	boostsListed time.Time
@@ -31,10 +34,29 @@ type watched struct {
 	group  cgroup.Group
 	pinned int64 // millicores that the kubelet keeps for it alone
 
-	cpu, waiting         meter
-	unmet                int64
+	cpu, waiting meter
+	unmet        int64
+	hasPressure  bool
+	throttles    int64 // its own and its children's
+	throttled    time.Time
+
 	memoryStall, ioStall float64
 	stallsRead           time.Time
+}
+
+// ring is cgroups that are measured a few in each tick.
+type ring struct {
+	members []*watched
+	next    int
+}
+
+// family is a cgroup whose children are measured too while it waits. Waiting for one's own CPU limit
+// shows in the parent's pressure, and only the child's own figures tell it from waiting for a CPU.
+type family struct {
+	watched
+
+	children       ring
+	waited, listed time.Time
 }
 
 type boosted struct {
@@ -43,44 +65,112 @@ type boosted struct {
 	cpu   meter
 }
 
-// watch sets the Guaranteed pods, by cgroup, with their pinned CPU.
-func (d *demand) watch(pinned map[cgroup.Group]int64) {
-	d.guaranteed = slices.DeleteFunc(d.guaranteed, func(w *watched) bool {
+// set makes these cgroups the members, with their pinned CPU.
+func (r *ring) set(pinned map[cgroup.Group]int64) {
+	r.members = slices.DeleteFunc(r.members, func(w *watched) bool {
 		cpu, still := pinned[w.group]
 		w.pinned = cpu
 		delete(pinned, w.group)
 		return !still
 	})
 	for group, cpu := range pinned {
-		d.guaranteed = append(d.guaranteed, &watched{group: group, pinned: cpu, unmet: cpu})
+		r.members = append(r.members, &watched{group: group, pinned: cpu, unmet: cpu})
 	}
 }
 
 func (d *demand) read(sample *lending.Sample, v *kube.View, changed bool) {
 	d.system.group, d.burstable.group = cgroup.System, d.tree.Burstable()
-	d.measure(&d.system)
-	d.measure(&d.burstable)
-	for range min(len(d.guaranteed), visitsPerTick) {
-		d.next = (d.next + 1) % len(d.guaranteed)
-		d.measure(d.guaranteed[d.next])
-	}
+	sample.UnmetCPU = d.unmetIn(&d.system) + d.unmetIn(&d.burstable)
 	// The system's waits for I/O are mostly image pulls, and say nothing of the services.
-	sample.UnmetCPU, sample.MemoryStall, sample.IOStall = d.system.unmet+d.burstable.unmet, d.burstable.memoryStall, d.burstable.ioStall
-	for _, w := range d.guaranteed {
+	sample.MemoryStall, sample.IOStall = d.stalls(&d.burstable.watched)
+	for w := range d.guaranteed.turn() {
+		d.measureChild(w)
+		d.stalls(w)
+	}
+	for _, w := range d.guaranteed.members {
 		sample.UnmetCPU += w.unmet
 		sample.MemoryStall, sample.IOStall = max(sample.MemoryStall, w.memoryStall), max(sample.IOStall, w.ioStall)
 	}
 	d.readBoosts(sample, v, changed)
 }
 
+// turn yields the members whose turn it is.
+func (r *ring) turn() iter.Seq[*watched] {
+	return func(yield func(*watched) bool) {
+		for range min(len(r.members), visitsPerTick) {
+			if r.next = (r.next + 1) % len(r.members); !yield(r.members[r.next]) {
+				return
+			}
+		}
+	}
+}
+
+func (d *demand) unmetIn(f *family) int64 {
+	now := d.clock.Now()
+	if d.measure(&f.watched); f.unmet > 0 {
+		f.waited = now
+	}
+	if now.Sub(f.waited) > watchChildrenFor {
+		f.children = ring{}
+		return 0
+	}
+	if now.Sub(f.listed) >= censusEvery {
+		children, _ := d.tree.Children(f.group)
+		members := make(map[cgroup.Group]int64, len(children))
+		for _, child := range children {
+			members[child] = 0
+		}
+		f.children.set(members)
+		f.listed = now
+	}
+	for w := range f.children.turn() {
+		d.measureChild(w)
+	}
+	// What no child accounts for is taken to wait as much as the parent does.
+	rest, unmet := f.cpu.milli, int64(0)
+	for _, w := range f.children.members {
+		if w.hasPressure && w.waiting.known {
+			rest, unmet = rest-w.cpu.milli, unmet+w.unmet
+		}
+	}
+	return min(f.unmet, unmet+lending.UnmetCPU(max(rest, 0), 0, float64(f.waiting.milli)/1000))
+}
+
 func (d *demand) measure(w *watched) {
 	use, _, _ := d.millicores(w.group, &w.cpu)
-	waiting, _ := w.waiting.rate(d.clock.Now(), d.tree.Stall(w.group, cgroup.CPUPressure).Total, 1000)
-	w.unmet = lending.UnmetCPU(use, w.pinned, float64(waiting)/1000)
+	stall := d.tree.Stall(w.group, cgroup.CPUPressure)
+	waiting, _ := w.waiting.rate(d.clock.Now(), stall.Total, 1000)
+	w.unmet, w.hasPressure = lending.UnmetCPU(use, w.pinned, float64(waiting)/1000), stall.Known
+}
+
+// measureChild leaves out the waiting of a pod or a unit that has run into its own limit, or has a container that has.
+func (d *demand) measureChild(w *watched) {
+	if d.measure(w); w.unmet == 0 || w.pinned > 0 {
+		return
+	}
+	groups, _ := d.tree.Children(w.group)
+	var throttles int64
+	for _, group := range append(groups, w.group) {
+		periods, _ := d.tree.ThrottledPeriods(group)
+		throttles += periods
+	}
+	if throttles != w.throttles {
+		w.throttles, w.throttled = throttles, d.clock.Now()
+	}
+	// A quota's period is a second at most.
+	if d.clock.Since(w.throttled) <= time.Second {
+		w.unmet = 0
+	} else if limit, err := d.tree.Value(w.group, cgroup.CPUQuota); err == nil {
+		w.unmet = min(w.unmet, max(limit-w.cpu.milli, 0))
+	}
+}
+
+func (d *demand) stalls(w *watched) (memory, io float64) {
 	if d.clock.Since(w.stallsRead) >= time.Second {
 		w.stallsRead = d.clock.Now()
 		w.memoryStall, w.ioStall = d.tree.Stall(w.group, cgroup.MemoryPressure).Recent, d.tree.Stall(w.group, cgroup.IOPressure).Recent
 	}
+	return w.memoryStall, w.ioStall
 }
 
 func (d *demand) readBoosts(sample *lending.Sample, v *kube.View, changed bool) {

@@ -124,7 +124,7 @@ func UnmetCPU(use, pinned int64, waiting float64) int64 {
 	if pinned > 0 || waiting <= ordinaryWaiting {
 		return max(pinned-use, 0)
 	}
-	// Waiting for one's own CPU limit looks the same, so the claim is never more than the use again.
+	// Tasks also wait for each other, so the claim is never more than the use again.
 	return reclaimed.Scale(use, min(waiting, 0.5)/(1-min(waiting, 0.5)))
 }
 

@@ -1,8 +1,11 @@
 package agent
 
 import (
+	"strings"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -103,7 +106,72 @@ func TestALowerRatioWaitsForAPodToShrink(t *testing.T) {
 	h.setPolicy(`settings: {memoryHeadroom: {maxLimitRatio: "1"}}`)
 	h.pass(time.Second)
 	h.expectFile(job, "memory.max", 4*gi)
+	evictions := h.mail.Evictions
+	h.restart()
+	h.pass(time.Second)
+	if h.expectFile(job, "memory.max", 4*gi); len(evictions)+len(h.mail.Evictions) > 0 {
+		t.Fatalf("evicted %v and %v", evictions, h.mail.Evictions)
+	}
 	h.files.SetMemory(job, cgrouptest.Memory{Anonymous: gi})
 	h.pass(time.Second)
 	h.expectFile(job, "memory.max", 2*gi)
+}
+
+func TestAPodFoundAboveItsLimitIsEvictedAndGrowsNoFurther(t *testing.T) {
+	for name, recorded := range map[string]string{"its own": `{"main":{"limits":{"memory":"1Gi"}}}`, "the policy's": "{}"} {
+		t.Run(name, func(t *testing.T) {
+			h, pod := newHarness(t, cgrouptest.Systemd()), batch("job", 1000, gi/2)
+			pod.Annotations[v1alpha1.AnnotationOriginalResources] = recorded
+			job, cached := h.runPod("besteffort", pod), h.runPod("besteffort", batch("cached", 1000, gi/2))
+			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: 10 * gi})
+			h.files.SetMemory(cached, cgrouptest.Memory{Active: gi, Inactive: 2 * gi})
+			h.pass(time.Second)
+			if e := h.mail.Evictions; len(e) != 1 || e[0].Message != "this pod holds 10240Mi, and its memory limit is 1024Mi" {
+				t.Fatalf("the evictions are %+v", e)
+			}
+			h.writer.Background.Wait()
+			h.expectFile(cached, "memory.max", gi)
+
+			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: 11 * gi})
+			h.restart()
+			h.pass(time.Second)
+			h.expectFile(job, "memory.max", 11*gi)
+		})
+	}
+}
+
+func TestAContainerOutsideItsPodsCgroupStopsLendingAndIsStillEvicted(t *testing.T) {
+	for name, c := range map[string]struct {
+		arrange    func(h *harness, pod string) (holder string)
+		unconfined bool
+	}{
+		"found elsewhere": {unconfined: true, arrange: func(h *harness, _ string) string {
+			return h.files.Add("/system.slice/kubepods-besteffort-pod0a1b.slice:cri-containerd:c0ffee")
+		}},
+		"in the runtime's own cgroup": {unconfined: true, arrange: func(h *harness, pod string) string {
+			h.files.Remove(h.files.ContainerGroup(pod, "sandbox"))
+			return h.files.Add("/system.slice/containerd.service")
+		}},
+		"but a sandboxed runtime's is inside": {arrange: func(h *harness, pod string) string { return h.files.ContainerGroup(pod, "sandbox") }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, pod := newHarness(t, cgrouptest.Cgroupfs(2)), batch("job", 1000, 4*gi)
+			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{ContainerID: "containerd://c0ffee", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+			h.cluster.SetPod(pod, true)
+			h.files.SetMemory(c.arrange(h, h.files.AddPod("besteffort", string(pod.UID))), cgrouptest.Memory{Anonymous: 4 * gi})
+			h.pass(8 * time.Second)
+			if !c.unconfined {
+				h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonLending)
+			} else if got := h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonNotEnforcing); !strings.Contains(got.Message, "test/job outside") {
+				t.Errorf("the message is %q", got.Message)
+			}
+			if len(h.mail.Evictions) > 0 {
+				t.Fatalf("with memory to spare it evicted %v", h.mail.Evictions)
+			}
+			h.files.SetMemory(h.runPod("burstable", service("web", 1000)), cgrouptest.Memory{Anonymous: 11 * gi})
+			if h.pass(time.Second); len(h.mail.Evictions) != 1 {
+				t.Errorf("the evictions are %v", h.mail.Evictions)
+			}
+		})
+	}
 }

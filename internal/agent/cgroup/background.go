@@ -20,5 +20,10 @@ func (b *Background) Start(g Group, work func()) bool {
 	return !busy
 }
 
+func (b *Background) busy(g Group) bool {
+	_, busy := b.running.Load(g)
+	return busy
+}
+
 // Wait returns when all the work has ended.
 func (b *Background) Wait() { b.all.Wait() }

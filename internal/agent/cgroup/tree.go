@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Group is a cgroup's path from the root of its hierarchy, such as /kubepods/burstable.
@@ -194,6 +196,21 @@ func (t *Tree) Children(g Group) ([]Group, error) {
 		children = append(children, g.join(entry.Name()))
 	}
 	return children, err
+}
+
+// Search looks through the whole tree for containers' cgroups. It does not enter pods' cgroups that the kubelet made.
+func (t *Tree) Search(containerIDs []string) (found []Group) {
+	pods, _ := t.PodGroups()
+	skipped := sets.New(slices.Collect(maps.Values(pods))...)
+	for queue := []Group{Root}; len(queue) > 0; queue = queue[1:] {
+		if g := queue[0]; slices.ContainsFunc(containerIDs, func(id string) bool { return strings.Contains(g.Name(), id) }) {
+			found = append(found, g)
+		} else if !skipped.Has(g) && g != t.Pool() {
+			children, _ := t.Children(g)
+			queue = append(queue, children...)
+		}
+	}
+	return found
 }
 
 // Exists reports whether the cgroup is there.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"k8s.io/klog/v2"
 )
 
 // Writer changes cgroups, and can undo it. It is not safe for concurrent use.
@@ -79,6 +81,9 @@ func (w *Writer) setIdle(g Group, idle bool) error {
 
 func (w *Writer) set(g Group, c Control, want int64) error {
 	file := &w.tree.files[c]
+	if c == MemoryMax && w.Background.busy(g) {
+		return nil
+	}
 	if want == 0 {
 		return w.restore(g, c)
 	}
@@ -97,6 +102,16 @@ func (w *Writer) set(g Group, c Control, want int64) error {
 	if last, written := w.written[g][c]; written && have != last && !w.units.pending(g) {
 		w.Repairs++
 	}
+	if c == MemoryMax && want < have && w.mustReclaim(g, want) {
+		w.undo.record(g, file.name, text)
+		delete(w.written[g], c)
+		w.Background.Start(g, func() {
+			if err := ignoreGone(w.write(g, c, want, w.tree.format(g, c, want, text))); err != nil {
+				klog.ErrorS(err, "Cannot lower a memory limit yet", "cgroup", g)
+			}
+		})
+		return nil
+	}
 	if have != want {
 		w.undo.record(g, file.name, text)
 		if err := w.write(g, c, want, w.tree.format(g, c, want, text)); err != nil {
@@ -109,6 +124,12 @@ func (w *Writer) set(g Group, c Control, want int64) error {
 	}
 	w.written[g][c] = want
 	return nil
+}
+
+// mustReclaim reports whether the kernel would hold up the write of a memory limit, to reclaim down to it.
+func (w *Writer) mustReclaim(g Group, limit int64) bool {
+	charged, _ := w.tree.Memory(g)
+	return charged.WorkingSet+charged.InactiveCache > limit
 }
 
 // write changes the file, which acts at once, and queues the unit property, which makes it last.

@@ -4,6 +4,7 @@ package isolate
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"iter"
 	"maps"
 
@@ -72,7 +73,7 @@ func New(tree *cgroup.Tree, writer *cgroup.Writer, killed func(lending.Eviction,
 	cpu := &cpuLever{cgroups: c, shares: map[types.UID]bandwidth{}}
 	return &Isolator{
 		levers: []lever{
-			&memoryLever{cgroups: c, killed: killed, limits: map[types.UID]int64{}},
+			&memoryLever{cgroups: c, killed: killed},
 			&cacheLever{cgroups: c},
 			cpu,
 			&priorityLever{c},
@@ -86,7 +87,10 @@ func (i *Isolator) Apply(s *sense.Snapshot, d *lending.Decision) error {
 	r := &round{s, d, i.faults}
 	forgetGone(r, i.faults)
 	for t := range r.visited() {
-		delete(i.faults, t.UID)
+		if delete(i.faults, t.UID); t.Unconfined() {
+			r.check(t, fmt.Errorf("the container runtime runs pod %s outside the pod's cgroup, where no limit reaches it: "+
+				"check that the runtime uses the kubelet's cgroup driver, %s", t.Name, i.pool.tree.Driver()))
+		}
 	}
 	var poolErr error
 	for _, l := range i.levers {

@@ -3,8 +3,6 @@ package isolate
 import (
 	"errors"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/rules/lending"
@@ -15,7 +13,6 @@ type memoryLever struct {
 	cgroups
 
 	killed    func(lending.Eviction, error)
-	limits    map[types.UID]int64
 	poolLimit int64
 }
 
@@ -23,16 +20,14 @@ func (l *memoryLever) apply(r *round) error {
 	for _, kill := range r.Kills {
 		l.killed(kill, l.kill(r.Find(kill.Pod.UID)))
 	}
-	forgetGone(r, l.limits)
 	for t := range r.visited() {
-		limit := l.nextLimit(t)
 		if t.InPlace {
-			r.check(t, l.writer.Set(t.Own, cgroup.MemoryMax, limit))
+			r.check(t, l.limit(t, t.Own))
 		} else if t.Own != "" {
 			r.check(t, l.writer.Set(t.Own, cgroup.MemoryMax, 0))
 		}
 		if t.Pooled != "" {
-			r.check(t, l.writer.Set(t.Pooled, cgroup.MemoryMax, limit))
+			r.check(t, l.limit(t, t.Pooled))
 		}
 	}
 	if l.poolLimit = l.nextPoolLimit(r); !r.Pool.Exists {
@@ -52,15 +47,16 @@ func (l *memoryLever) kill(t *sense.Tenant) (err error) {
 	return err
 }
 
-// nextLimit never cuts into what the pod holds, as after a pause or a lower maxLimitRatio:
-// the kernel would kill it on the spot.
-func (l *memoryLever) nextLimit(t *sense.Tenant) int64 {
-	if held := t.Memory().WorkingSet - t.Memory().ActiveCache; held < t.Limits.Memory {
-		l.limits[t.UID] = t.Limits.Memory
-	} else if l.limits[t.UID] == 0 {
-		l.limits[t.UID] = held + held/10
+// limit never cuts into what the pod holds, since the kernel would kill it on the spot.
+// A pod above its limit is stopped from growing, until it has shrunk or is evicted.
+func (l *memoryLever) limit(t *sense.Tenant, g cgroup.Group) error {
+	limit := t.MemoryLimit
+	if held := t.Held(); held >= limit {
+		if limit, _ = l.tree.Value(g, cgroup.MemoryMax); limit == 0 || limit == cgroup.Unlimited {
+			limit = held + held/10
+		}
 	}
-	return l.limits[t.UID]
+	return l.writer.Set(g, cgroup.MemoryMax, limit)
 }
 
 // nextPoolLimit stops the pool from growing past the kill mark between ticks, or with the agent gone. It is

@@ -46,6 +46,8 @@ type Tenant struct {
 	Gone          bool
 	MaxLimitRatio float64
 	Limits        reclaimed.Resources
+	// MemoryLimit is the one in Limits, or an earlier and larger one until the pod fits in that.
+	MemoryLimit int64
 
 	// Visited is when its cgroups were last looked at. Levers read their limits back in the same tick.
 	Visited time.Time
@@ -58,6 +60,8 @@ type Tenant struct {
 
 	OwnUse, PooledUse       Usage
 	OwnMemory, PooledMemory cgroup.Memory
+	// unconfined is the memory of containers that run outside its cgroups, and is above zero if there are any.
+	unconfined int64
 }
 
 // Find returns a tenant, or nil.
@@ -70,6 +74,12 @@ func (s *Snapshot) Find(uid types.UID) *Tenant {
 
 // Memory is all of the tenant's.
 func (t *Tenant) Memory() cgroup.Memory { return t.OwnMemory.Add(t.PooledMemory) }
+
+// Held is the memory that only its end would free.
+func (t *Tenant) Held() int64 { return t.Memory().WorkingSet - t.Memory().ActiveCache }
+
+// Unconfined reports whether the runtime has put a container of it outside its cgroups.
+func (t *Tenant) Unconfined() bool { return t.unconfined > 0 }
 
 // InPool reports whether it has a container in the pool.
 func (t *Tenant) InPool() bool { return len(t.PooledChildren) > 0 }
@@ -95,8 +105,8 @@ func (t *Tenant) sample(pool *Pool) lending.ReclaimedPod {
 	p := lending.ReclaimedPod{
 		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating(), Throttled: t.OwnUse.Throttled || t.InPool() && pool.Use.Throttled,
 		Use:         reclaimed.Resources{CPU: t.OwnUse.Millicores + t.PooledUse.Millicores, Memory: t.Memory().WorkingSet},
-		ActiveCache: t.Memory().ActiveCache,
-		Grace:       time.Duration(min(ptr.Deref(grace, corev1.DefaultTerminationGracePeriodSeconds), 1<<30)) * time.Second,
+		ActiveCache: t.Memory().ActiveCache, MemoryLimit: t.MemoryLimit, Unconfined: t.unconfined,
+		Grace: time.Duration(min(ptr.Deref(grace, corev1.DefaultTerminationGracePeriodSeconds), 1<<30)) * time.Second,
 	}
 	if t.Gone {
 		p.Requests = reclaimed.Resources{}

@@ -122,6 +122,7 @@ func (e *evictions) decide(now time.Time, s *Sample, p *Policy, n needs) (evict,
 			evict = append(evict, e.ask(now, p, []Eviction{{Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Message: r.killMessage, Grace: time.Second}})...)
 		}
 	}
+	evict = append(evict, e.ask(now, p, e.forOwnLimit(now, s))...)
 	if e.overMemory {
 		evict = append(evict, e.ask(now, p, e.forMemory(now, s, n))...)
 	}
@@ -179,6 +180,19 @@ func (e *evictions) ask(now time.Time, p *Policy, wanted []Eviction) []Eviction 
 	return wanted
 }
 
+// forOwnLimit returns the pods that grew past their limit before it could be set. Setting it then would have the kernel kill them, unsaid.
+func (e *evictions) forOwnLimit(now time.Time, s *Sample) (wanted []Eviction) {
+	for i := range s.Reclaimed {
+		if pod := &s.Reclaimed[i]; pod.MemoryLimit > 0 && pod.held()-regrowth > pod.MemoryLimit && e.pods[pod.UID].evictable(now) {
+			wanted = append(wanted, Eviction{
+				Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace),
+				Message: fmt.Sprintf("this pod holds %s, and its memory limit is %s", mebibytes(pod.held()), mebibytes(pod.MemoryLimit)),
+			})
+		}
+	}
+	return wanted
+}
+
 func (e *evictions) forMemory(now time.Time, s *Sample, n needs) []Eviction {
 	excess := n.memoryUse - n.marks.lower
 	var candidates []*ReclaimedPod
@@ -206,6 +220,7 @@ func (e *evictions) kills(now time.Time, s *Sample, n needs) []Eviction {
 	var leaving, staying []*ReclaimedPod
 	for i := range s.Reclaimed {
 		switch pod, r := &s.Reclaimed[i], e.pods[s.Reclaimed[i].UID]; {
+		case pod.Unconfined > 0:
 		case now.Sub(r.freeing) < killWait:
 			excess -= pod.held()
 		case now.Sub(r.killed) < killRest && pod.held() < r.leastHeld+regrowth:

@@ -72,6 +72,11 @@ type ReclaimedPod struct {
 	Use       reclaimed.Resources
 	// ActiveCache is the part of Use.Memory that the kernel could reclaim.
 	ActiveCache int64
+	// MemoryLimit is the most that it may hold, or 0 if it has no limit.
+	MemoryLimit int64
+	// Unconfined is what it holds in containers that the runtime has put outside its cgroups. That counts as
+	// the system's use, no limit covers it, and only an eviction frees it.
+	Unconfined  int64
 	Throttled   bool
 	Terminating bool
 	// Grace is the pod's termination grace period, or that of its deletion once it is Terminating.
@@ -80,7 +85,7 @@ type ReclaimedPod struct {
 
 // held is the memory that only the pod's end would free.
 func (p *ReclaimedPod) held() int64 {
-	return max(p.Use.Memory-p.ActiveCache, 0)
+	return reclaimed.Sum(max(p.Use.Memory-p.ActiveCache, 0), p.Unconfined)
 }
 
 // system counts what the kubelet reserves as used.
@@ -112,7 +117,7 @@ func (s *Sample) totals() totals {
 	for i := range s.Reclaimed {
 		pod := &s.Reclaimed[i]
 		t.requests, t.use = t.requests.Add(pod.Requests), t.use.Add(pod.Use)
-		t.heldMemory = reclaimed.Sum(t.heldMemory, pod.held())
+		t.heldMemory = reclaimed.Sum(t.heldMemory, pod.held()-pod.Unconfined)
 		t.anyPodIsThrottled = t.anyPodIsThrottled || pod.Throttled
 	}
 	return t

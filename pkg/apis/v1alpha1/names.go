@@ -59,7 +59,7 @@ const (
 
 // Reasons of the events that the agent leaves on a pod.
 const (
-	// EventEvictedForMemory means that the node's memory use passed memoryEvictPercent.
+	// EventEvictedForMemory means that the node's memory use passed memoryEvictPercent, or that the pod was found above its limit.
 	EventEvictedForMemory = "EvictedForMemory"
 	// EventEvictedForSuppression means that the pod was squeezed past its tolerance for too long.
 	EventEvictedForSuppression = "EvictedForSuppression"

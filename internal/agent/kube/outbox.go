@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -231,9 +232,19 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 	case err == nil:
 		o.ended.WithLabelValues(e.Reason, "done").Inc()
 		o.event(e.Pod, e.Reason, e.Message)
+	case unanswered(err):
+		// The pod still counts as leaving, so no other goes in its place, and it is asked for again.
+		klog.ErrorS(err, "An eviction got no answer", "pod", e.Pod.Name)
 	case !apierrors.IsNotFound(err):
 		o.ended.WithLabelValues(e.Reason, "refused").Inc()
 		o.event(e.Pod, v1alpha1.EventEvictionRefused, fmt.Sprintf("%s; the eviction failed: %v", e.Message, err))
 		o.put(func() { o.refused = append(o.refused, e.Pod.UID) })
 	}
+}
+
+// unanswered tells an API server that is away or overloaded from one that has judged the eviction.
+func unanswered(err error) bool {
+	var status apierrors.APIStatus
+	return !errors.As(err, &status) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) || apierrors.IsServiceUnavailable(err) ||
+		apierrors.IsTooManyRequests(err) && !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause)
 }

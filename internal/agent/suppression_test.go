@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -328,4 +329,30 @@ func TestPinnedCoresStayHeldAfterARestartWithoutTheAPIServer(t *testing.T) {
 	h.pass(2 * time.Second)
 	h.expectQuota(job, 1600)
 	h.expectFile(h.files.ContainerGroup(job, "job"), "cpu.idle", 0)
+}
+
+func TestADrainStopsLendingAndGoesOnProtecting(t *testing.T) {
+	both := map[string]string{v1alpha1.AnnotationPaused: "true", v1alpha1.AnnotationDraining: "true"}
+	for name, drain := range map[string]func(*harness){
+		"of the node": func(h *harness) { h.setNode(both) },
+		"of the cluster": func(h *harness) {
+			h.cluster.SetPolicy(&v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Annotations: both}, Spec: v1alpha1.ReclaimPolicySpec{Paused: true}}, nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHarness(t, cgrouptest.Systemd())
+			web, job := h.runPod("burstable", service("web", 1000)), h.runPod("besteffort", batch("job", 1000, gi))
+			drain(h)
+			h.pass(2 * time.Second)
+			h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonDraining)
+
+			h.restart()
+			h.load[web] = 3000
+			h.files.SetMemory(web, cgrouptest.Memory{Anonymous: 15 * gi})
+			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: gi})
+			h.pass(time.Second)
+			h.expectQuota(job, 600)
+			h.expectFile(job, "cgroup.kill", 1)
+		})
+	}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -26,9 +27,10 @@ func newDrainCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain (NODE... | --selector LABELS | --all)",
 		Short: "Stop lending, and evict the reclaimed pods",
-		Long: `Pause the nodes, or with --all the cluster, then evict the reclaimed pods there and wait until
-they are gone. Disruption budgets are respected. Online pods are left alone, and can still be
-scheduled there. The nodes stay paused until kubectl gleaner resume.`,
+		Long: `Stop lending on the nodes, or with --all in the cluster, then evict the reclaimed pods there and
+wait until they are gone. Until then the agents go on protecting services from them. Disruption
+budgets are respected. Online pods are left alone, and can still be scheduled there. The nodes
+then stay paused until kubectl gleaner resume.`,
 		Example: `  kubectl gleaner drain node-1
   kubectl gleaner drain --all --dry-run`,
 		ValidArgsFunction: a.completeNodes,
@@ -45,7 +47,7 @@ scheduled there. The nodes stay paused until kubectl gleaner resume.`,
 			return err
 		}
 		// Without a policy nothing is lent, but reclaimed pods may be left.
-		if err := a.setPaused(ctx, c, nodes, true, s.dryRun); err != nil && !errors.Is(err, inspect.ErrNoPolicy) {
+		if err := throw(ctx, c, nodes, position{paused: true, draining: true}, s.dryRun, a.Out); err != nil && !errors.Is(err, inspect.ErrNoPolicy) {
 			return err
 		}
 		if s.dryRun {
@@ -65,7 +67,13 @@ scheduled there. The nodes stay paused until kubectl gleaner resume.`,
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		return a.evictAll(ctx, c, nodes, options)
+		if err := a.evictAll(ctx, c, nodes, options); err != nil {
+			return err
+		}
+		if err := throw(ctx, c, nodes, position{paused: true}, false, io.Discard); !errors.Is(err, inspect.ErrNoPolicy) {
+			return err
+		}
+		return nil
 	})
 	return cmd
 }
@@ -106,7 +114,7 @@ func (a *app) evictAll(ctx context.Context, c client.Client, nodes []string, opt
 			return nil
 		}
 		if err := drain.Pods(ctx, c, pods, options); err != nil {
-			return errors.Join(err, errors.New("the drain is not complete; lending stays paused"))
+			return errors.Join(err, errors.New("the drain is not complete; lending stays stopped, and services protected"))
 		}
 		evicted += len(pods)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -98,7 +99,7 @@ the limits that they have, and nothing takes resources back from them: to remove
 		if err != nil {
 			return err
 		}
-		return a.setPaused(ctx, c, nodes, true, s.dryRun)
+		return throw(ctx, c, nodes, position{paused: true}, s.dryRun, a.Out)
 	})
 	return cmd
 }
@@ -119,7 +120,7 @@ if neither it nor the cluster is paused.`,
 		if err != nil {
 			return err
 		}
-		if err := a.setPaused(ctx, c, nodes, false, s.dryRun); err != nil {
+		if err := throw(ctx, c, nodes, position{}, s.dryRun, a.Out); err != nil {
 			return err
 		}
 		// The work is done, so the other switch is mentioned only if it can be read.
@@ -135,32 +136,33 @@ if neither it nor the cluster is paused.`,
 	return cmd
 }
 
-// setPaused throws the nodes' switches or, given none, the cluster's. It patches just the switch, so that nothing else is judged.
-func (a *app) setPaused(ctx context.Context, c client.Client, nodes []string, paused, dryRun bool) error {
-	outcome, annotation := "resumed", "null"
-	if paused {
-		outcome, annotation = "paused", `"true"`
-	}
+// position is where a switch stands. A drain pauses too, which is all that an older agent knows of it.
+type position struct{ paused, draining bool }
+
+// throw sets the nodes' switches or, given none, the cluster's. It patches just the switch, so that nothing else is judged.
+func throw(ctx context.Context, c client.Client, nodes []string, to position, dryRun bool, out io.Writer) error {
+	outcome, text := map[bool]string{false: "resumed", true: "paused"}[to.paused], map[bool]string{false: "null", true: `"true"`}
+	annotations := fmt.Sprintf(`%q:%s`, v1alpha1.AnnotationDraining, text[to.draining])
 	if dryRun {
 		c, outcome = client.NewDryRunClient(c), outcome+" (dry run)"
 	}
 	if len(nodes) == 0 {
 		stored, err := inspect.ReadPolicy(ctx, c)
 		if err == nil {
-			err = c.Patch(ctx, stored, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"paused":%t}}`, paused)))
+			err = c.Patch(ctx, stored, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%s}},"spec":{"paused":%t}}`, annotations, to.paused)))
 		}
 		if err == nil {
-			say(a.Out, "cluster %s", outcome)
+			say(out, "cluster %s", outcome)
 		}
 		return err
 	}
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, v1alpha1.AnnotationPaused, annotation))
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%s,%q:%s}}}`, annotations, v1alpha1.AnnotationPaused, text[to.paused]))
 	var errs []error
 	for _, name := range nodes {
 		if err := c.Patch(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch); err != nil {
 			errs = append(errs, err)
 		} else {
-			say(a.Out, "node/%s %s", name, outcome)
+			say(out, "node/%s %s", name, outcome)
 		}
 	}
 	return errors.Join(errs...)

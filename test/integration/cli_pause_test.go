@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -97,6 +98,11 @@ func testDrain(t *testing.T, c cluster) {
 
 	c.gleaner(t, "drain", "--all", "--timeout", "4s").says(t, 1, "/guarded cannot be evicted yet", "disruption budget", "/guarded is still there")
 	c.requirePaused(t, "cluster", "n1")
+	stored, drained := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}
+	c.get(t, stored)
+	if c.get(t, drained); !policy.Draining(stored) || policy.Draining(drained) {
+		t.Errorf("only an unfinished drain keeps agents at work: the policy has %v, and the drained node %v", stored.Annotations, drained.Annotations)
+	}
 	c.remove(t, budget)
 	c.gleaner(t, "drain", "--all").says(t, 0, "/guarded evicted")
 	requirePods("service", "waiting")

@@ -93,7 +93,9 @@ func (c *Cluster) newView() *View {
 			v.Checkpoint.Pods = append(v.Checkpoint.Pods, p.Object)
 		}
 	}
-	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Paused: c.facts.Paused || v.Node.Paused, Invalid: c.invalid}
+	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Invalid: c.invalid}
+	v.Policy.Paused = c.facts.Paused && !c.facts.Draining || v.Node.Paused && !v.Node.Draining
+	v.Policy.Draining = c.facts.Draining || v.Node.Draining
 	if good := c.facts.Policy; good != nil {
 		v.Policy.Settings, v.Policy.NodePool = policy.Resolve(good, v.Node.Labels)
 		v.Policy.Missing, v.Policy.Generation = false, c.facts.PolicyGeneration
@@ -125,7 +127,7 @@ func (c *Cluster) MarkSynced() {
 	c.edit(func() {
 		c.synced, c.stored = true, nil
 		if !c.policySeen {
-			c.facts.Policy, c.facts.Paused = nil, false // it was deleted while the agent was away
+			c.facts.Policy, c.facts.Paused, c.facts.Draining = nil, false, false // it was deleted while the agent was away
 		}
 	})
 }
@@ -135,7 +137,7 @@ func (c *Cluster) SetNode(node *corev1.Node, present bool) {
 	c.edit(func() {
 		c.nodeGone = !present
 		c.facts.Node = &state.Node{
-			UID: node.UID, Labels: node.Labels, Paused: policy.NodePaused(node),
+			UID: node.UID, Labels: node.Labels, Paused: policy.NodePaused(node), Draining: policy.Draining(node),
 			Capacity: reclaimed.FromList(node.Status.Capacity), Allocatable: reclaimed.FromList(node.Status.Allocatable),
 		}
 	})
@@ -148,6 +150,7 @@ func (c *Cluster) SetPolicy(object *v1alpha1.ReclaimPolicy, err error) {
 	}
 	c.edit(func() {
 		c.policySeen, c.invalid, c.facts.Paused = true, nil, object != nil && object.Spec.Paused
+		c.facts.Draining = object != nil && policy.Draining(object)
 		switch {
 		case object == nil:
 			c.facts.Policy = nil

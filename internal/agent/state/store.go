@@ -33,10 +33,11 @@ const (
 type Checkpoint struct {
 	Format int   `json:"format"`
 	Node   *Node `json:"node"`
-	// Policy is the last good one, and Paused the newest one's switch.
+	// Policy is the last good one, and Paused and Draining the newest one's switches.
 	Policy           *v1alpha1.ReclaimPolicySpec `json:"policy,omitempty"`
 	PolicyGeneration int64                       `json:"policyGeneration,omitempty"`
 	Paused           bool                        `json:"paused,omitempty"`
+	Draining         bool                        `json:"draining,omitempty"`
 	Pods             []*corev1.Pod               `json:"pods,omitempty"` // the reclaimed ones, and those that may have pinned cores
 }
 
@@ -45,6 +46,7 @@ type Node struct {
 	UID         types.UID           `json:"uid"`
 	Labels      map[string]string   `json:"labels,omitempty"`
 	Paused      bool                `json:"paused,omitempty"`
+	Draining    bool                `json:"draining,omitempty"`
 	Capacity    reclaimed.Resources `json:"capacity"`
 	Allocatable reclaimed.Resources `json:"allocatable"`
 }

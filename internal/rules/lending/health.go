@@ -46,6 +46,7 @@ func (h *health) conditions(now time.Time, s *Sample, p *Policy, memoryFull, rec
 	lending := metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLending}
 	for _, g := range []guard{
 		{p.Paused, v1alpha1.ReasonPaused, "paused by spec.paused or the node's " + v1alpha1.AnnotationPaused + " annotation"},
+		{p.Draining, v1alpha1.ReasonDraining, "kubectl gleaner drain is running or did not finish; kubectl gleaner resume ends it"},
 		{p.Missing, v1alpha1.ReasonNoPolicy, "there is no valid ReclaimPolicy named " + v1alpha1.PolicyName},
 		{!*p.Settings.EnableReclaim, v1alpha1.ReasonDisabled, "enableReclaim is false"},
 		{s.CPUError != nil, v1alpha1.ReasonNotMeasured, truncated(s.CPUError)},

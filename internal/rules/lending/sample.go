@@ -16,6 +16,7 @@ type Policy struct {
 	Generation int64
 	Missing    bool // there is no policy, and Settings are the defaults
 	Paused     bool
+	Draining   bool
 	Invalid    error // why the newest policy was refused; the rest is from the last good one
 }
 

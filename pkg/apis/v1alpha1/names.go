@@ -50,6 +50,10 @@ const (
 // AnnotationPaused set to "true" on a Node pauses its agent.
 const AnnotationPaused = "gleaner.dev/paused"
 
+// AnnotationDraining set to "true" on a Node or on the ReclaimPolicy stops lending there. It overrides that object's
+// own pause, so that services stay protected while reclaimed pods leave.
+const AnnotationDraining = "gleaner.dev/draining"
+
 // The shipped priority classes. All are below -10, so that node autoscalers add no nodes for them.
 const (
 	PriorityClassReclaimed     = "gleaner-reclaimed"

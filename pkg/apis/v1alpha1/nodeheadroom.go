@@ -77,7 +77,7 @@ type NodeHeadroomStatus struct {
 	// +optional
 	Memory *Terms `json:"memory,omitempty"`
 
-	// NodePool is the pool whose settings the node uses, if any.
+	// NodePool is the node pool whose settings the node uses, if any.
 	// +optional
 	NodePool string `json:"nodePool,omitempty"`
 
@@ -152,6 +152,7 @@ const (
 const (
 	ReasonLending        = "Lending"
 	ReasonPaused         = "Paused"
+	ReasonDraining       = "Draining"
 	ReasonNoPolicy       = "NoPolicy"
 	ReasonDisabled       = "Disabled"
 	ReasonDryRun         = "DryRun"

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -24,23 +26,30 @@ import (
 // arm is one way to run batch work beside the service.
 type arm struct {
 	key, label string
+	bursty     bool // the service is
+	alone      *arm // the same service with no batch work; nil for that arm itself
 	reclaimed  bool
 	pooled     bool
 	ceiling    v1alpha1.Percent // the policy's cpuSuppressPercent; 0 is the default
 	fixedQuota float64          // a quota on the BestEffort cgroup that holds the node at this share
 
 	// One for each round.
-	p99, ratio, harvest []float64
+	p99, ratio, harvest, underCeiling []float64
 }
 
 func arms() []*arm {
+	steady, bursty := &arm{key: "alone", label: "Service alone"}, &arm{key: "burstyAlone", label: "Bursty, alone", bursty: true}
 	return []*arm{
-		{key: "alone", label: "Service alone"},
-		{key: "bestEffort", label: "Stock BestEffort"},
-		{key: "quota65", label: "65% quota", fixedQuota: 0.65},
-		{key: "inPlace", label: "InPlace", reclaimed: true},
-		{key: "gleaner", label: "Pool", reclaimed: true, pooled: true},
-		{key: "gleaner100", label: "Pool, 100%", reclaimed: true, pooled: true, ceiling: 100},
+		steady,
+		{key: "bestEffort", label: "Stock BestEffort", alone: steady},
+		{key: "quota65", label: "65% quota", alone: steady, fixedQuota: 0.65},
+		{key: "inPlace", label: "InPlace", alone: steady, reclaimed: true},
+		{key: "gleaner", label: "Pool", alone: steady, reclaimed: true, pooled: true},
+		{key: "gleaner100", label: "Pool, 100%", alone: steady, reclaimed: true, pooled: true, ceiling: 100},
+		bursty,
+		{key: "burstyBestEffort", label: "Bursty, BestEffort", alone: bursty, bursty: true},
+		{key: "burstyInPlace", label: "Bursty, InPlace", alone: bursty, bursty: true, reclaimed: true},
+		{key: "burstyGleaner", label: "Bursty, Pool", alone: bursty, bursty: true, reclaimed: true, pooled: true},
 	}
 }
 
@@ -49,9 +58,10 @@ func benchLatency(ctx context.Context, r *rig, o options) error {
 	if err != nil {
 		return err
 	}
-	all := arms()
-	alone := all[0]
-	all = slices.DeleteFunc(all, func(a *arm) bool { return a != alone && !wanted.MatchString(a.key) })
+	known := arms()
+	all := slices.DeleteFunc(slices.Clone(known), func(a *arm) bool {
+		return !slices.ContainsFunc(known, func(other *arm) bool { return wanted.MatchString(other.key) && (other == a || other.alone == a) })
+	})
 	service, err := r.addPod(ctx, sandbox.Pod(namespace, "service", fmt.Sprint(r.cores), ""))
 	if err != nil {
 		return err
@@ -65,7 +75,7 @@ func benchLatency(ctx context.Context, r *rig, o options) error {
 			}
 		}
 		for _, a := range all {
-			a.ratio = append(a.ratio, a.p99[round]/alone.p99[round])
+			a.ratio = append(a.ratio, a.p99[round]/cmp.Or(a.alone, a).p99[round])
 		}
 	}
 	return report(all, o.out)
@@ -76,7 +86,7 @@ func (r *rig) runArm(ctx context.Context, a *arm, service string, round int, dur
 		return err
 	}
 	batch := ""
-	if a.key != "alone" {
+	if a.alone != nil {
 		var pod *corev1.Pod
 		if pod, batch, err = r.addBatch(ctx, a); err != nil {
 			return err
@@ -85,9 +95,7 @@ func (r *rig) runArm(ctx context.Context, a *arm, service string, round int, dur
 			err = errors.Join(err, r.removePod(ctx, pod), r.cgroups.Remove(string(r.tree.Pool())), r.limitBestEffort(0))
 		}()
 	}
-	p99, harvest, err := r.measure(ctx, service, batch, round, duration)
-	a.p99, a.harvest = append(a.p99, p99), append(a.harvest, harvest)
-	return err
+	return r.measure(ctx, a, service, batch, round, duration)
 }
 
 func (r *rig) addBatch(ctx context.Context, a *arm) (pod *corev1.Pod, group string, err error) {
@@ -120,17 +128,17 @@ func (r *rig) limitBestEffort(cores float64) error {
 	return r.cgroups.Write("/kubepods/besteffort", file, quota)
 }
 
-// measure returns the service's p99 in milliseconds, and the share of the CPU that it left which batch work got.
-func (r *rig) measure(ctx context.Context, service, batch string, round int, duration time.Duration) (p99, harvest float64, err error) {
+// measure adds a round to an arm: the service's p99 in milliseconds, and batch work's share of the CPU that the service left.
+func (r *rig) measure(ctx context.Context, a *arm, service, batch string, round int, duration time.Duration) error {
 	self, err := os.Executable()
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
 	var output bytes.Buffer
-	command := exec.CommandContext(ctx, self, fmt.Sprint("-seed=", round), fmt.Sprint("-duration=", duration), serviceCommand)
+	command := exec.CommandContext(ctx, self, fmt.Sprint("-seed=", round), fmt.Sprint("-duration=", duration), fmt.Sprint("-bursty=", a.bursty), serviceCommand)
 	command.Stdout, command.Stderr, command.Env = &output, os.Stderr, append(os.Environ(), "GODEBUG=asyncpreemptoff=1")
 	if err := command.Start(); err != nil {
-		return 0, 0, err
+		return err
 	}
 	errs := []error{r.cgroups.Enter(service, command.Process.Pid), sleep(ctx, warmUp)}
 
@@ -146,13 +154,15 @@ func (r *rig) measure(ctx context.Context, service, batch string, round int, dur
 	}
 	start, serviceBefore, batchBefore := time.Now(), used(service), used(batch)
 	errs = append(errs, sleep(ctx, duration))
-	idle := time.Since(start).Seconds()*float64(r.cores) - (used(service) - serviceBefore)
-	harvest = (used(batch) - batchBefore) / idle
+	whole, served, harvested := time.Since(start).Seconds()*float64(r.cores), used(service)-serviceBefore, used(batch)-batchBefore
+	ceiling := float64(cmp.Or(a.ceiling, *policy.Defaults().Thresholds.CPUSuppressPercent)) / 100
+	a.harvest, a.underCeiling = append(a.harvest, harvested/(whole-served)), append(a.underCeiling, harvested/(ceiling*whole-served))
 
 	errs = append(errs, command.Wait(), syscall.Kill(r.cluster.APIServer.PID(), syscall.SIGCONT))
 	var latencies []float64
 	if err := errors.Join(append(errs, json.Unmarshal(output.Bytes(), &latencies))...); err != nil {
-		return 0, 0, err
+		return err
 	}
-	return quantile(latencies, 0.99), harvest, nil
+	a.p99 = append(a.p99, quantile(latencies, 0.99))
+	return nil
 }

@@ -38,9 +38,10 @@ func run() (err error) {
 	flag.StringVar(&o.arms, "arms", "", "a regular expression that picks the arms to run")
 	flag.StringVar(&o.out, "out", "out", "where to write the results")
 	seed := flag.Uint64("seed", 0, "seeds the service's arrivals")
+	bursty := flag.Bool("bursty", false, "makes the service's arrivals come in bursts")
 	flag.Parse()
 	if flag.Arg(0) == serviceCommand {
-		return serve(*seed, o.duration)
+		return serve(*seed, *bursty, o.duration)
 	}
 	benchmark, known := map[string]func(context.Context, *rig, options) error{"latency": benchLatency, "agent": benchAgent}[flag.Arg(0)]
 	if !known || o.rounds < 1 {

@@ -20,23 +20,25 @@ type result struct {
 	P99RatioQuartiles [2]float64 `json:"p99RatioQuartiles"`
 	Harvest           float64    `json:"harvest"`
 	HarvestQuartiles  [2]float64 `json:"harvestQuartiles"`
-	P99Milliseconds   float64    `json:"p99Milliseconds"`
+	// UnderCeiling is batch work's use divided by what the service left under the ceiling.
+	UnderCeiling    float64 `json:"underCeiling"`
+	P99Milliseconds float64 `json:"p99Milliseconds"`
 }
 
 // report prints each arm's medians over the rounds, and writes latency.json and latency.svg.
 func report(arms []*arm, dir string) error {
 	at := func(values []float64, q float64) float64 { return math.Round(quantile(values, q)*1000) / 1000 }
 	results := map[string]result{}
-	fmt.Printf("%-18s %8s  %-22s %s\n", "", "p99, ms", "× alone (quartiles)", "Harvest (quartiles)")
+	fmt.Printf("%-18s %8s  %-22s %s\n", "", "p99, ms", "× alone (quartiles)", "Harvest (quartiles), and of what is left under the ceiling")
 	for _, a := range arms {
 		r := result{
 			P99Ratio: at(a.ratio, 0.5), P99RatioQuartiles: [2]float64{at(a.ratio, 0.25), at(a.ratio, 0.75)},
 			Harvest: at(a.harvest, 0.5), HarvestQuartiles: [2]float64{at(a.harvest, 0.25), at(a.harvest, 0.75)},
-			P99Milliseconds: at(a.p99, 0.5),
+			P99Milliseconds: at(a.p99, 0.5), UnderCeiling: at(a.underCeiling, 0.5),
 		}
 		results[a.key] = r
-		fmt.Printf("%-18s %8.2f  %.2f (%.2f to %.2f)    %3.0f%% (%.0f to %.0f)\n", a.label, r.P99Milliseconds,
-			r.P99Ratio, r.P99RatioQuartiles[0], r.P99RatioQuartiles[1], 100*r.Harvest, 100*r.HarvestQuartiles[0], 100*r.HarvestQuartiles[1])
+		fmt.Printf("%-18s %8.2f  %.2f (%.2f to %.2f)    %3.0f%% (%.0f to %.0f)  %3.0f%%\n", a.label, r.P99Milliseconds,
+			r.P99Ratio, r.P99RatioQuartiles[0], r.P99RatioQuartiles[1], 100*r.Harvest, 100*r.HarvestQuartiles[0], 100*r.HarvestQuartiles[1], 100*r.UnderCeiling)
 	}
 	encoded, err := json.MarshalIndent(results, "", "  ")
 	if err != nil {
@@ -66,9 +68,9 @@ func draw(arms []*arm, file string) error {
 			box.FillColor = color.RGBA{R: 0x8f, G: 0xc9, B: 0x8f, A: 0xff}
 		}
 		p.Add(box)
-		labels = append(labels, fmt.Sprintf("%s\n%.0f%% of idle CPU used", a.label, 100*quantile(a.harvest, 0.5)))
+		labels = append(labels, fmt.Sprintf("%s\n%.0f%% of idle CPU", a.label, 100*quantile(a.harvest, 0.5)))
 	}
 	p.NominalX(labels...)
 	p.X.Min, p.X.Max, p.Y.Min = -0.5, float64(len(arms))-0.5, 0
-	return p.Save(9*vg.Inch, 3.5*vg.Inch, file)
+	return p.Save(12*vg.Inch, 3.5*vg.Inch, file)
 }

@@ -26,8 +26,10 @@ var scenarios = []struct {
 	name string
 	run  func(*testing.T, *scene)
 }{
+	{"LendsByDefault", lendsByDefault},
 	{"Pool-SuppressesAJob", in(v1alpha1.IsolationPool, suppressesAJob)},
 	{"Pool-ContainerSeesItsLimits", in(v1alpha1.IsolationPool, containerSeesItsLimits)},
+	{"Pool-KubeletSeesAPooledPod", in(v1alpha1.IsolationPool, kubeletSeesAPooledPod)},
 	{"Pool-SurvivesRestarts", in(v1alpha1.IsolationPool, survivesRestarts)},
 	{"Pool-HungAgentBlocksNoContainer", in(v1alpha1.IsolationPool, hungAgentBlocksNoContainer)},
 	{"Pool-GivesMemoryBack", in(v1alpha1.IsolationPool, givesMemoryBack)},
@@ -35,6 +37,7 @@ var scenarios = []struct {
 	{"Pool-JobOutlivesDisruptions", in(v1alpha1.IsolationPool, jobOutlivesDisruptions)},
 	{"Pool-BoostSpeedsUpAStart", in(v1alpha1.IsolationPool, boostSpeedsUpAStart)},
 	{"Pool-CleanupAfterACrash", in(v1alpha1.IsolationPool, cleanupAfterACrash)},
+	{"Pool-LendsAfterAReboot", in(v1alpha1.IsolationPool, lendsAfterAReboot)},
 	{"InPlace-SuppressesAJob", in(v1alpha1.IsolationInPlace, suppressesAJob)},
 	{"InPlace-SurvivesRestarts", in(v1alpha1.IsolationInPlace, survivesRestarts)},
 	{"InPlace-GivesMemoryBackWithoutAPI", in(v1alpha1.IsolationInPlace, givesMemoryBackWithoutAPI)},

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"text/template"
 	"time"
@@ -30,13 +31,14 @@ const (
 	apiServerIP = "10.0.2.100"
 	// With norandmaps an emulator translates each program once, rather than at every start. With highres=off
 	// short sleeps end together, which saves most of the switches between processes.
-	kernelArgs = "console=ttyS0 quiet panic=-1 net.ifnames=0 psi=1 cgroup_no_v1=all " +
+	kernelArgs = "console=ttyS0 quiet net.ifnames=0 psi=1 cgroup_no_v1=all " +
 		"mitigations=off norandmaps init_on_alloc=0 audit=0 apparmor=0 tsc=reliable highres=off"
 )
 
 // guest is a virtual machine that runs systemd, containerd and a kubelet.
 type guest struct {
-	ssh *ssh.Client
+	ssh  atomic.Pointer[ssh.Client]
+	dial func() (*ssh.Client, error)
 	// login is a command that opens a shell in it.
 	login string
 }
@@ -49,7 +51,7 @@ func artifact(elements ...string) string {
 // machine has one CPU. Emulated ones would spend their time waiting for each other, or race with the kernel's code patching.
 func machine(cpu ...string) []string {
 	return append(cpu, "-machine", "q35", "-smp", "1", "-m", "3072",
-		"-nodefaults", "-display", "none", "-no-reboot", "-kernel", artifact("vmlinuz"))
+		"-nodefaults", "-display", "none", "-kernel", artifact("vmlinuz"))
 }
 
 // processor chooses KVM if it really runs the kernel: under some hypervisors /dev/kvm opens, and the guest then hangs.
@@ -58,7 +60,7 @@ func processor(t *testing.T) []string {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
 	// With no disk the kernel panics as soon as it is up, which ends QEMU.
-	if exec.CommandContext(ctx, "qemu-system-x86_64", append(machine(kvm...), "-append", kernelArgs)...).Run() == nil {
+	if exec.CommandContext(ctx, "qemu-system-x86_64", append(machine(kvm...), "-no-reboot", "-append", kernelArgs+" panic=-1")...).Run() == nil {
 		return kvm
 	}
 	t.Log("KVM does not work here, so the CPU is emulated")
@@ -97,15 +99,42 @@ func boot(t *testing.T, cluster *sandbox.Cluster, driver string) *guest {
 		HostKeyAlgorithms: []string{hostKey.Type()},
 	}
 	g := &guest{login: fmt.Sprintf("ssh -i %s -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no ssh://root@%s", keyFile, address)}
-	eventually(t, "the guest boots", func() (err error) {
+	g.dial = func() (*ssh.Client, error) {
 		if !qemu.Running() {
 			t.Fatalf("QEMU ended: %s", qemu.LogTail())
 		}
-		g.ssh, err = ssh.Dial("tcp", address, config)
+		return ssh.Dial("tcp", address, config)
+	}
+	g.connect(t)
+	t.Cleanup(func() { g.ssh.Load().Close() })
+	return g
+}
+
+func (g *guest) connect(t *testing.T) {
+	eventually(t, "the guest boots", func() error {
+		client, err := g.dial()
+		if err == nil {
+			g.ssh.Store(client)
+		}
 		return err
 	})
-	t.Cleanup(func() { g.ssh.Close() })
-	return g
+}
+
+// reboot gives no process the time to end by itself.
+func (g *guest) reboot(t *testing.T) {
+	const bootID = "cat /proc/sys/kernel/random/boot_id"
+	before, old := g.sh(t, "sync; "+bootID), g.ssh.Load()
+	session := check(old.NewSession())(t)
+	must(t, session.Start("systemctl --force --force reboot"))
+	// The connection ends once the new kernel is sent something on it.
+	eventually(t, "the guest goes down", func() error {
+		_, err := g.try("true")
+		return expect(err != nil, "it still answers")
+	})
+	old.Close()
+	if g.connect(t); g.sh(t, bootID) == before {
+		t.Fatal("the guest did not reboot")
+	}
 }
 
 // payload makes the guest's second disk, which holds what differs between runs.
@@ -127,7 +156,7 @@ func payload(t *testing.T, cluster *sandbox.Cluster, driver string) string {
 
 // try runs a shell script in the guest, and returns what it printed.
 func (g *guest) try(script string) (string, error) {
-	session, err := g.ssh.NewSession()
+	session, err := g.ssh.Load().NewSession()
 	if err != nil {
 		return "", err
 	}
@@ -162,7 +191,7 @@ func (g *guest) forward(t *testing.T, target func() string) string {
 
 func (g *guest) relay(caller net.Conn, target string) {
 	defer caller.Close()
-	backend, err := g.ssh.Dial("tcp", target)
+	backend, err := g.ssh.Load().Dial("tcp", target)
 	if err != nil {
 		return
 	}

@@ -29,19 +29,13 @@ func suppressesAJob(t *testing.T, s *scene) {
 	s.waitForValue(t, s.idleCgroup(t, pod), "cpu.idle", "1")
 
 	// The ceiling is 0.9 of the one core. The service can use it all, which leaves the Job the least quota, 0.05.
-	// Under emulation each renewal of a lease fills the core for a tick, so the budget never climbs far.
 	harvests := func() error {
 		used, allowed := s.cpu(t, budget)
-		return expect(used > 0.15 && allowed <= 0.9, "it uses %.2f cores of %.2f", used, allowed)
+		return expect(used > 0.4 && allowed <= 0.9, "it uses %.2f cores of %.2f", used, allowed)
 	}
 	eventually(t, "the Job uses the idle CPU", harvests)
 	s.raise(t, "busy")
-	eventually(t, "the Job gives way", func() error {
-		used, allowed := s.cpu(t, budget)
-		served, _ := s.cpu(t, serviceCgroups)
-		return errors.Join(expect(used < 0.1 && allowed < 0.1, "it uses %.2f cores of %.2f", used, allowed),
-			expect(served > 0.5, "the service gets %.2f cores", served))
-	})
+	s.waitUntilGivenWay(t, budget, serviceCgroups)
 
 	must(t, same(bystanders, s.settings(t, serviceCgroups, ordinaryCgroups)))
 	for _, dir := range []string{s.containerCgroup(t, ordinary), ordinaryCgroups, path.Dir(ordinaryCgroups)} {
@@ -53,6 +47,16 @@ func suppressesAJob(t *testing.T, s *scene) {
 	s.lower(t, "busy")
 	eventually(t, "the Job gets the CPU back", harvests)
 	s.checkAlive(t, pod, service, ordinary)
+}
+
+func (s *scene) waitUntilGivenWay(t *testing.T, budget, service string) {
+	t.Helper()
+	eventually(t, "the Job gives way", func() error {
+		used, allowed := s.cpu(t, budget)
+		served, _ := s.cpu(t, service)
+		return errors.Join(expect(used < 0.1 && allowed < 0.1, "it uses %.2f cores of %.2f", used, allowed),
+			expect(served > 0.5, "the service gets %.2f cores", served))
+	})
 }
 
 // idleCgroup returns the cgroup that should give a reclaimed pod the lowest priority.

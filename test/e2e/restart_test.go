@@ -129,3 +129,29 @@ func cleanupAfterACrash(t *testing.T, s *scene) {
 	eventually(t, "no limit has come back", func() error { return same(before, slices.DeleteFunc(s.tree(t), isOOMGroup)) })
 	s.checkAlive(t, stray)
 }
+
+func lendsAfterAReboot(t *testing.T, s *scene) {
+	resident := limited(s.batchPod("resident", "200m", "64Mi", idle), "", "100Mi")
+	resident.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	s.start(t, resident)
+	before := containerID(resident)
+
+	s.reboot(t)
+	s.since = s.sh(t, "date +%s")
+	eventually(t, "the resident runs again", func() error {
+		s.refresh(t, resident)
+		return expect(containerID(resident) != before && resident.Status.ContainerStatuses[0].State.Running != nil, "its status is %+v", resident.Status)
+	})
+	// It is outside the pool if it started before the agent did.
+	container := s.containerCgroup(t, resident)
+	s.waitForValue(t, path.Dir(container), "memory.max", "104857600")
+	if !strings.HasPrefix(container, s.pool()+"/") {
+		s.waitForValue(t, container, "cpu.idle", "1")
+	}
+	eventually(t, "the agent has made the pool again", func() error {
+		_, err := s.try("grep -qx 1 " + s.pool() + "/cpu.idle")
+		return err
+	})
+	s.waitForComponents(t)
+	s.checkAdmits(t, "later")
+}

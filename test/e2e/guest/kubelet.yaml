@@ -3,6 +3,7 @@ kind: KubeletConfiguration
 cgroupDriver: {{.}}
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 address: 127.0.0.1
+readOnlyPort: 10255
 makeIPTablesUtilChains: false
 resolvConf: ""
 imageGCHighThresholdPercent: 100

@@ -10,7 +10,7 @@ GOLANGCI_LINT  ?= go tool -modfile=tools/golangci-lint/go.mod golangci-lint
 HELM           ?= go tool -modfile=tools/helm/go.mod helm
 
 .DEFAULT_GOAL := build
-.PHONY: help build test verify lint generate manifests verify-generated
+.PHONY: help build test test-race verify typecheck lint generate manifests verify-generated
 
 help: ## list the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 20
@@ -18,15 +18,23 @@ help: ## list the targets
 build: ## build every command into bin/
 	$(GO_BUILD) -o bin/ ./cmd/...
 
-# go vet is part of verify, and would otherwise analyse all of Kubernetes before the first test.
+# Property tests draw the same cases in every run. RAPID_SEED=0 draws new ones.
+export RAPID_SEED ?= 1
+
+# go vet is part of lint, and would otherwise analyse all of Kubernetes before the first test.
 test: ## run the unit tests, and the integration tests against a real API server
 	go test -vet=off -timeout 30m ./...
 
-verify: verify-generated lint ## check generated files, lint and vet
+test-race: ## run the agent's and the plugins' tests under the race detector; needs a C compiler
+	CGO_ENABLED=1 go test -vet=off -race -timeout 30m ./internal/agent/... ./pkg/plugins/... $(TEST_ARGS)
 
-lint: ## run golangci-lint and go vet on all code
+verify: verify-generated typecheck lint ## check generated files, type-check and lint
+
+typecheck:
+	go build ./...
+
+lint: ## run golangci-lint, which includes go vet, on all code
 	$(GOLANGCI_LINT) run ./...
-	go vet -tags e2e ./...
 
 generate: ## regenerate the API's deep copies and CRDs
 	$(CONTROLLER_GEN) object paths=./pkg/apis/...

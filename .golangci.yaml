@@ -12,46 +12,85 @@ formatters:
 
 linters:
   default: standard
-  enable: [copyloopvar, depguard, errorlint, gocognit, gocritic, intrange, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  enable: [copyloopvar, depguard, errorlint, forbidigo, gocognit, gocritic, intrange, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
     rules:
       - path: _test\.go
-        linters: [gocognit]
+        linters: [gocognit, forbidigo]
+      - path-except: ^internal/rules/
+        linters: [forbidigo]
   settings:
     gocognit:
       min-complexity: 25
     nolintlint:
       require-explanation: true
       require-specific: true
+    forbidigo:
+      # The rules need package time for its types, so depguard cannot keep its clock from them.
+      analyze-types: true
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|v1\.Now)$
+          msg: a rule is given the time
     depguard:
-      # Imports run one way: apis ← decisions ← plugins, agent, admission, cli ← cmd.
+      # Imports run one way: apis ← rules ← agent, controller, plugins ← cli, scheduler ← demo ← cmd.
       rules:
         apis:
           files: ["**/pkg/apis/**", "!$test"]
           deny:
             - {pkg: gleaner.dev/gleaner/internal, desc: the API depends on nothing of ours}
             - {pkg: gleaner.dev/gleaner/pkg/plugins, desc: the API depends on nothing of ours}
-        decisions:
-          files: ["**/internal/rules/reclaimed/**", "**/internal/rules/policy/**", "**/internal/rules/forecast/**", "**/internal/rules/lending/**", "!$test"]
+        rules:
+          files: ["**/internal/rules/**", "!$test"]
+          list-mode: lax
+          allow: [gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/pkg/apis]
           deny:
-            - {pkg: gleaner.dev/gleaner/pkg/plugins, desc: decisions do not know their callers}
-            - {pkg: gleaner.dev/gleaner/internal/agent, desc: decisions do not know their callers}
-            - {pkg: gleaner.dev/gleaner/internal/controller/admission, desc: decisions do not know their callers}
-            - {pkg: gleaner.dev/gleaner/internal/controller, desc: decisions do not know their callers}
-            - {pkg: gleaner.dev/gleaner/internal/cli, desc: decisions do not know their callers}
-            - {pkg: gleaner.dev/gleaner/internal/agent/cgroup, desc: decisions do no I/O}
-            - {pkg: k8s.io/client-go, desc: decisions do no I/O}
-            - {pkg: sigs.k8s.io/controller-runtime, desc: decisions do no I/O}
+            - {pkg: gleaner.dev/gleaner, desc: rules do not know their callers}
+            - {pkg: os, desc: rules do no I/O}
+            - {pkg: net, desc: rules do no I/O}
+            - {pkg: k8s.io/klog, desc: rules do no I/O}
+            - {pkg: k8s.io/client-go, desc: rules have no client}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: rules have no client}
+            - {pkg: k8s.io/utils/clock, desc: a rule is given the time}
+        agent:
+          files: ["**/internal/agent/**", "!$test"]
+          list-mode: lax
+          allow: [gleaner.dev/gleaner/internal/agent, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/version, gleaner.dev/gleaner/pkg/apis]
+          deny:
+            - {pkg: gleaner.dev/gleaner, desc: the agent shares only rules with other components}
+        controller:
+          files: ["**/internal/controller/**", "!$test"]
+          list-mode: lax
+          allow: [gleaner.dev/gleaner/internal/controller, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/version, gleaner.dev/gleaner/pkg/apis]
+          deny:
+            - {pkg: gleaner.dev/gleaner, desc: the controller shares only rules with other components}
+        scheduler:
+          files: ["**/pkg/plugins/**", "**/internal/scheduler/**", "!$test"]
+          list-mode: lax
+          allow: [gleaner.dev/gleaner/pkg, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/version]
+          deny:
+            - {pkg: gleaner.dev/gleaner, desc: the scheduler shares only rules with other components}
+        cli:
+          files: ["**/internal/cli/**", "!$test"]
+          list-mode: lax
+          allow:
+            - gleaner.dev/gleaner/internal/cli
+            - gleaner.dev/gleaner/internal/controller/installed
+            - gleaner.dev/gleaner/internal/controller/unboost
+            - gleaner.dev/gleaner/internal/rules
+            - gleaner.dev/gleaner/internal/version
+            - gleaner.dev/gleaner/pkg/apis
+          deny:
+            - {pkg: gleaner.dev/gleaner, desc: the CLI shares rules and two of the controller's packages}
         shipped:
-          files: ["$all", "!$test", "!**/test/sandbox/**", "!**/internal/demo/**", "!**/cmd/demo/**", "!**/test/**"]
+          files: ["**/cmd/**", "!**/cmd/demo/**"]
           deny:
-            - {pkg: gleaner.dev/gleaner/test/sandbox, desc: nothing that ships links the sandbox}
+            - {pkg: gleaner.dev/gleaner/test, desc: nothing that ships links the sandbox}
+            - {pkg: gleaner.dev/gleaner/internal/demo, desc: nothing that ships links the sandbox}
         light:
-          files: ["**/internal/cli/**", "**/cmd/kubectl-gleaner/**", "**/internal/agent/**", "**/internal/rules/lending/**", "!$test"]
+          files: ["**/internal/cli/**", "**/cmd/kubectl-gleaner/**", "**/internal/agent/**", "**/internal/rules/**", "!$test"]
           deny:
             - {pkg: k8s.io/kubernetes, desc: only the scheduler links Kubernetes itself}
-            - {pkg: gleaner.dev/gleaner/pkg/plugins, desc: only the scheduler links the plugins}
 
 issues:
   max-issues-per-linter: 0

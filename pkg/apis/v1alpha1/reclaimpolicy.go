@@ -40,7 +40,7 @@ type ReclaimPolicyList struct {
 
 // ReclaimPolicySpec is what the operator asks for.
 type ReclaimPolicySpec struct {
-	// Paused is the emergency switch, and no pool overrides it. Agents offer nothing, evict nothing
+	// Paused is the emergency switch, and no node pool overrides it. Agents offer nothing, evict nothing
 	// and leave every limit as it is.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
@@ -58,7 +58,7 @@ type ReclaimPolicySpec struct {
 	// +optional
 	Settings Settings `json:"settings,omitzero"`
 
-	// NodePools override settings on some nodes. Of several matching pools the highest priority wins, then the first.
+	// NodePools override settings on some nodes. Of several that match, the highest priority wins, then the first.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -79,15 +79,15 @@ const (
 
 // NodePool gives some nodes settings of their own.
 type NodePool struct {
-	// Name identifies the pool in reports and messages.
+	// Name identifies the node pool in reports and messages.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name"`
 
-	// NodeSelector picks the pool's nodes by label. It must not be empty.
+	// NodeSelector picks the node pool's nodes by label. It must not be empty.
 	NodeSelector metav1.LabelSelector `json:"nodeSelector"`
 
-	// Priority decides between pools that match one node: the highest wins. Default 0.
+	// Priority decides between node pools that match one node: the highest wins. Default 0.
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
 
@@ -111,13 +111,13 @@ type ReclaimPolicyStatus struct {
 	// +optional
 	UpdatedNodes int32 `json:"updatedNodes"`
 
-	// NodePools counts the nodes that each pool wins.
+	// NodePools counts the nodes that each node pool wins.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
 	NodePools []NodePoolStatus `json:"nodePools,omitempty"`
 
-	// OverlappingNodes is the number of nodes that match two pools of the same, winning priority.
+	// OverlappingNodes is the number of nodes that match two node pools of the same, winning priority.
 	// +optional
 	OverlappingNodes int32 `json:"overlappingNodes"`
 
@@ -133,19 +133,19 @@ type ReclaimPolicyStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// NodePoolStatus counts one pool's nodes.
+// NodePoolStatus counts one node pool's nodes.
 type NodePoolStatus struct {
-	// Name is the pool's name.
+	// Name is the node pool's name.
 	Name string `json:"name"`
-	// Nodes is the number of nodes that take this pool's settings.
+	// Nodes is the number of nodes that take this node pool's settings.
 	Nodes int32 `json:"nodes"`
 }
 
-// PoolOverlap is a node that matches several pools of equal priority.
+// PoolOverlap is a node that matches several node pools of equal priority.
 type PoolOverlap struct {
 	// Node is the node's name.
 	Node string `json:"node"`
-	// Pools are the pools that it matches. The first wins.
+	// Pools are the node pools that it matches. The first wins.
 	// +listType=atomic
 	Pools []string `json:"pools"`
 }

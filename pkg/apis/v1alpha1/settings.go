@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Settings tune one node's lending. An absent field is inherited: a pool's from spec.settings,
+// Settings tune one node's lending. An absent field is inherited: a node pool's from spec.settings,
 // and that from the built-in defaults.
 type Settings struct {
 	// EnableReclaim lets the node offer resources. When false the offer is zero, and reclaimed pods

@@ -74,7 +74,7 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 		c.refusesEventually(t, optedInPod(namespace, "second", "1", "1Gi"), "requested: requests.gleaner.dev/millicpu=1k")
 	})
 
-	t.Run("a globalDefault class is replaced, and a low class is kept", func(t *testing.T) {
+	t.Run("a globalDefault class is replaced by one that preempts no more than it, and a low class is kept", func(t *testing.T) {
 		namespace := c.fresh(t)
 		standard := &schedulingv1.PriorityClass{
 			ObjectMeta: metav1.ObjectMeta{Name: "standard"}, Value: 1000, GlobalDefault: true, PreemptionPolicy: new(corev1.PreemptNever),
@@ -91,7 +91,12 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 		}
 		c.admitsEventually(t, sandbox.Pod(namespace, "service", "1", "1Gi"), hasClass("standard", 1000))
 		pod := optedInPod(namespace, "job", "1", "1Gi")
-		c.admitsEventually(t, pod, hasClass(v1alpha1.PriorityClassReclaimed, -1000))
+		c.admitsEventually(t, pod, func(pod *corev1.Pod, warnings string) error {
+			if *pod.Spec.PreemptionPolicy != corev1.PreemptNever || !strings.Contains(warnings, `priority class "standard" is replaced`) {
+				return fmt.Errorf("the preemption policy is %s, with warnings %q", *pod.Spec.PreemptionPolicy, warnings)
+			}
+			return hasClass("gleaner-reclaimed-nonpreempting", -1000)(pod, warnings)
+		})
 		pod.Spec.PriorityClassName = v1alpha1.PriorityClassReclaimedHigh
 		c.admitsEventually(t, pod, hasClass(v1alpha1.PriorityClassReclaimedHigh, -100))
 	})
@@ -131,6 +136,8 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 		}
 		pod.Labels[v1alpha1.LabelClass] = "reclaimed"
 		c.admitsEventually(t, pod, oneCore)
+		pod.Spec.SchedulerName = corev1.DefaultSchedulerName
+		c.admitsEventually(t, pod, boostIs("1/0", "does not opt a pod in"))
 	})
 
 	t.Run("bad pods are refused", func(t *testing.T) {
@@ -149,6 +156,7 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 			"tolerance is for reclaimed pods":         with(service(), nil, map[string]string{v1alpha1.AnnotationSuppressionTolerance: "2"}),
 			"malformed gleaner.dev/original":          with(job(), nil, map[string]string{v1alpha1.AnnotationOriginalResources: "{"}),
 			"gleaner.dev/reclaimed is for reclaimed":  with(service(), map[string]string{v1alpha1.LabelReclaimed: "true"}, nil),
+			`must be "true", not "false"`:             with(job(), map[string]string{v1alpha1.LabelReclaimed: "false"}, nil),
 			`must be "online" or "reclaimed"`:         with(job(), map[string]string{v1alpha1.LabelClass: "Online"}, nil),
 			"says online, but the pod requests lent ": with(lent, map[string]string{v1alpha1.LabelClass: "online"}, nil),
 		} {

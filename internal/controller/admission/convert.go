@@ -4,6 +4,8 @@ package admission
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,12 +16,6 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// What each container requests in a pod that would request nothing.
-const (
-	defaultMilliCPU = 100
-	defaultMemory   = 128 << 20
-)
-
 // lendable is a native resource and its lent counterpart.
 type lendable struct {
 	native, lent corev1.ResourceName
@@ -27,12 +23,14 @@ type lendable struct {
 	amount   func(resource.Quantity) int64
 	quantity func(int64) resource.Quantity
 	format   resource.Format
+	// fallback is what a container requests that states none.
+	fallback int64
 }
 
 func lendables() [2]lendable {
 	return [...]lendable{
-		{corev1.ResourceCPU, v1alpha1.ResourceMilliCPU, reclaimed.MilliValue, reclaimed.CPUQuantity, resource.DecimalSI},
-		{corev1.ResourceMemory, v1alpha1.ResourceMemory, reclaimed.Value, reclaimed.MemoryQuantity, resource.BinarySI},
+		{corev1.ResourceCPU, v1alpha1.ResourceMilliCPU, reclaimed.MilliValue, reclaimed.CPUQuantity, resource.DecimalSI, 100},
+		{corev1.ResourceMemory, v1alpha1.ResourceMemory, reclaimed.Value, reclaimed.MemoryQuantity, resource.BinarySI, 128 << 20},
 	}
 }
 
@@ -42,47 +40,77 @@ func convert(pod *corev1.Pod, maxLimitRatio float64) (warnings []string, err err
 	if err != nil {
 		return nil, err
 	}
+	seen, shared := maps.Clone(original), ptr.Deref(pod.Spec.Resources.DeepCopy(), corev1.ResourceRequirements{})
 	warnings = spreadPodResources(pod)
 	for container := range reclaimed.Containers(pod) {
-		if err := convertContainer(container, original); err != nil {
+		replaced, err := convertContainer(container, original)
+		if err != nil {
 			return nil, fmt.Errorf("container %q: %w", container.Name, err)
 		}
+		warnings = append(warnings, replaced...)
 	}
-	if !reclaimed.Is(pod) {
-		for i := range pod.Spec.Containers {
-			for j, amount := range [...]int64{defaultMilliCPU, defaultMemory} {
-				lendables()[j].lend(&pod.Spec.Containers[i].Resources, amount)
-			}
+	for _, l := range lendables() {
+		// A pod-level amount speaks for every container.
+		if l.isSetIn(&shared) {
+			continue
 		}
-		warnings = append(warnings, fmt.Sprintf("the pod requests nothing, so each container requests %dm CPU and %dMi of memory, and its memory is capped at %g × that",
-			defaultMilliCPU, defaultMemory>>20, maxLimitRatio))
+		if names := l.fillIn(pod, seen); len(names) > 0 {
+			warning := fmt.Sprintf("the pod requests no %s for containers %q, so each requests %s", l.native, names, new(l.quantity(l.fallback)))
+			if l.native == corev1.ResourceMemory {
+				warning += fmt.Sprintf(", and is capped at %g × that", maxLimitRatio)
+			}
+			warnings = append(warnings, warning)
+		}
 	}
 	if len(original) > 0 {
 		original.WriteTo(pod)
 	}
-	metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LabelReclaimed, "true")
+	if _, written := pod.Labels[v1alpha1.LabelReclaimed]; !written { // another value stays, to be refused
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LabelReclaimed, "true")
+	}
 	if ptr.Deref(pod.Spec.Priority, 0) >= reclaimed.PriorityBound {
-		reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimed)
+		warnings = append(warnings, reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimed)...)
 	}
 	keepDownwardAPI(pod, original, maxLimitRatio)
-	keepMemoryVolumes(pod, original, maxLimitRatio)
-	return append(warnings, memoryWarnings(pod, original, maxLimitRatio)...), nil
+	return slices.Concat(warnings, keepMemoryVolumes(pod, original, maxLimitRatio), memoryWarnings(pod, original, maxLimitRatio)), nil
 }
 
-func convertContainer(container *corev1.Container, original reclaimed.Original) error {
+// fillIn gives the fallback to the containers that request none of the resource, and names them.
+// One that an earlier pass left without shares a pod-level amount, provided that the pod requests any.
+func (l lendable) fillIn(pod *corev1.Pod, seen reclaimed.Original) (names []string) {
+	requests := func(container *corev1.Container) bool {
+		return reclaimed.Value(container.Resources.Requests[l.lent]) > 0
+	}
+	containers := slices.Collect(reclaimed.Containers(pod))
+	anyRequests := slices.ContainsFunc(containers, requests)
+	for _, container := range containers {
+		_, converted := seen[container.Name]
+		if amount := container.Resources.Requests[l.lent]; amount.IsZero() && (!converted || !anyRequests) {
+			l.lend(&container.Resources, l.fallback)
+			names = append(names, container.Name)
+		}
+	}
+	return names
+}
+
+func convertContainer(container *corev1.Container, original reclaimed.Original) (warnings []string, err error) {
 	resources := &container.Resources
 	ensureLists(resources)
 	recorded, converted := original[container.Name]
 	lent := reclaimed.ContainerRequests(container) != reclaimed.Resources{}
 	for _, l := range lendables() {
 		if err := l.checkNative(resources); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if hasNative(resources) || !lent && !converted {
 		if lent {
 			for _, l := range lendables() {
+				written := resources.Requests[l.native]
 				l.reconcile(resources, recorded, converted)
+				if kept := resources.Requests[l.native]; !written.IsZero() && !written.Equal(kept) {
+					warnings = append(warnings, fmt.Sprintf("container %q: its request for %s replaces its %s request of %s", container.Name, l.lent, l.native, &written))
+				}
 			}
 		}
 		original.Record(container)
@@ -98,7 +126,7 @@ func convertContainer(container *corev1.Container, original reclaimed.Original) 
 		// An explicit zero keeps LimitRange defaults from coming back, and satisfies a quota on the native name.
 		resources.Requests[l.native], resources.Limits[l.native] = resource.Quantity{}, resource.Quantity{}
 	}
-	return nil
+	return warnings, nil
 }
 
 // reconcile settles the native values of a container that has both kinds of request.

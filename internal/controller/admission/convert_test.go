@@ -55,18 +55,37 @@ func TestConvert(t *testing.T) {
 		"init containers and sidecars add up as they did": {
 			spec: `{initContainers: [{name: s, restartPolicy: Always, resources: {requests: {cpu: 200m}}}, {name: i, resources: {requests: {cpu: 4}}}],
 				containers: [{name: a, resources: {requests: {cpu: 100m, memory: 1Mi}}}, {name: b}], overhead: {cpu: 250m}}`,
-			want:   reclaimed.Resources{CPU: 4450, Memory: mi},
+			want: reclaimed.Resources{CPU: 4450, Memory: 257 * mi}, warning: `no memory for containers ["s" "i" "b"]`,
 			record: `{"a":{"requests":{"cpu":"100m","memory":"1Mi"}},"b":{},"i":{"requests":{"cpu":"4"}},"s":{"requests":{"cpu":"200m"}}}`,
 		},
 		"a pod that requests nothing gets the defaults": {
 			spec:   `containers: [{name: a}, {name: b}]`,
 			want:   reclaimed.Resources{CPU: 200, Memory: 256 * mi},
-			record: `{"a":{},"b":{}}`, warning: "requests nothing",
+			record: `{"a":{},"b":{}}`, warning: `no cpu for containers ["a" "b"], so each requests 100m`,
 		},
-		"a pod without memory is warned": {
+		"CPU and no memory": {
 			spec:   `containers: [{name: a, resources: {requests: {cpu: 100u}}}]`,
-			want:   reclaimed.Resources{CPU: 1},
-			record: `{"a":{"requests":{"cpu":"100u"}}}`, warning: "requests no memory",
+			want:   reclaimed.Resources{CPU: 1, Memory: 128 * mi},
+			record: `{"a":{"requests":{"cpu":"100u"}}}`, warning: "each requests 128Mi, and is capped at 2 × that",
+		},
+		"memory and no CPU": {
+			spec:   `containers: [{name: a, resources: {requests: {cpu: 0, memory: 1Mi}}}]`,
+			want:   reclaimed.Resources{CPU: 100, Memory: mi},
+			record: `{"a":{"requests":{"cpu":"0","memory":"1Mi"}}}`, warning: "no cpu",
+		},
+		"lent CPU by name and no memory": {
+			spec: `containers: [{name: a, resources: {requests: {gleaner.dev/millicpu: 300, gleaner.dev/memory: 0}}}]`,
+			want: reclaimed.Resources{CPU: 300, Memory: 128 * mi}, warning: "no memory",
+		},
+		"pod-level CPU and no memory": {
+			spec:   `{resources: {requests: {cpu: 2}}, containers: [{name: a}, {name: b}]}`,
+			want:   reclaimed.Resources{CPU: 2000, Memory: 256 * mi},
+			record: `{"a":{"requests":{"cpu":"2"}},"b":{}}`, warning: `no memory for containers ["a" "b"]`,
+		},
+		"a memory volume that is too large": {
+			spec:   `{containers: [{name: a, resources: {limits: {cpu: 1, memory: 1Mi}}}], volumes: [{name: v, emptyDir: {medium: Memory, sizeLimit: 1Gi}}]}`,
+			want:   reclaimed.Resources{CPU: 1000, Memory: mi},
+			record: `{"a":{"limits":{"cpu":"1","memory":"1Mi"}}}`, warning: "sizeLimit of 1Gi is lowered to 1Mi",
 		},
 		"lent requests alone leave nothing to record": {
 			spec: `containers: [{name: a, resources: {requests: {gleaner.dev/millicpu: 300, gleaner.dev/memory: 1Mi}}}]`,
@@ -75,7 +94,7 @@ func TestConvert(t *testing.T) {
 		"a lent request wins over a native default": {
 			spec:   `containers: [{name: a, resources: {requests: {gleaner.dev/millicpu: 4000, cpu: 100m, memory: 1Mi}, limits: {cpu: 2}}}]`,
 			want:   reclaimed.Resources{CPU: 4000, Memory: mi},
-			record: `{"a":{"limits":{"cpu":"4"},"requests":{"cpu":"4","memory":"1Mi"}}}`,
+			record: `{"a":{"limits":{"cpu":"4"},"requests":{"cpu":"4","memory":"1Mi"}}}`, warning: "replaces its cpu request of 100m",
 		},
 		"pod-level resources go to the containers": {
 			spec: `{resources: {requests: {cpu: 2, memory: 64Mi}, limits: {cpu: 3}},
@@ -93,6 +112,14 @@ func TestConvert(t *testing.T) {
 				t.Errorf("got %v, record %s and warnings %q", got, record, warnings)
 			}
 		})
+	}
+}
+
+func TestARecordDoesNotExcuseAPodFromRequestingMemory(t *testing.T) {
+	pod := podWith(t, `containers: [{name: a, resources: {requests: {gleaner.dev/millicpu: 300}}}]`)
+	pod.Annotations = map[string]string{v1alpha1.AnnotationOriginalResources: `{"a":{"requests":{"cpu":"300m"}}}`}
+	if converted(t, pod); reclaimed.Requests(pod).Memory != 128<<20 {
+		t.Errorf("the pod requests %v", reclaimed.Requests(pod))
 	}
 }
 

@@ -88,23 +88,25 @@ func resourceFiles(pod *corev1.Pod) iter.Seq[*corev1.DownwardAPIVolumeFile] {
 }
 
 // keepMemoryVolumes holds a memory emptyDir to the pod's memory limit, as the kubelet does when it can see one.
-func keepMemoryVolumes(pod *corev1.Pod, original reclaimed.Original, maxLimitRatio float64) {
+func keepMemoryVolumes(pod *corev1.Pod, original reclaimed.Original, maxLimitRatio float64) (warnings []string) {
 	limit := original.PodLimits(pod, maxLimitRatio).Memory
 	for _, volume := range pod.Spec.Volumes {
 		dir := volume.EmptyDir
 		if dir == nil || dir.Medium != corev1.StorageMediumMemory || limit == reclaimed.Saturated {
 			continue
 		}
-		if dir.SizeLimit == nil || dir.SizeLimit.IsZero() || reclaimed.Value(*dir.SizeLimit) > limit {
+		asked := dir.SizeLimit
+		if asked == nil || asked.IsZero() {
 			dir.SizeLimit = new(reclaimed.MemoryQuantity(limit))
+		} else if reclaimed.Value(*asked) > limit {
+			dir.SizeLimit = new(reclaimed.MemoryQuantity(limit))
+			warnings = append(warnings, fmt.Sprintf("volume %q: its sizeLimit of %s is lowered to %s, the pod's memory limit", volume.Name, asked, dir.SizeLimit))
 		}
 	}
+	return warnings
 }
 
 func memoryWarnings(pod *corev1.Pod, original reclaimed.Original, maxLimitRatio float64) (warnings []string) {
-	if reclaimed.Requests(pod).Memory == 0 {
-		return []string{"the pod requests no memory, so it is among the first to be evicted when memory is short"}
-	}
 	for container := range reclaimed.Containers(pod) {
 		asked := original[container.Name].Limits[corev1.ResourceMemory]
 		if enforced := original.ContainerLimits(container, maxLimitRatio).Memory; enforced < reclaimed.Value(asked) {

@@ -23,7 +23,10 @@ import (
 func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
 	optedIn := w.optsIn(pod)
 	if !optedIn && !w.namesOurScheduler(pod) || isMirror(pod) {
-		return nil, nil
+		if pod.Labels[v1alpha1.LabelClass] == v1alpha1.ClassReclaimed {
+			warnings = []string{fmt.Sprintf("label %s does not opt a pod in, and this one stays online: set schedulerName: %s", v1alpha1.LabelClass, w.SchedulerNames[0])}
+		}
+		return warnings, nil
 	}
 	spec, err := w.policySpec(ctx)
 	if err != nil {
@@ -33,13 +36,14 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 		if warnings, err = dialect.Translate(pod); err != nil {
 			return nil, err
 		}
-		if !w.namesOurScheduler(pod) {
+		if named := pod.Spec.SchedulerName; !w.namesOurScheduler(pod) && spec.Admission != v1alpha1.AdmissionPassthrough {
 			pod.Spec.SchedulerName = w.SchedulerNames[0]
+			warnings = append(warnings, fmt.Sprintf("scheduler %q is replaced by %q, which sees lent resources", named, pod.Spec.SchedulerName))
 		}
 	}
 	// Online pods that name our scheduler pass through too: it may be down, or about to be removed.
 	if spec.Admission == v1alpha1.AdmissionPassthrough {
-		return []string{"the ReclaimPolicy's admission is Passthrough: the pod goes, unconverted, to the default scheduler"}, passThrough(pod)
+		return append(warnings, "the ReclaimPolicy's admission is Passthrough: the pod goes, unconverted, to the default scheduler"), passThrough(pod)
 	}
 	if !optedIn {
 		return nil, nil

@@ -111,6 +111,7 @@ func CELList[S ~string](values []S) string {
 
 // Translate rewrites the pod as its owner would have written it for Gleaner, with ordinary cpu and memory.
 func (d *Dialect) Translate(pod *corev1.Pod) (warnings []string, err error) {
+	lost := d.lost(pod)
 	for container := range reclaimed.Containers(pod) {
 		for _, name := range d.cpu {
 			moveToNative(&container.Resources, name, corev1.ResourceCPU, reclaimed.CPUQuantity)
@@ -119,7 +120,8 @@ func (d *Dialect) Translate(pod *corev1.Pod) (warnings []string, err error) {
 			moveToNative(&container.Resources, name, corev1.ResourceMemory, reclaimed.MemoryQuantity)
 		}
 	}
-	return d.translateRest(pod)
+	warnings, err = d.translateRest(pod)
+	return append(lost, warnings...), err
 }
 
 func moveToNative(resources *corev1.ResourceRequirements, from, to corev1.ResourceName, quantity func(int64) resource.Quantity) {
@@ -184,9 +186,9 @@ func translateKoordinatorPriority(pod *corev1.Pod) ([]string, error) {
 	}
 	switch class {
 	case "koord-free":
-		reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimedLow)
+		return reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimedLow), nil
 	case "koord-mid":
-		reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimedHigh)
+		return reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimedHigh), nil
 	}
 	return nil, nil
 }

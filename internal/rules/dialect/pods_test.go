@@ -46,6 +46,20 @@ func TestAPodBelongsToThePeerThatMarkedIt(t *testing.T) {
 	}
 }
 
+func TestWhatATranslationLosesIsSaid(t *testing.T) {
+	pod := markedPod(map[string]string{"koordinator.sh/priority-class": "koord-mid", "koordinator.sh/eviction-enabled": "false"}, nil, "kubernetes.io/batch-cpu")
+	pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = resource.MustParse("1")
+	pod.Spec.PriorityClassName, pod.Spec.PreemptionPolicy = "patient", new(corev1.PreemptNever)
+	warnings, err := allDialects().Reclaiming(pod).Translate(pod)
+	for _, want := range []string{
+		"eviction-enabled has no effect", "batch-cpu replaces its native request", `"patient" is replaced by "gleaner-reclaimed-high-nonpreempting"`,
+	} {
+		if err != nil || !strings.Contains(strings.Join(warnings, "\n"), want) {
+			t.Errorf("got %v and %q, want %q", err, warnings, want)
+		}
+	}
+}
+
 func TestKatalystTolerance(t *testing.T) {
 	rate := func(value string) string { return `{"cpuset_pool":"a","suppression_tolerance_rate":` + value + `}` }
 	for enhancement, want := range map[string]string{

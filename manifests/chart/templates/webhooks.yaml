@@ -40,6 +40,7 @@ webhooks:
           !{{ $online }} ||
           {{ $lent }}
   # Online pods that name our scheduler are touched only under admission: Passthrough.
+  # A pod that has only the class label is warned that it stays online.
   - name: passthrough.gleaner.dev
     {{- include "gleaner.webhook" (list . "convert-pod" "pods") | nindent 4 }}
     failurePolicy: Ignore
@@ -47,8 +48,9 @@ webhooks:
     matchConditions:
       - name: online-under-our-scheduler
         expression: >-
-          {{ $ours }} &&
-          {{ $online }}
+          {{ $ours }} ?
+          {{ $online }} :
+          {{ $class }} == 'reclaimed'
   - name: boost.gleaner.dev
     {{- include "gleaner.webhook" (list . "boost-pod" "pods") | nindent 4 }}
     failurePolicy: Ignore

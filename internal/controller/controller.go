@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/controller/admission"
 	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -80,7 +82,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	return manager.New(config, manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
-			DefaultTransform: cache.TransformStripManagedFields(),
+			DefaultTransform: trimCached,
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Pod{}:  {Label: inGang}, // boosted pods have a cache of their own
 				&corev1.Node{}: {Transform: trimNode},
@@ -117,7 +119,9 @@ func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Serv
 		return fmt.Errorf("asking the API server for pods/resize: %w", err)
 	}
 	// Every replica fills its cache before it is Ready, so that no pod waits for that.
-	for _, object := range []client.Object{&v1alpha1.ReclaimPolicy{}, &corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{}} {
+	for _, object := range []client.Object{
+		stored.Empty("ReclaimPolicy"), &corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{}, &autoscalingv2.HorizontalPodAutoscaler{},
+	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil && !meta.IsNoMatchError(err) {
 			return err
 		}

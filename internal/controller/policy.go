@@ -12,8 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -21,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -43,29 +47,60 @@ func reportPolicyStatus(mgr manager.Manager) error {
 		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { soon(q) },
 	}
 	generationChanged := predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
-		return update.ObjectOld.(*v1alpha1.NodeHeadroom).Status.PolicyGeneration != update.ObjectNew.(*v1alpha1.NodeHeadroom).Status.PolicyGeneration
+		return policyGeneration(update.ObjectOld.(*unstructured.Unstructured)) != policyGeneration(update.ObjectNew.(*unstructured.Unstructured))
 	}}
-	c := mgr.GetClient()
-	update := func(ctx context.Context, current *v1alpha1.ReclaimPolicy) error {
-		var nodes corev1.NodeList
-		var reports v1alpha1.NodeHeadroomList
-		if err := errors.Join(c.List(ctx, &nodes, client.UnsafeDisableDeepCopy), c.List(ctx, &reports, client.UnsafeDisableDeepCopy)); err != nil {
-			return err
-		}
-		status := policyStatus(current, nodes.Items, reports.Items)
-		if equality.Semantic.DeepEqual(status, current.Status) {
-			return nil
-		}
-		current.Status = status
-		return c.Status().Update(ctx, current)
-	}
-	return builder.ControllerManagedBy(mgr).Named("policy-status").For(&v1alpha1.ReclaimPolicy{}).
+	return builder.ControllerManagedBy(mgr).Named("policy-status").For(stored.Empty("ReclaimPolicy")).
 		Watches(&corev1.Node{}, recount, builder.WithPredicates(predicate.LabelChangedPredicate{})).
-		Watches(&v1alpha1.NodeHeadroom{}, recount, builder.WithPredicates(generationChanged)).
-		Complete(reconcile.AsReconciler(c, updater[*v1alpha1.ReclaimPolicy](update)))
+		Watches(stored.Empty("NodeHeadroom"), recount, builder.WithPredicates(generationChanged)).
+		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+			return retryIfStale(updatePolicyStatus(ctx, mgr, request.NamespacedName))
+		}))
 }
 
-func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports []v1alpha1.NodeHeadroom) v1alpha1.ReclaimPolicyStatus {
+// policyGeneration is all that the controller reads of a report, so no fault in the rest can matter.
+func policyGeneration(report *unstructured.Unstructured) int64 {
+	generation, _, _ := unstructured.NestedInt64(report.Object, "status", "policyGeneration")
+	return generation
+}
+
+// trimCached drops from a cached object what is large and never read.
+func trimCached(object any) (any, error) {
+	if report, isMap := object.(*unstructured.Unstructured); isMap && report.GetKind() == "NodeHeadroom" {
+		report.Object["status"] = map[string]any{"policyGeneration": policyGeneration(report)}
+	}
+	return cache.TransformStripManagedFields()(object)
+}
+
+func updatePolicyStatus(ctx context.Context, mgr manager.Manager, key client.ObjectKey) error {
+	cached, object := mgr.GetCache(), stored.Empty("ReclaimPolicy")
+	if err := cached.Get(ctx, key, object); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	var nodes corev1.NodeList
+	var reports unstructured.UnstructuredList
+	reports.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("NodeHeadroomList"))
+	if err := errors.Join(cached.List(ctx, &nodes, client.UnsafeDisableDeepCopy), cached.List(ctx, &reports, client.UnsafeDisableDeepCopy)); err != nil {
+		return err
+	}
+	spec, unreadable := stored.PolicySpec(object)
+	current := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: object.GetGeneration()}, Spec: *spec}
+	if fields, _, _ := unstructured.NestedMap(object.Object, "status"); runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &current.Status) != nil {
+		current.Status = v1alpha1.ReclaimPolicyStatus{} // it is written anew
+	}
+	status := policyStatus(current, nodes.Items, reports.Items)
+	meta.SetStatusCondition(&status.Conditions, validity(current, unreadable))
+	if equality.Semantic.DeepEqual(status, current.Status) {
+		return nil
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&status)
+	if err != nil {
+		return err
+	}
+	object.Object["status"] = fields
+	return mgr.GetClient().Status().Update(ctx, object)
+}
+
+func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports []unstructured.Unstructured) v1alpha1.ReclaimPolicyStatus {
 	status := v1alpha1.ReclaimPolicyStatus{
 		ObservedGeneration: current.Generation,
 		Nodes:              int32(len(nodes)),
@@ -73,7 +108,7 @@ func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports 
 	}
 	generations := make(map[string]int64, len(reports))
 	for i := range reports {
-		generations[reports[i].Name] = reports[i].Status.PolicyGeneration
+		generations[reports[i].GetName()] = policyGeneration(&reports[i])
 	}
 	pools, won := policy.NewPools(&current.Spec), map[string]int32{}
 	for i := range nodes {
@@ -100,15 +135,14 @@ func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports 
 	for _, pool := range current.Spec.NodePools {
 		status.NodePools = append(status.NodePools, v1alpha1.NodePoolStatus{Name: pool.Name, Nodes: won[pool.Name]})
 	}
-	meta.SetStatusCondition(&status.Conditions, validity(current))
 	return status
 }
 
-func validity(current *v1alpha1.ReclaimPolicy) metav1.Condition {
+func validity(current *v1alpha1.ReclaimPolicy, unreadable error) metav1.Condition {
 	condition := metav1.Condition{Type: "Valid", Status: metav1.ConditionTrue, Reason: "Valid", ObservedGeneration: current.Generation}
-	if errs := policy.Validate(&current.Spec); len(errs) > 0 {
+	if err := errors.Join(unreadable, policy.Validate(&current.Spec).ToAggregate()); err != nil {
 		condition.Status, condition.Reason = metav1.ConditionFalse, "Invalid"
-		condition.Message = fmt.Sprintf("Agents keep their last good settings: %.4000s", errs.ToAggregate().Error())
+		condition.Message = fmt.Sprintf("Agents keep their last good settings: %.4000s", err.Error())
 	}
 	return condition
 }

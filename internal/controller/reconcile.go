@@ -22,7 +22,10 @@ type updater[T client.Object] func(context.Context, T) error
 
 // Reconcile implements reconcile.ObjectReconciler.
 func (update updater[T]) Reconcile(ctx context.Context, object T) (reconcile.Result, error) {
-	err := update(ctx, object)
+	return retryIfStale(update(ctx, object))
+}
+
+func retryIfStale(err error) (reconcile.Result, error) {
 	if isStale(err) {
 		return reconcile.Result{RequeueAfter: staleRetry}, nil
 	}

@@ -19,7 +19,7 @@ func (w *Webhooks) utilizationAutoscaler(ctx context.Context, pod *corev1.Pod) s
 		return ""
 	}
 	var autoscalers autoscalingv2.HorizontalPodAutoscalerList
-	if err := w.Live.List(ctx, &autoscalers, client.InNamespace(pod.Namespace)); err != nil {
+	if err := w.Cache.List(ctx, &autoscalers, client.InNamespace(pod.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		log.FromContext(ctx).Error(err, "Admitting the pod as if nothing autoscaled it")
 	}
 	// A Deployment's ReplicaSet has its name, a dash and a hash.

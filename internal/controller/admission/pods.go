@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -167,12 +168,13 @@ func (w *Webhooks) checkLimitRanges(ctx context.Context, namespace string) error
 
 // policySpec is empty where there is no policy, which converts in every namespace.
 func (w *Webhooks) policySpec(ctx context.Context) (*v1alpha1.ReclaimPolicySpec, error) {
-	var current v1alpha1.ReclaimPolicy
-	err := w.Cache.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, &current)
+	current := stored.Empty("ReclaimPolicy")
+	err := w.Cache.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, current)
 	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 		return nil, apierrors.NewInternalError(fmt.Errorf("reading the ReclaimPolicy: %w", err))
 	}
-	return &current.Spec, nil
+	spec, _ := stored.PolicySpec(current) // the policy's status names the fault
+	return spec, nil
 }
 
 // maxLimitRatio is the lowest of any pool, as the pod's node is not known yet.

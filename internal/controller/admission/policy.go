@@ -2,35 +2,38 @@ package admission
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 func (w *Webhooks) validatePolicy(ctx context.Context, request admission.Request) admission.Response {
-	var proposed, old v1alpha1.ReclaimPolicy
-	if err := json.Unmarshal(request.Object.Raw, &proposed); err != nil {
+	proposed, old := stored.Empty("ReclaimPolicy"), stored.Empty("ReclaimPolicy")
+	if err := proposed.UnmarshalJSON(request.Object.Raw); err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	// A stored policy that cannot be read must not block its own repair.
+	spec, err := stored.PolicySpec(proposed)
+	if err != nil {
+		return verdict(nil, err)
+	}
 	var oldSpec *v1alpha1.ReclaimPolicySpec
-	if json.Unmarshal(request.OldObject.Raw, &old) == nil {
-		oldSpec = &old.Spec
+	if old.UnmarshalJSON(request.OldObject.Raw) == nil {
+		oldSpec, _ = stored.PolicySpec(old) // a stored fault must not block its own repair
 	}
 	var nodes corev1.NodeList
 	listErr := w.Cache.List(ctx, &nodes)
-	warnings, errs := policy.Review(oldSpec, &proposed.Spec, nodes.Items)
+	warnings, errs := policy.Review(oldSpec, spec, nodes.Items)
 	if listErr != nil {
 		warnings = append(warnings, "the policy was not checked against existing nodes: "+listErr.Error())
 	}
 	if len(errs) > 0 {
-		return verdict(warnings, apierrors.NewInvalid(v1alpha1.GroupVersion.WithKind("ReclaimPolicy").GroupKind(), proposed.Name, errs))
+		return verdict(warnings, apierrors.NewInvalid(v1alpha1.GroupVersion.WithKind("ReclaimPolicy").GroupKind(), proposed.GetName(), errs))
 	}
 	return verdict(warnings, nil)
 }

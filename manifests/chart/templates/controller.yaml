@@ -29,7 +29,7 @@ rules:
     verbs: [list]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
@@ -24,32 +26,56 @@ import (
 	"gleaner.dev/gleaner/internal/controller/unboost"
 	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // overdueAfter is how long past its end a boost may last before it counts as overdue. It bounds the wait between tries.
 const overdueAfter = 30 * time.Second
 
-// boostEnder ends each boost when its pod's record says so. It keeps no state, so a restart loses nothing.
-type boostEnder struct {
-	boosted client.Reader
-	client  client.Client
-	events  events.EventRecorder
-	ended   *prometheus.CounterVec
+// boostKeeper fits each boost to the room that there is, and ends it when its pod's record says so.
+// It keeps no state, so a restart loses nothing.
+type boostKeeper struct {
+	// boosted and unbound are caches of pods. The latter has the online ones that wait for a node.
+	boosted, unbound, live client.Reader
+	client                 client.Client
+	events                 events.EventRecorder
+	ended                  *prometheus.CounterVec
+	maxCPU                 int64
+	// fitting keeps two boosts from being granted the same room.
+	fitting sync.Mutex
 }
 
-func endBoosts(mgr manager.Manager) error {
-	boosted, err := cache.New(mgr.GetConfig(), cache.Options{
+// podCache runs on the leader alone, so the gauges of all replicas add up.
+func podCache(mgr manager.Manager, byLabel string, byField fields.Selector) (cache.Cache, error) {
+	selector, err := labels.Parse(byLabel)
+	if err != nil {
+		return nil, err
+	}
+	pods, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient:           mgr.GetHTTPClient(),
 		Scheme:               mgr.GetScheme(),
 		Mapper:               mgr.GetRESTMapper(),
-		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{boost.Label: "true"}),
+		DefaultLabelSelector: selector,
+		DefaultFieldSelector: byField,
 		DefaultTransform:     cache.TransformStripManagedFields(),
 	})
 	if err != nil {
+		return nil, err
+	}
+	return pods, mgr.Add(manager.RunnableFunc(pods.Start))
+}
+
+func keepBoosts(mgr manager.Manager, maxCPU int64) error {
+	boosted, boostedErr := podCache(mgr, boost.Label+"=true", nil)
+	unbound, unboundErr := podCache(mgr, "!"+v1alpha1.LabelReclaimed, fields.ParseSelectorOrDie("spec.nodeName=,status.phase=Pending"))
+	if err := errors.Join(boostedErr, unboundErr); err != nil {
 		return err
 	}
-	ender := &boostEnder{
+	keeper := &boostKeeper{
 		boosted: boosted,
+		unbound: unbound,
+		live:    mgr.GetAPIReader(),
+		maxCPU:  maxCPU,
 		client:  mgr.GetClient(),
 		events:  mgr.GetEventRecorder(component),
 		ended: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -58,78 +84,79 @@ func endBoosts(mgr manager.Manager) error {
 		}, []string{"reason"}),
 	}
 	for _, reason := range []string{"ready", "timeout", "finished", "resized"} {
-		ender.ended.WithLabelValues(reason)
+		keeper.ended.WithLabelValues(reason)
 	}
 	return errors.Join(
-		mgr.Add(manager.RunnableFunc(boosted.Start)), // on the leader alone, so the gauges of all replicas add up
-		metrics.Registry.Register(ender.ended),
-		metrics.Registry.Register(ender.gauge("gleaner_controller_boosts_active", "Pods that have a startup boost.",
+		metrics.Registry.Register(keeper.ended),
+		metrics.Registry.Register(keeper.gauge("gleaner_controller_boosts_active", "Pods that have a startup boost.",
 			func(*corev1.Pod) bool { return true })),
-		metrics.Registry.Register(ender.gauge("gleaner_controller_boosts_overdue", "Pods whose startup boost should have ended, or whose record is malformed.",
+		metrics.Registry.Register(keeper.gauge("gleaner_controller_boosts_overdue", "Pods whose startup boost should have ended, or whose record is malformed.",
 			func(pod *corev1.Pod) bool { return overdue(pod, time.Now()) })),
 		builder.ControllerManagedBy(mgr).Named("startup-boost").
 			WatchesRawSource(source.Kind(boosted, &corev1.Pod{}, &handler.TypedEnqueueRequestForObject[*corev1.Pod]{})).
+			WatchesRawSource(source.Kind(unbound, &corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(keeper.inTheWayOf))).
 			WithOptions(controller.Options{
 				MaxConcurrentReconciles: 4,
 				RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, overdueAfter),
 			}).
-			Complete(ender),
+			Complete(keeper),
 	)
 }
 
-// Reconcile waits for the boost's end, resizes the pod, and lets go of it once the kubelet has followed.
-func (e *boostEnder) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+// Reconcile fits the boost until its end, resizes the pod, and lets go of it once the kubelet has followed.
+func (k *boostKeeper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	pod := &corev1.Pod{}
-	if err := e.boosted.Get(ctx, request.NamespacedName, pod); err != nil {
+	if err := k.boosted.Get(ctx, request.NamespacedName, pod); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	wait, err := e.step(ctx, pod, time.Now())
+	wait, err := k.step(ctx, pod, time.Now())
 	switch {
 	case isStale(err):
 		return reconcile.Result{RequeueAfter: staleRetry}, nil
 	case err != nil:
-		e.events.Eventf(pod, nil, corev1.EventTypeWarning, "StartupBoostStuck", "EndStartupBoost", "The startup boost cannot be ended: %.900s", err.Error())
+		k.events.Eventf(pod, nil, corev1.EventTypeWarning, "StartupBoostStuck", "EndStartupBoost", "The startup boost cannot be changed or ended: %.900s", err.Error())
 	}
 	return reconcile.Result{RequeueAfter: wait}, err
 }
 
-func (e *boostEnder) step(ctx context.Context, pod *corev1.Pod, now time.Time) (wait time.Duration, err error) {
+func (k *boostKeeper) step(ctx context.Context, pod *corev1.Pod, now time.Time) (wait time.Duration, err error) {
 	if reclaimed.Finished(pod) {
-		return 0, e.release(ctx, pod, "finished")
+		return 0, k.release(ctx, pod, "finished")
 	}
 	record, err := boost.Recorded(pod)
 	if err != nil {
 		return 0, err
 	}
 	end, reason := record.End(pod)
-	if record.Undo(pod.DeepCopy()) {
-		switch {
-		case reason == "":
-			return 0, nil
-		case now.Before(end):
-			return end.Sub(now), nil
+	if record.Open(pod) {
+		if reason == "" || now.Before(end) {
+			wait, err := k.fit(ctx, pod, record, now)
+			if left := end.Sub(now); err == nil && reason != "" && (wait == 0 || left < wait) {
+				wait = left
+			}
+			return wait, err
 		}
-		if err := unboost.Resize(ctx, e.client, pod, record); err != nil {
+		if err := unboost.Resize(ctx, k.client, pod, record); err != nil {
 			return 0, err
 		}
 	}
 	switch {
 	case !record.Undone(pod) || reason == "":
-		return 0, e.release(ctx, pod, "resized")
+		return 0, k.release(ctx, pod, "resized")
 	case !record.AwaitsKubelet(pod):
-		return 0, e.release(ctx, pod, reason)
+		return 0, k.release(ctx, pod, reason)
 	case overdue(pod, now):
 		return 0, fmt.Errorf("the kubelet has not applied the resize: see the pod's %s and %s conditions", corev1.PodResizePending, corev1.PodResizeInProgress)
 	}
 	return overdueAfter, nil
 }
 
-func (e *boostEnder) release(ctx context.Context, pod *corev1.Pod, reason string) error {
-	if err := unboost.Unmark(ctx, e.client, pod); err != nil {
+func (k *boostKeeper) release(ctx context.Context, pod *corev1.Pod, reason string) error {
+	if err := unboost.Unmark(ctx, k.client, pod); err != nil {
 		return err
 	}
-	e.ended.WithLabelValues(reason).Inc()
-	e.events.Eventf(pod, nil, corev1.EventTypeNormal, "StartupBoostEnded", "EndStartupBoost", "The startup boost has ended (%s)", reason)
+	k.ended.WithLabelValues(reason).Inc()
+	k.events.Eventf(pod, nil, corev1.EventTypeNormal, "StartupBoostEnded", "EndStartupBoost", "The startup boost has ended (%s)", reason)
 	return nil
 }
 
@@ -142,12 +169,12 @@ func overdue(pod *corev1.Pod, now time.Time) bool {
 	return reason != "" && now.Sub(end) > overdueAfter
 }
 
-func (e *boostEnder) gauge(name, help string, counts func(*corev1.Pod) bool) prometheus.Collector {
+func (k *boostKeeper) gauge(name, help string, counts func(*corev1.Pod) bool) prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() (count float64) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		var pods corev1.PodList
-		_ = e.boosted.List(ctx, &pods, client.UnsafeDisableDeepCopy) // a standby has no cache, and reports none
+		_ = k.boosted.List(ctx, &pods, client.UnsafeDisableDeepCopy) // a standby has no cache, and reports none
 		for i := range pods.Items {
 			if counts(&pods.Items[i]) {
 				count++

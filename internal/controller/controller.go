@@ -12,6 +12,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -63,7 +64,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := errors.Join(
 		serveWebhooks(ctx, mgr, webhook.NewServer(serverOptions), webhooks),
 		matchFlags(ctx, mgr, webhooks),
-		endBoosts(mgr),
+		keepBoosts(mgr, webhooks.MaxBoostCPU),
 		onceServed(mgr, v1alpha1.GroupVersion.WithKind("ReclaimPolicy"), reportPolicyStatus),
 		onceServed(mgr, podgroup.SchemeGroupVersion.WithKind("PodGroup"), reportPodGroupStatus),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
@@ -101,7 +102,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	})
 }
 
-// trimNode keeps what the policy is judged by. A whole Node is tens of kilobytes.
+// trimNode keeps what the policy and boosts are judged by. A whole Node is tens of kilobytes.
 func trimNode(object any) (any, error) {
 	node, isNode := object.(*corev1.Node)
 	if !isNode {
@@ -109,7 +110,7 @@ func trimNode(object any) (any, error) {
 	}
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
-		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity},
+		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable},
 	}, nil
 }
 
@@ -121,6 +122,7 @@ func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Serv
 	// Every replica fills its cache before it is Ready, so that no pod waits for that.
 	for _, object := range []client.Object{
 		stored.Empty("ReclaimPolicy"), &corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{}, &autoscalingv2.HorizontalPodAutoscaler{},
+		&schedulingv1.PriorityClass{},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil && !meta.IsNoMatchError(err) {
 			return err

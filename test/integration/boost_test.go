@@ -74,7 +74,7 @@ func TestStartupBoostIsApplied(t *testing.T) {
 		c.addLimitRange(t, ranged, corev1.LimitRangeItem{Max: sandbox.Resources("2", "")})
 		c.admitsEventually(t, slowStarter(ranged, "jvm"), boostIs("1500m/2", `reduced: LimitRange "team"`))
 		c.addQuota(t, quoted, map[corev1.ResourceName]string{"requests.cpu": "1200m"})
-		c.admitsEventually(t, slowStarter(quoted, "jvm"), boostIs("1200m/3", `reduced: ResourceQuota "team"`))
+		c.admitsEventually(t, slowStarter(quoted, "jvm"), boostIs("500m/3", `reduced: ResourceQuota "team"`))
 	})
 
 	t.Run("not to reclaimed pods, nor to those of other tools", func(t *testing.T) {
@@ -123,18 +123,13 @@ func TestStartupBoostIsApplied(t *testing.T) {
 		c.refusesEventually(t, slowStarter(c.fresh(t), "jvm", v1alpha1.AnnotationStartupBoost, "3"), `such as "3x"`)
 	})
 
-	t.Run("LimitOnly fits where the boosted request would not", func(t *testing.T) {
+	t.Run("a pod that is valid only when boosted is refused", func(t *testing.T) {
 		namespace := c.fresh(t)
-		c.scheduler(t)
-		c.addNode(t, "small", "1", "8Gi")
-		full, limitOnly := slowStarter(namespace, "full"), slowStarter(namespace, "limit-only", v1alpha1.AnnotationStartupBoostMode, "LimitOnly")
-		for _, pod := range []*corev1.Pod{full, limitOnly} {
-			pod.Spec.SchedulerName, pod.Labels = v1alpha1.SchedulerName, map[string]string{v1alpha1.LabelClass: v1alpha1.ClassOnline}
-			c.create(t, pod)
-		}
-		c.waitUnschedulable(t, full)
-		c.waitBound(t, limitOnly)
-		must(t, boostIs("500m/3", "")(limitOnly, ""))
+		inverted := slowStarter(namespace, "inverted", v1alpha1.AnnotationStartupBoostMode, "LimitOnly")
+		inverted.Spec.Containers[0].Resources.Requests = sandbox.Resources("2", "1Gi")
+		c.refusesEventually(t, inverted, "must be less than or equal to cpu limit")
+		c.addLimitRange(t, namespace, corev1.LimitRangeItem{Min: sandbox.Resources("1", "")})
+		c.refusesEventually(t, slowStarter(namespace, "jvm"), "minimum cpu usage per Container is 1, but request is 500m")
 	})
 }
 

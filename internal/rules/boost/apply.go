@@ -15,11 +15,14 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
+// ErrLater marks a refusal by Limits.Admits that holds only until the pod has started on its node.
+var ErrLater = errors.New("the rest is granted once the pod has started, as far as there is room")
+
 // Limits are what the cluster allows a boost.
 type Limits struct {
 	// MaxCPU caps each boosted request and limit, in millicores. Zero is no cap.
 	MaxCPU int64
-	// Admits says why the pod, as it now stands, may not be created.
+	// Admits says why the pod, as it now stands, may not be created or resized.
 	Admits func(*corev1.Pod) error
 	// Autoscaler names a HorizontalPodAutoscaler that scales the pod by its CPU use over its request, if one does.
 	Autoscaler string
@@ -30,7 +33,8 @@ func (r *Request) Apply(pod *corev1.Pod, limits Limits) (warnings []string, err 
 	if err := forget(pod); err != nil {
 		return nil, err
 	}
-	if err := r.obstacle(pod); err != nil {
+	// A pod that is admitted only with its boost could never be resized back.
+	if err := cmp.Or(r.obstacle(pod), limits.Admits(pod)); err != nil {
 		return []string{"startup boost skipped: " + err.Error()}, nil
 	}
 	record := &Record{
@@ -41,20 +45,12 @@ func (r *Request) Apply(pod *corev1.Pod, limits Limits) (warnings []string, err 
 	}
 	for container := range reclaimed.Containers(pod) {
 		record.original.Record(container)
-		if !slices.Contains(r.containers, container.Name) {
-			continue
-		}
-		before, outcome := cpuOf(container.Resources), "skipped"
-		heldBack := r.boost(pod, container, limits)
-		if after := cpuOf(container.Resources); after != before {
-			record.CPU[container.Name], outcome = after, "reduced"
-		}
-		if heldBack != nil {
-			warnings = append(warnings, fmt.Sprintf("startup boost of container %q %s: %v", container.Name, outcome, heldBack))
-		}
 	}
-	if len(record.CPU) == 0 {
+	if warnings = r.grant(pod, record, limits); len(record.CPU) == 0 && !record.Partial {
 		return warnings, nil
+	}
+	if r.duration >= r.timeout {
+		warnings = append(warnings, fmt.Sprintf("startup boost reduced: its timeout of %s ends it before its duration does", r.timeout))
 	}
 	// An autoscaler counts a pod once it is Ready, and would take a boosted one for idle.
 	if limits.Autoscaler != "" && r.duration > 0 && !r.limitOnly {
@@ -62,8 +58,49 @@ func (r *Request) Apply(pod *corev1.Pod, limits Limits) (warnings []string, err 
 		warnings = append(warnings, fmt.Sprintf("startup boost reduced: it ends at Ready, or HorizontalPodAutoscaler %q could scale down for the raised request; "+
 			"use mode LimitOnly or an AverageValue target", limits.Autoscaler))
 	}
-	record.writeTo(pod)
+	record.WriteTo(pod)
+	record.original.WriteTo(pod)
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, Label, "true")
 	return warnings, nil
+}
+
+// Regrant sizes the boost of a pod that exists anew, in its spec and in the record. It goes by the pod's request,
+// and not by the record, so that a forged one gains nothing.
+func (r *Record) Regrant(pod *corev1.Pod, limits Limits) (warnings []string) {
+	before := map[string]cpu{}
+	for container := range reclaimed.Containers(pod) {
+		if r.isBoosted(container.Name, container.Resources) {
+			before[container.Name] = cpuOf(container.Resources)
+		}
+	}
+	r.Undo(pod)
+	r.CPU, r.Before = map[string]cpu{}, before
+	request, _ := Requested(pod)
+	if request == nil || request.obstacle(pod) != nil {
+		return []string{"startup boost reduced: the pod no longer asks for one that can be granted"}
+	}
+	return request.grant(pod, r, limits)
+}
+
+// grant boosts, in order, the containers that have their original CPU, and records what each gets.
+func (r *Request) grant(pod *corev1.Pod, record *Record, limits Limits) (warnings []string) {
+	for container := range reclaimed.Containers(pod) {
+		before, outcome := cpuOf(container.Resources), "skipped"
+		if !slices.Contains(r.containers, container.Name) || before != cpuOf(record.original[container.Name]) {
+			continue
+		}
+		heldBack := r.boost(pod, container, limits)
+		if after := cpuOf(container.Resources); after != before {
+			record.CPU[container.Name], outcome = after, "reduced"
+		}
+		if errors.Is(heldBack, ErrLater) {
+			record.Partial, outcome = true, "reduced"
+		}
+		if heldBack != nil {
+			warnings = append(warnings, fmt.Sprintf("startup boost of container %q %s: %v", container.Name, outcome, heldBack))
+		}
+	}
+	return warnings
 }
 
 // forget takes back the boost of an earlier pass, or of the pod that this one is a copy of.
@@ -170,6 +207,8 @@ func (r *Request) containerObstacle(pod *corev1.Pod, container *corev1.Container
 		return errors.New("its resizePolicy would restart it when the boost ends")
 	case current == cpu{}:
 		return errors.New("it has no CPU request, and adding one could change the QoS class and cannot be undone")
+	case current.limit > 0 && current.request > current.limit:
+		return errors.New("its CPU request is above its limit")
 	case current.limit == 0 && r.limitOnly:
 		return errors.New("it has no CPU limit for LimitOnly to raise")
 	}

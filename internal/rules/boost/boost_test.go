@@ -87,6 +87,7 @@ func TestApply(t *testing.T) {
 		"no request cannot be given one":         {pod: asking("+1", app(0, 0)), warning: "no CPU request"},
 		"LimitOnly needs a limit":                {pod: limitOnly(asking("3x", app(200, 0))), want: cpu{200, 0}, warning: "no CPU limit"},
 		"a container that is not listed is left": {pod: annotated(asking("3x", app(200, 0), container("b", 1, 0)), v1alpha1.AnnotationStartupBoostContainers, "b,"), want: cpu{200, 0}},
+		"a duration that the timeout cuts short": {pod: annotated(asking("3x", app(200, 0)), v1alpha1.AnnotationStartupBoostDuration, "1h"), want: cpu{600, 0}, warning: "timeout of 10m"},
 		"VPA's first form":                       {pod: annotated(asking("3x", app(200, 0)), vpaBoost, "{}"), want: cpu{200, 0}, warning: "another tool"},
 		"a pod that VPA sizes":                   {pod: annotated(asking("3x", app(200, 0)), vpaUpdates, ""), want: cpu{200, 0}, warning: "another tool"},
 		"kube-startup-cpu-boost":                 {pod: annotated(asking("3x", app(200, 0)), kubeStartupBoost, "{}"), want: cpu{200, 0}, warning: "another tool"},

@@ -28,6 +28,10 @@ type Record struct {
 	CPU      map[string]cpu  `json:"cpu"` // by boosted container
 	Duration metav1.Duration `json:"duration"`
 	Timeout  metav1.Duration `json:"timeout"`
+	// Before is the CPU that a regrant replaces. The record and the resize are two writes, so either may be in force.
+	Before map[string]cpu `json:"before,omitempty"`
+	// Partial says that more is to be granted once the pod has started.
+	Partial bool `json:"partial,omitempty"`
 
 	original reclaimed.Original
 }
@@ -47,23 +51,38 @@ func Recorded(pod *corev1.Pod) (*Record, error) {
 	if err := json.Unmarshal([]byte(pod.Annotations[AnnotationApplied]), record); err != nil {
 		return nil, fmt.Errorf("malformed %s: %w", AnnotationApplied, err)
 	}
-	if len(record.CPU) == 0 || record.Timeout.Duration <= 0 {
+	if record.CPU == nil || record.Timeout.Duration <= 0 {
 		return nil, fmt.Errorf("malformed %s: it needs cpu and a timeout", AnnotationApplied)
 	}
-	for name, boosted := range record.CPU {
-		if !boosted.isBoostOf(cpuOf(original[name])) {
-			return nil, fmt.Errorf("malformed %s: it lacks the CPU that container %q was boosted from", v1alpha1.AnnotationOriginalResources, name)
+	for _, granted := range []map[string]cpu{record.CPU, record.Before} {
+		for name, boosted := range granted {
+			if !boosted.isBoostOf(cpuOf(original[name])) {
+				return nil, fmt.Errorf("malformed %s: it lacks the CPU that container %q was boosted from", v1alpha1.AnnotationOriginalResources, name)
+			}
 		}
 	}
 	return record, nil
 }
 
-func (r *Record) writeTo(pod *corev1.Pod) {
+// WriteTo stores the record in the pod's annotation.
+func (r *Record) WriteTo(pod *corev1.Pod) {
 	encoded, err := json.Marshal(r)
 	runtime.Must(err) // strings always encode
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, AnnotationApplied, string(encoded))
-	metav1.SetMetaDataLabel(&pod.ObjectMeta, Label, "true")
-	r.original.WriteTo(pod)
+}
+
+// Open reports whether the boost is still Gleaner's to end: a container has it, or it is waiting for room or got none.
+func (r *Record) Open(pod *corev1.Pod) bool {
+	return r.Partial || len(r.CPU) == 0 || r.Undo(pod.DeepCopy())
+}
+
+// Unboosted returns the pod as it is without Gleaner's boost. It must not be changed.
+func Unboosted(pod *corev1.Pod) *corev1.Pod {
+	if record, err := Recorded(pod); err == nil {
+		pod = pod.DeepCopy()
+		record.Undo(pod)
+	}
+	return pod
 }
 
 // End returns when the boost is to end, and why: "ready" or "timeout". There is no reason while the pod waits for a node.
@@ -109,8 +128,8 @@ func (r *Record) AwaitsKubelet(pod *corev1.Pod) bool {
 }
 
 func (r *Record) isBoosted(container string, resources corev1.ResourceRequirements) bool {
-	boosted, recorded := r.CPU[container]
-	return recorded && boosted == cpuOf(resources)
+	now := cpuOf(resources)
+	return now != cpu{} && (now == r.CPU[container] || now == r.Before[container])
 }
 
 // startOnNode falls back on the binding, so that a boost ends even if no kubelet takes the pod up.

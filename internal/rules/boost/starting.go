@@ -49,12 +49,11 @@ func boostedByGleaner(pod *corev1.Pod) (aboveRequests int64, boosted bool) {
 		if !record.isBoosted(container.Name, container.Resources) {
 			continue
 		}
-		boosted = true
 		if now := cpuOf(container.Resources); now.request == cpuOf(record.original[container.Name]).request {
 			aboveRequests = reclaimed.Sum(aboveRequests, max(now.limit-now.request, 0))
 		}
 	}
-	return aboveRequests, boosted
+	return aboveRequests, record.Open(pod)
 }
 
 // boostedByVPA goes by the presence of a record, which VPA removes at the end. It boosts from its own

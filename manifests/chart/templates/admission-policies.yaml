@@ -12,10 +12,15 @@ spec:
       # A status update can change labels and annotations too.
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
   validations:
-    {{- range list "original-resources" "suppression-tolerance" "applied-boost" }}
+    {{- range list "original-resources" "suppression-tolerance" }}
     - expression: object.metadata.?annotations[?'gleaner.dev/{{ . }}'] == oldObject.metadata.?annotations[?'gleaner.dev/{{ . }}']
       message: annotation gleaner.dev/{{ . }} cannot be added, changed or removed once the pod exists
     {{- end }}
+    # The controller rewrites the record when it fits a boost to the room that there is.
+    - expression: >-
+        object.metadata.?annotations[?'gleaner.dev/applied-boost'] == oldObject.metadata.?annotations[?'gleaner.dev/applied-boost'] ||
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-controller'
+      message: annotation gleaner.dev/applied-boost cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?labels[?'gleaner.dev/reclaimed'] == oldObject.metadata.?labels[?'gleaner.dev/reclaimed']
       message: label gleaner.dev/reclaimed cannot be added, changed or removed once the pod exists
     # The controller finds boosted pods by this label. The record holds "<container>":"<request>/<limit>".

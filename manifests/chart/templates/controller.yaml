@@ -11,7 +11,7 @@ metadata:
   labels:
     {{- include "gleaner.componentLabels" $component | nindent 4 }}
 rules:
-  # To end boosts, and to see which pod an agent wants to evict.
+  # To fit and end boosts, and to see which pod an agent wants to evict.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch]
@@ -27,6 +27,9 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]

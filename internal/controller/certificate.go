@@ -7,13 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync/atomic"
 
 	"github.com/open-policy-agent/cert-controller/pkg/rotator"
-	registration "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -72,36 +69,19 @@ func authorityPublished(mgr manager.Manager, key client.ObjectKey) healthz.Check
 		if err := mgr.GetCache().Get(request.Context(), key, &secret); err != nil {
 			return err
 		}
-		bundles, err := publishedBundles(request.Context(), mgr.GetAPIReader())
+		webhooks, err := installed.Webhooks(request.Context(), mgr.GetAPIReader())
 		if err != nil {
 			return err
 		}
 		authority := secret.Data["ca.crt"]
-		if len(authority) == 0 || slices.ContainsFunc(bundles, func(bundle []byte) bool { return !bytes.Contains(bundle, authority) }) {
+		published := len(authority) > 0
+		for _, webhook := range webhooks {
+			published = published && bytes.Contains(webhook.CABundle, authority)
+		}
+		if !published {
 			return errors.New("the webhook configurations do not have the certificate's authority yet")
 		}
 		passed.Store(true)
 		return nil
 	}
-}
-
-// publishedBundles leaves out a configuration that is missing, as one is during an uninstall.
-func publishedBundles(ctx context.Context, c client.Reader) (bundles [][]byte, err error) {
-	var mutating registration.MutatingWebhookConfigurationList
-	var validating registration.ValidatingWebhookConfigurationList
-	err = errors.Join(
-		c.List(ctx, &mutating, client.MatchingFields{metav1.ObjectNameField: installed.MutatingWebhooks}),
-		c.List(ctx, &validating, client.MatchingFields{metav1.ObjectNameField: installed.ValidatingWebhooks}),
-	)
-	for _, configuration := range mutating.Items {
-		for _, webhook := range configuration.Webhooks {
-			bundles = append(bundles, webhook.ClientConfig.CABundle)
-		}
-	}
-	for _, configuration := range validating.Items {
-		for _, webhook := range configuration.Webhooks {
-			bundles = append(bundles, webhook.ClientConfig.CABundle)
-		}
-	}
-	return bundles, err
 }

@@ -3,9 +3,10 @@ package controller
 import (
 	"context"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
 	registration "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -54,11 +55,7 @@ func withFlagsWebhook(entries []registration.MutatingWebhook, schedulerNames []s
 		return entries
 	}
 	entry := *entries[at].DeepCopy()
-	missed := slices.DeleteFunc(slices.Clone(schedulerNames), func(name string) bool {
-		return slices.ContainsFunc(entry.MatchConditions, func(condition registration.MatchCondition) bool {
-			return strings.Contains(condition.Expression, strconv.Quote(name))
-		})
-	})
+	missed := slices.DeleteFunc(slices.Clone(schedulerNames), func(name string) bool { return sends(entry.MatchConditions, name) })
 	conditions := dialects.MatchConditions()
 	if len(missed) > 0 {
 		conditions = append(conditions, "object.spec.schedulerName in "+dialect.CELList(missed))
@@ -69,4 +66,22 @@ func withFlagsWebhook(entries []registration.MutatingWebhook, schedulerNames []s
 	entry.Name = flagsWebhook
 	entry.MatchConditions = []registration.MatchCondition{{Name: "opts-in", Expression: strings.Join(conditions, " ||\n")}}
 	return slices.Insert(entries, at+1, entry)
+}
+
+// sends reports whether the conditions hold for a pod that only names the scheduler. One that cannot be judged does not.
+func sends(conditions []registration.MatchCondition, schedulerName string) bool {
+	env, err := cel.NewEnv(cel.Variable("object", cel.DynType), cel.OptionalTypes())
+	pod := map[string]any{"metadata": map[string]any{}, "spec": map[string]any{"schedulerName": schedulerName}}
+	return err == nil && !slices.ContainsFunc(conditions, func(condition registration.MatchCondition) bool {
+		ast, issues := env.Compile(condition.Expression)
+		if issues.Err() != nil {
+			return true
+		}
+		program, err := env.Program(ast)
+		if err != nil {
+			return true
+		}
+		result, _, _ := program.Eval(map[string]any{"object": pod})
+		return result != types.True
+	})
 }

@@ -110,16 +110,16 @@ func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports 
 	for i := range reports {
 		generations[reports[i].GetName()] = policyGeneration(&reports[i])
 	}
-	pools, won := policy.NewPools(&current.Spec), map[string]int32{}
+	nodePools, won := policy.NewPools(&current.Spec), map[string]int32{}
 	for i := range nodes {
 		if generations[nodes[i].Name] == current.Generation {
 			status.UpdatedNodes++
 		}
-		matches := pools.Matching(nodes[i].Labels)
+		matches := nodePools.Matching(nodes[i].Labels)
 		var tied []string
-		for _, pool := range matches {
-			if pool.Priority == matches[0].Priority {
-				tied = append(tied, pool.Name)
+		for _, nodePool := range matches {
+			if nodePool.Priority == matches[0].Priority {
+				tied = append(tied, nodePool.Name)
 			}
 		}
 		if len(tied) > 0 {
@@ -132,8 +132,8 @@ func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports 
 	status.OverlappingNodes = int32(len(status.Overlaps))
 	slices.SortFunc(status.Overlaps, func(a, b v1alpha1.PoolOverlap) int { return strings.Compare(a.Node, b.Node) })
 	status.Overlaps = status.Overlaps[:min(len(status.Overlaps), maxOverlaps)]
-	for _, pool := range current.Spec.NodePools {
-		status.NodePools = append(status.NodePools, v1alpha1.NodePoolStatus{Name: pool.Name, Nodes: won[pool.Name]})
+	for _, nodePool := range current.Spec.NodePools {
+		status.NodePools = append(status.NodePools, v1alpha1.NodePoolStatus{Name: nodePool.Name, Nodes: won[nodePool.Name]})
 	}
 	return status
 }

@@ -18,7 +18,7 @@ import (
 func TestControllerJudgesThePolicyAndKeepsStatuses(t *testing.T) {
 	c := newCluster(t)
 	policy := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
-	pool := func(name, key string) v1alpha1.NodePool {
+	nodePool := func(name, key string) v1alpha1.NodePool {
 		return v1alpha1.NodePool{Name: name, NodeSelector: metav1.LabelSelector{MatchLabels: map[string]string{key: "true"}}}
 	}
 	try := func(edit func(*v1alpha1.ReclaimPolicySpec)) error {
@@ -36,9 +36,9 @@ func TestControllerJudgesThePolicyAndKeepsStatuses(t *testing.T) {
 			return nil
 		}
 	}
-	// The pool's lower mark is above the upper one that it inherits, which only merging shows.
+	// The node pool's lower mark is above the upper one that it inherits, which only merging shows.
 	crossedMarks := func(spec *v1alpha1.ReclaimPolicySpec) {
-		spec.NodePools = []v1alpha1.NodePool{pool("gpu", "gpu")}
+		spec.NodePools = []v1alpha1.NodePool{nodePool("gpu", "gpu")}
 		spec.NodePools[0].Settings.Thresholds.MemoryEvictLowerPercent = new(v1alpha1.Percent(95))
 	}
 	c.editPolicy(t, crossedMarks)
@@ -57,10 +57,10 @@ func TestControllerJudgesThePolicyAndKeepsStatuses(t *testing.T) {
 		})
 	})
 
-	t.Run("nodes are counted, and one that comes to match two pools is named", func(t *testing.T) {
+	t.Run("nodes are counted, and one that comes to match two node pools is named", func(t *testing.T) {
 		c.fresh(t)
 		c.editPolicy(t, func(spec *v1alpha1.ReclaimPolicySpec) {
-			spec.NodePools = []v1alpha1.NodePool{pool("gpu", "gpu"), pool("spot", "spot")}
+			spec.NodePools = []v1alpha1.NodePool{nodePool("gpu", "gpu"), nodePool("spot", "spot")}
 		})
 		c.get(t, policy)
 		report := sandbox.Offer("1", "1Gi")
@@ -81,7 +81,7 @@ func TestControllerJudgesThePolicyAndKeepsStatuses(t *testing.T) {
 			}
 			return nil
 		})
-		must(t, refusedWith(try(func(spec *v1alpha1.ReclaimPolicySpec) { spec.NodePools[1] = pool("cheap", "spot") }), "gpu-spot-1"))
+		must(t, refusedWith(try(func(spec *v1alpha1.ReclaimPolicySpec) { spec.NodePools[1] = nodePool("cheap", "spot") }), "gpu-spot-1"))
 	})
 
 	t.Run("PodGroups get a status once their CRD appears, from their own namespace's pods", func(t *testing.T) {

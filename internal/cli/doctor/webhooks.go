@@ -28,20 +28,9 @@ const (
 
 // checkCertificates verifies the serving certificate as the API server does, against each webhook's caBundle.
 func (e *examination) checkCertificates(ctx context.Context) error {
-	var mutating admissionv1.MutatingWebhookConfiguration
-	var validating admissionv1.ValidatingWebhookConfiguration
-	if err := e.Get(ctx, client.ObjectKey{Name: installed.MutatingWebhooks}, &mutating); client.IgnoreNotFound(err) != nil {
+	configs, err := installed.Webhooks(ctx, e)
+	if err != nil {
 		return err
-	}
-	if err := e.Get(ctx, client.ObjectKey{Name: installed.ValidatingWebhooks}, &validating); client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	configs := map[string]admissionv1.WebhookClientConfig{}
-	for _, webhook := range mutating.Webhooks {
-		configs[webhook.Name] = webhook.ClientConfig
-	}
-	for _, webhook := range validating.Webhooks {
-		configs[webhook.Name] = webhook.ClientConfig
 	}
 	controller := e.component("controller")
 	if len(configs) == 0 || controller == nil {

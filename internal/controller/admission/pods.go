@@ -177,7 +177,7 @@ func (w *Webhooks) policySpec(ctx context.Context) (*v1alpha1.ReclaimPolicySpec,
 	return spec, nil
 }
 
-// maxLimitRatio is the lowest of any pool, as the pod's node is not known yet.
+// maxLimitRatio is the lowest of any node pool, as the pod's node is not known yet.
 func maxLimitRatio(spec *v1alpha1.ReclaimPolicySpec) float64 {
 	lowest := policy.Merge(spec.Settings).MemoryHeadroom.MaxLimitRatio.Float()
 	for i := range spec.NodePools {

@@ -22,12 +22,13 @@ import (
 const siblingsFirst = 3 * time.Second
 
 // fit keeps a boost within the room that there is. It lowers a request that finds no node or keeps another pod waiting,
-// and grants what was held back once the kubelet has admitted the pod, which it would refuse for a request too large.
+// and grants what was held back once the pod runs. Before that, the kubelet could refuse the pod for its new request,
+// or start a container without resizing the pod's cgroup.
 func (k *boostKeeper) fit(ctx context.Context, pod *corev1.Pod, record *boost.Record, now time.Time) (wait time.Duration, err error) {
 	own, requested := boost.RequestedCPU(boost.Unboosted(pod)), boost.RequestedCPU(pod)
 	_, refused := boost.Refusal(pod)
 	bound := pod.Spec.NodeName != ""
-	topUp := bound && record.Partial && pod.Status.StartTime != nil
+	topUp := bound && record.Partial && pod.Status.Phase == corev1.PodRunning
 	if pod.DeletionTimestamp != nil || !topUp && (requested == own || !bound && !refused) {
 		return 0, nil
 	}

@@ -30,6 +30,24 @@ func boostSpeedsUpAStart(t *testing.T, s *scene) {
 		return expect(now.Status.Resources.Requests.Cpu().MilliValue() <= 100, "it reports %v", now.Status.Resources)
 	})
 	s.checkAlive(t, pod, batch)
+
+	grantOnTheNode(t, s)
+}
+
+// grantOnTheNode starts a pod that skips the scheduler, and so has its request raised only once it runs.
+func grantOnTheNode(t *testing.T, s *scene) {
+	pod := limited(s.onlinePod("placed", "100m", "32Mi", idle), "200m", "")
+	pod.Spec.NodeName = nodeName
+	pod.Annotations = map[string]string{v1alpha1.AnnotationStartupBoost: "3x", v1alpha1.AnnotationStartupBoostDuration: "9m"}
+	s.start(t, pod)
+	eventually(t, "the kubelet has applied the raised request", func() error {
+		now := pod.DeepCopy()
+		s.refresh(t, now)
+		applied := now.Status.ContainerStatuses[0].Resources
+		return expect(applied != nil && applied.Requests.Cpu().MilliValue() == 300, "it reports %v", applied)
+	})
+	s.waitForValue(t, s.containerCgroup(t, pod), "cpu.max", "60000 100000")
+	s.checkAlive(t, pod)
 }
 
 // timeStart runs a pod that needs six seconds of CPU to become Ready, and returns how long that took.

@@ -39,7 +39,7 @@ func TestStartupBoostTakesOnlyRoomThatIsFree(t *testing.T) {
 		must(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			c.get(t, pod)
 			now := metav1.Now()
-			pod.Status.StartTime = &now
+			pod.Status.Phase, pod.Status.StartTime = corev1.PodRunning, &now
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: now}}
 			return c.Client.Status().Update(t.Context(), pod)
 		}))

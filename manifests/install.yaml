@@ -8,6 +8,19 @@ metadata:
   labels:
     app.kubernetes.io/name: gleaner
 value: -1000
+preemptionPolicy: PreemptLowerPriority
+description: For pods that run on lent resources. Any online pod can preempt them.
+
+---
+# Source: gleaner/templates/priority-classes.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gleaner-reclaimed-nonpreempting
+  labels:
+    app.kubernetes.io/name: gleaner
+value: -1000
+preemptionPolicy: Never
 description: For pods that run on lent resources. Any online pod can preempt them.
 
 ---
@@ -19,6 +32,19 @@ metadata:
   labels:
     app.kubernetes.io/name: gleaner
 value: -100
+preemptionPolicy: PreemptLowerPriority
+description: For pods that run on lent resources. Any online pod can preempt them.
+
+---
+# Source: gleaner/templates/priority-classes.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gleaner-reclaimed-high-nonpreempting
+  labels:
+    app.kubernetes.io/name: gleaner
+value: -100
+preemptionPolicy: Never
 description: For pods that run on lent resources. Any online pod can preempt them.
 
 ---
@@ -30,6 +56,19 @@ metadata:
   labels:
     app.kubernetes.io/name: gleaner
 value: -10000
+preemptionPolicy: PreemptLowerPriority
+description: For pods that run on lent resources. Any online pod can preempt them.
+
+---
+# Source: gleaner/templates/priority-classes.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gleaner-reclaimed-low-nonpreempting
+  labels:
+    app.kubernetes.io/name: gleaner
+value: -10000
+preemptionPolicy: Never
 description: For pods that run on lent resources. Any online pod can preempt them.
 
 ---
@@ -1521,7 +1560,7 @@ metadata:
     app.kubernetes.io/name: gleaner
     app.kubernetes.io/component: controller
 rules:
-  # To end boosts, and to see which pod an agent wants to evict.
+  # To fit and end boosts, and to see which pod an agent wants to evict.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch]
@@ -1537,9 +1576,12 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -2079,6 +2121,7 @@ webhooks:
           !(object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && object.metadata.?labels[?'spark-role'].orValue('') == 'driver') ||
           [object.spec.?initContainers, object.spec.?containers].exists(list, list.orValue([]).exists(c, c.?resources.?requests.orValue({}).exists(name, name in ['gleaner.dev/millicpu', 'gleaner.dev/memory'])))
   # Online pods that name our scheduler are touched only under admission: Passthrough.
+  # A pod that has only the class label is warned that it stays online.
   - name: passthrough.gleaner.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2091,8 +2134,9 @@ webhooks:
     matchConditions:
       - name: online-under-our-scheduler
         expression: >-
-          object.spec.schedulerName in ["gleaner"] &&
-          (object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && object.metadata.?labels[?'spark-role'].orValue('') == 'driver')
+          object.spec.schedulerName in ["gleaner"] ?
+          (object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && object.metadata.?labels[?'spark-role'].orValue('') == 'driver') :
+          object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'reclaimed'
   - name: boost.gleaner.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2201,7 +2245,10 @@ spec:
       message: annotation gleaner.dev/original-resources cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?annotations[?'gleaner.dev/suppression-tolerance'] == oldObject.metadata.?annotations[?'gleaner.dev/suppression-tolerance']
       message: annotation gleaner.dev/suppression-tolerance cannot be added, changed or removed once the pod exists
-    - expression: object.metadata.?annotations[?'gleaner.dev/applied-boost'] == oldObject.metadata.?annotations[?'gleaner.dev/applied-boost']
+    # The controller rewrites the record when it fits a boost to the room that there is.
+    - expression: >-
+        object.metadata.?annotations[?'gleaner.dev/applied-boost'] == oldObject.metadata.?annotations[?'gleaner.dev/applied-boost'] ||
+        request.userInfo.username == 'system:serviceaccount:gleaner-system:gleaner-controller'
       message: annotation gleaner.dev/applied-boost cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?labels[?'gleaner.dev/reclaimed'] == oldObject.metadata.?labels[?'gleaner.dev/reclaimed']
       message: label gleaner.dev/reclaimed cannot be added, changed or removed once the pod exists

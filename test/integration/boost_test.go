@@ -112,7 +112,7 @@ func TestStartupBoostIsApplied(t *testing.T) {
 		c.admitsEventually(t, ownedBy("web-admin-5d8c7", lasting), lasts(8*time.Minute, ""))
 		c.admitsEventually(t, ownedBy("web-5d8c7", optedInPod(namespace, "batch", "1", "1Gi")), boostIs("0/0", "use an AverageValue target"))
 
-		metrics, err := c.Clientset.RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
+		metrics, err := c.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
 		must(t, err)
 		if listed := regexp.MustCompile(`apiserver_request_total.*"horizontalpodautoscalers",scope="namespace".*"LIST".*`).Find(metrics); listed != nil {
 			t.Errorf("admission asked the API server for autoscalers: %s", listed)

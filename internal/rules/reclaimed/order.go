@@ -90,7 +90,7 @@ func (o Order) Validate(path *field.Path) field.ErrorList {
 	return errs
 }
 
-// SpareMembers holds, by gang, how many members it has above its minMember. A gang that is not listed has none.
+// SpareMembers holds, by gang, how many members it has above its Quorum. A gang that is not listed has none.
 type SpareMembers map[string]int
 
 // Victims returns the pods in the order in which they are taken.

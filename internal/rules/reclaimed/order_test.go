@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"pgregory.net/rapid"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -94,6 +96,31 @@ func TestEveryOrderIsStrictAndTotal(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestVictimsDoNotDependOnTheOrderInWhichPodsAreListed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		keys := rapid.Permutation(append(defaultOrder(), v1alpha1.VictimByMemoryRequest)).Draw(t, "keys")
+		order, few := keys[:rapid.IntRange(0, len(keys)).Draw(t, "length")], rapid.Int64Range(0, 2)
+		pods := make([]Pod, rapid.IntRange(0, 12).Draw(t, "pods"))
+		for i := range pods {
+			pods[i] = Pod{
+				Name: fmt.Sprint(i), Priority: int32(few.Draw(t, "priority")), Gang: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "gang"),
+				Requests: Resources{CPU: few.Draw(t, "cpu"), Memory: few.Draw(t, "memory")},
+				Started:  rapid.SampledFrom([]time.Time{{}, time.Unix(1, 0), time.Unix(2, 0)}).Draw(t, "started"),
+			}
+		}
+		spare := SpareMembers{"a": int(few.Draw(t, "spare"))}
+		victims := order.Victims(pods, spare)
+		if again := order.Victims(rapid.Permutation(pods).Draw(t, "listing"), spare); !slices.Equal(victims, again) {
+			t.Fatalf("one listing gives %v, and another %v", victims, again)
+		}
+		for _, pod := range pods {
+			if len(victims) != len(pods) || !slices.Contains(victims, pod) {
+				t.Fatalf("%v are not the pods %v", victims, pods)
+			}
+		}
+	})
 }
 
 func TestOrderValidation(t *testing.T) {

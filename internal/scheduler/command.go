@@ -1,5 +1,5 @@
 // Package scheduler runs kube-scheduler, with its own flags and configuration. It has its own command only to act
-// before and after upstream's set-up: see skew.go and queue.go.
+// before and after upstream's set-up: see skew.go and plugins.QuietenQueue.
 package scheduler
 
 import (
@@ -23,10 +23,11 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"gleaner.dev/gleaner/internal/version"
+	"gleaner.dev/gleaner/pkg/plugins"
 )
 
 // NewCommand returns kube-scheduler's command, with more plugins.
-func NewCommand(plugins runtime.Registry) *cobra.Command {
+func NewCommand(ours runtime.Registry) *cobra.Command {
 	// With it, the framework makes a new logger for each node that it filters. --feature-gates can turn it back on.
 	utilruntime.Must(utilfeature.DefaultMutableFeatureGate.OverrideDefault(logsapi.ContextualLogging, false))
 	opts := options.NewOptions()
@@ -38,7 +39,7 @@ func NewCommand(plugins runtime.Registry) *cobra.Command {
 		// Feature gates must be set before anything reads them.
 		PersistentPreRunE: func(*cobra.Command, []string) error { return opts.ComponentGlobalsRegistry.Set() },
 		RunE: func(*cobra.Command, []string) error {
-			return run(server.SetupSignalContext(), opts, plugins)
+			return run(server.SetupSignalContext(), opts, ours)
 		},
 	}
 	global := opts.Flags.FlagSet("global")
@@ -52,7 +53,7 @@ func NewCommand(plugins runtime.Registry) *cobra.Command {
 	return command
 }
 
-func run(ctx context.Context, opts *options.Options, plugins runtime.Registry) error {
+func run(ctx context.Context, opts *options.Options, ours runtime.Registry) error {
 	err := logsapi.ValidateAndApply(opts.Logs, utilfeature.DefaultFeatureGate)
 	if err != nil {
 		return err
@@ -62,15 +63,15 @@ func run(ctx context.Context, opts *options.Options, plugins runtime.Registry) e
 		return err
 	}
 	if opts.WriteConfigTo == "" {
-		if err := matchAPIServer(ctx, opts, plugins); err != nil {
+		if err := matchAPIServer(ctx, opts, ours); err != nil {
 			return err
 		}
 	}
-	config, scheduler, err := app.Setup(ctx, opts, func(registry runtime.Registry) error { return registry.Merge(plugins) })
+	config, scheduler, err := app.Setup(ctx, opts, func(registry runtime.Registry) error { return registry.Merge(ours) })
 	if err != nil {
 		return err
 	}
-	if scheduler.SchedulingQueue, err = newQuietQueue(ctx, scheduler); err != nil {
+	if err := plugins.QuietenQueue(ctx, scheduler); err != nil {
 		return fmt.Errorf("wrapping the scheduling queue: %w", err)
 	}
 	if err := config.InformerFactory.Core().V1().Nodes().Informer().SetTransform(dropManagedFields); err != nil {

@@ -15,17 +15,12 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
-
-// shape is all about a pod that decides whether there is room for it.
-type shape struct {
-	tenant     placement.Tenant
-	mayPreempt bool
-}
 
 // attempt is one pod's scheduling cycle.
 type attempt struct {
-	shape
+	waitline.Shape
 	freshSince time.Time
 	searched   bool // the other plugins had their say on each node
 }
@@ -42,10 +37,10 @@ func attemptIn(state fwk.CycleState) *attempt {
 // of batch, and this costs a small fraction of running every filter, and then preemption, on every node.
 func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	current := &attempt{
-		shape:      shape{tenant: placement.TenantOf(pod), mayPreempt: ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever},
-		freshSince: pl.ledger.freshSince(),
+		Shape:      waitline.Shape{Tenant: placement.TenantOf(pod), MayPreempt: ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever},
+		freshSince: pl.ledger.FreshSince(),
 	}
-	if !current.tenant.Reclaimed() {
+	if !current.Tenant.Reclaimed() {
 		state.Write(Name, current)
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
@@ -56,7 +51,7 @@ func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1
 	hideFromFit(state)
 	rehearsal := profile.Rehearsal.On(state)
 	if !rehearsal {
-		pl.waker.attemptBegan(pod, current)
+		pl.waker.AttemptBegan(pod, current.Shape)
 	}
 
 	var refused [placement.Refusals]int
@@ -111,20 +106,20 @@ func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod,
 // judge applies the admission rule, and says whether preemption might lift a refusal.
 func (pl *plugin) judge(current *attempt, node fwk.NodeInfo) (refusal placement.Refusal, resolvable bool) {
 	report, occupancy := pl.ledger.lookUp(node)
-	refusal = placement.Fit(&current.tenant, &report, &occupancy, current.freshSince).Refusal
-	if refusal == placement.Admitted || !current.mayPreempt || occupancy.LowestPriority >= current.tenant.Priority {
+	refusal = placement.Fit(&current.Tenant, &report, &occupancy, current.freshSince).Refusal
+	if refusal == placement.Admitted || !current.MayPreempt || occupancy.LowestPriority >= current.Tenant.Priority {
 		return refusal, false
 	}
 	emptied := placement.Vacant(1, 0)
 	emptied.Online = occupancy.Online
-	return refusal, placement.Fit(&current.tenant, &report, &emptied, current.freshSince).Refusal == placement.Admitted
+	return refusal, placement.Fit(&current.Tenant, &report, &emptied, current.freshSince).Refusal == placement.Admitted
 }
 
 // PostFilter only tells the waker that the attempt failed, and where.
 func (pl *plugin) PostFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	current := attemptIn(state)
-	if current == nil || !current.tenant.Reclaimed() {
-		pl.waker.forget(pod.UID) // it waits for something other than room
+	if current == nil || !current.Tenant.Reclaimed() {
+		pl.waker.Forget(pod.UID) // it waits for something other than room
 		return nil, fwk.NewStatus(fwk.Unschedulable)
 	}
 	var unsuitable []string
@@ -140,19 +135,19 @@ func (pl *plugin) PostFilter(_ context.Context, state fwk.CycleState, pod *corev
 			}
 		}
 	}
-	pl.waker.attemptFailed(pod.UID, unsuitable)
+	pl.waker.AttemptFailed(pod.UID, unsuitable)
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }
 
 func (pl *plugin) Reserve(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
 	if !profile.Rehearsal.On(state) {
-		pl.waker.hold(pod.UID, node)
+		pl.waker.Hold(pod.UID, node)
 	}
 	return nil
 }
 
 func (pl *plugin) Unreserve(_ context.Context, state fwk.CycleState, pod *corev1.Pod, _ string) {
 	if !profile.Rehearsal.On(state) {
-		pl.waker.hold(pod.UID, "")
+		pl.waker.Hold(pod.UID, "")
 	}
 }

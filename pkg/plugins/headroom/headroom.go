@@ -25,6 +25,8 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/reports"
+	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
 
 // Name is the plugin's name in a KubeSchedulerConfiguration.
@@ -33,7 +35,7 @@ const Name = "Headroom"
 type plugin struct {
 	handle   fwk.Handle
 	ledger   *ledger
-	waker    *waker
+	waker    *waitline.Waker
 	scorer   scorer
 	lastOpen int // where in the snapshot PreFilter last found room
 }
@@ -63,17 +65,17 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 		ledger: newLedger(&args, clock.RealClock{}, handle.SnapshotSharedLister()),
 		scorer: newScorer(&args.ScoringStrategy),
 	}
-	reports, err := reportInformer(handle)
+	informer, err := reports.Informer(handle)
 	if err != nil {
 		return nil, err
 	}
-	if pl.waker, err = newWaker(handle, pl.ledger); err != nil {
+	if pl.waker, err = waitline.New(handle, pl.ledger); err != nil {
 		return nil, err
 	}
-	go pl.waker.run(ctx)
+	go pl.waker.Run(ctx)
 	core := handle.SharedInformerFactory().Core().V1()
 	return pl, errors.Join(
-		profile.OnChange(reports, pl.reportChanged),
+		profile.OnChange(informer, pl.reportChanged),
 		profile.OnChange(core.Pods().Informer(), pl.podChanged),
 		profile.OnChange(core.Nodes().Informer(), pl.nodeChanged),
 		profile.RegisterMetrics(handle, pl.metrics()...),
@@ -82,13 +84,13 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 
 func (pl *plugin) Name() string { return Name }
 
-func (pl *plugin) OnMoreRoom(notify func()) { pl.waker.first = notify }
+func (pl *plugin) OnMoreRoom(notify func()) { pl.waker.First = notify }
 
-func (pl *plugin) RoomFreed(node string) { pl.waker.roomGrew(node) }
+func (pl *plugin) RoomFreed(node string) { pl.waker.RoomGrew(node) }
 
 func (pl *plugin) Lendable(node fwk.NodeInfo) reclaimed.Resources {
 	report, occupancy := pl.ledger.lookUp(node)
-	if report.Closed(pl.ledger.freshSince()) != placement.Admitted {
+	if report.Closed(pl.ledger.FreshSince()) != placement.Admitted {
 		return reclaimed.Resources{}
 	}
 	return report.Lendable(&occupancy)
@@ -115,9 +117,9 @@ func (pl *plugin) afterRoomFreed(_ klog.Logger, _ *corev1.Pod, before, _ any) (f
 	case !known:
 		return fwk.Queue, nil
 	case gone.Spec.NodeName != "":
-		pl.waker.roomGrew(gone.Spec.NodeName)
+		pl.waker.RoomGrew(gone.Spec.NodeName)
 	default:
-		pl.waker.roomGrew(gone.Status.NominatedNodeName)
+		pl.waker.RoomGrew(gone.Status.NominatedNodeName)
 	}
 	return fwk.QueueSkip, nil
 }
@@ -132,15 +134,15 @@ func afterOwnUpdate(_ klog.Logger, _ *corev1.Pod, oldObject, newObject any) (fwk
 	return fwk.QueueSkip, nil
 }
 
-func (pl *plugin) reportChanged(before, after *digest, initial bool) {
+func (pl *plugin) reportChanged(before, after *reports.Digest, initial bool) {
 	if pl.ledger.record(before, after, initial) {
-		pl.waker.roomGrew(after.Name)
+		pl.waker.RoomGrew(after.Name)
 	}
 }
 
 func (pl *plugin) podChanged(before, after *corev1.Pod, _ bool) {
 	if before != nil && before.Spec.NodeName == "" && !pending(after) {
-		pl.waker.forget(before.UID)
+		pl.waker.Forget(before.UID)
 	}
 	was, is := pl.foreignNomination(before), pl.foreignNomination(after)
 	if was == is {
@@ -151,7 +153,7 @@ func (pl *plugin) podChanged(before, after *corev1.Pod, _ bool) {
 	}
 	if was != "" {
 		pl.ledger.stopExpecting(was, before)
-		pl.waker.roomGrew(was)
+		pl.waker.RoomGrew(was)
 	}
 }
 
@@ -173,13 +175,13 @@ func (pl *plugin) nodeChanged(before, after *corev1.Node, initial bool) {
 	const cacheLag = 250 * time.Millisecond
 	switch {
 	case after == nil:
-		pl.waker.nodeRemoved(before.Name)
+		pl.waker.NodeRemoved(before.Name)
 	case initial:
 	case before == nil,
 		!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable),
 		!equality.Semantic.DeepEqual(before.Spec, after.Spec),
 		!equality.Semantic.DeepEqual(before.Labels, after.Labels):
-		time.AfterFunc(cacheLag, func() { pl.waker.nodeChanged(after.Name) })
+		time.AfterFunc(cacheLag, func() { pl.waker.NodeChanged(after.Name) })
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/config"
+	"gleaner.dev/gleaner/pkg/plugins/internal/reports"
 )
 
 // ledger holds each node's report and a summary of its pods, so that Filter does O(1) work a node.
@@ -58,10 +59,14 @@ func newLedger(args *config.HeadroomArgs, clock clock.PassiveClock, snapshot fwk
 	}
 }
 
-func (l *ledger) freshSince() time.Time { return l.clock.Now().Add(-l.maxReportAge) }
+func (l *ledger) FreshSince() time.Time { return l.clock.Now().Add(-l.maxReportAge) }
+
+func (l *ledger) Vacant(pods int) placement.Occupancy {
+	return placement.Vacant(pods, l.reservedPodSlots)
+}
 
 // record takes in a NodeHeadroom's change, and reports whether the node may now admit more than before.
-func (l *ledger) record(before, after *digest, initial bool) (grew bool) {
+func (l *ledger) record(before, after *reports.Digest, initial bool) (grew bool) {
 	if after == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -71,14 +76,14 @@ func (l *ledger) record(before, after *digest, initial bool) (grew bool) {
 		}
 		return false
 	}
-	if before != nil && before.report == after.report && before.updateTime.Equal(after.updateTime) {
+	if before != nil && before.Report == after.Report && before.UpdateTime.Equal(after.UpdateTime) {
 		return false // a relist or a new label is no sign of life
 	}
-	report := after.report
+	report := after.Report
 	switch now := l.clock.Now(); {
 	case report.Time.IsZero():
 	case initial && !report.Time.After(now):
-	case initial && !after.tracked && after.CreationTimestamp.Time.Before(now):
+	case initial && !after.Tracked && after.CreationTimestamp.Time.Before(now):
 		// The node's clock is ahead, and the API server tracks no writes to an object that was created empty.
 		report.Time = after.CreationTimestamp.Time
 	default:
@@ -90,7 +95,7 @@ func (l *ledger) record(before, after *digest, initial bool) (grew bool) {
 	if l.accounts[after.Name] == nil {
 		l.accounts[after.Name] = &account{}
 	}
-	old, freshSince := l.accounts[after.Name].report, l.freshSince()
+	old, freshSince := l.accounts[after.Name].report, l.FreshSince()
 	l.accounts[after.Name].report = report
 	if report.Closed(freshSince) != placement.Admitted {
 		return false
@@ -119,8 +124,8 @@ func (l *ledger) stopExpecting(node string, pod *corev1.Pod) {
 	}
 }
 
-// read returns the node's report, and the pods that are expected there.
-func (l *ledger) read(node string) (report placement.Report, expected []placement.Tenant) {
+// Read returns the node's report, and the pods that are expected there.
+func (l *ledger) Read(node string) (report placement.Report, expected []placement.Tenant) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if found := l.accounts[node]; found != nil {
@@ -141,7 +146,7 @@ func (l *ledger) lookUp(node fwk.NodeInfo) (report placement.Report, occupancy p
 		report, occupancy = l.recount(node)
 	}
 	if anyExpected {
-		_, expected := l.read(node.Node().Name)
+		_, expected := l.Read(node.Node().Name)
 		for _, tenant := range expected {
 			occupancy.Add(tenant)
 		}
@@ -151,7 +156,7 @@ func (l *ledger) lookUp(node fwk.NodeInfo) (report placement.Report, occupancy p
 
 func (l *ledger) recount(node fwk.NodeInfo) (placement.Report, placement.Occupancy) {
 	name := node.Node().Name
-	occupancy := placement.Vacant(node.GetAllocatable().GetAllowedPodNumber(), l.reservedPodSlots)
+	occupancy := l.Vacant(node.GetAllocatable().GetAllowedPodNumber())
 	l.mu.RLock()
 	found := l.accounts[name]
 	if found == nil {

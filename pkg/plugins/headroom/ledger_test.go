@@ -15,6 +15,7 @@ import (
 
 	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/pkg/plugins/internal/reports"
 )
 
 func cores(amount string) corev1.ResourceList {
@@ -58,11 +59,11 @@ func TestReportAge(t *testing.T) {
 		if test.written != untracked {
 			report.ManagedFields = []metav1.ManagedFieldsEntry{{Subresource: "status", Time: new(metav1.NewTime(clock.Now().Add(-test.written)))}}
 		}
-		l.record(nil, digestOf(report), test.initial)
+		l.record(nil, reports.DigestOf(report), test.initial)
 		clock.Step(time.Second)
 		relabelled := report.DeepCopy()
 		relabelled.Labels = map[string]string{"is": "no heartbeat"}
-		l.record(digestOf(report), digestOf(relabelled), false)
+		l.record(reports.DigestOf(report), reports.DigestOf(relabelled), false)
 		if _, age := l.survey(); age != test.want+time.Second {
 			t.Errorf("%s: a second later its age is %v, want %v", name, age, test.want+time.Second)
 		}
@@ -87,11 +88,11 @@ func TestOnlyAReportThatMakesRoomWakesPods(t *testing.T) {
 	} {
 		l, clock := testLedger()
 		before := lendingReport(clock.Now())
-		l.record(nil, digestOf(before), false)
+		l.record(nil, reports.DigestOf(before), false)
 		clock.Step(test.after)
 		after := lendingReport(clock.Now())
 		test.edit(&after.Status)
-		if got := l.record(digestOf(before), digestOf(after), false); got != test.want {
+		if got := l.record(reports.DigestOf(before), reports.DigestOf(after), false); got != test.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}
@@ -107,7 +108,7 @@ func TestPreemptionsVariantsOfANodeLeaveItsSummaryAlone(t *testing.T) {
 		})
 	}
 	l, clock := testLedger(pods...)
-	l.record(nil, digestOf(lendingReport(clock.Now())), false)
+	l.record(nil, reports.DigestOf(lendingReport(clock.Now())), false)
 	node, err := l.snapshot.NodeInfos().Get("node")
 	if err != nil {
 		t.Fatal(err)

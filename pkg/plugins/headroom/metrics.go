@@ -10,11 +10,11 @@ import (
 
 func (pl *plugin) metrics() []prometheus.Collector {
 	collectors := []prometheus.Collector{
-		pl.waker.wakeups,
+		pl.waker.Wakeups,
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "waiting_pods",
 			Help: "Reclaimed pods that have been tried and are not yet bound.",
-		}, func() float64 { return float64(pl.waker.waiting()) }),
+		}, func() float64 { return float64(pl.waker.Waiting()) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "oldest_report_age_seconds",
 			Help: "Time since the scheduler saw the least recent of the nodes' reports change.",
@@ -37,7 +37,7 @@ func (pl *plugin) metrics() []prometheus.Collector {
 }
 
 func (l *ledger) survey() (counts [placement.Refusals]int, oldest time.Duration) {
-	now, freshSince := l.clock.Now(), l.freshSince()
+	now, freshSince := l.clock.Now(), l.FreshSince()
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	for _, account := range l.accounts {

@@ -14,7 +14,7 @@ import (
 // Score rates a reclaimed pod against the node's offer, and an online one against its allocatable.
 // The profile can thus do without NodeResourcesFit's score, which knows nothing of lent resources.
 func (pl *plugin) Score(_ context.Context, state fwk.CycleState, _ *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
-	pod := &attemptIn(state).tenant
+	pod := &attemptIn(state).Tenant
 	if !pod.Reclaimed() {
 		return pl.scorer.score(native(node.GetRequested()).Add(pod.Online), native(node.GetAllocatable())), nil
 	}

@@ -1,4 +1,5 @@
-package headroom
+// Package reports watches the nodes' NodeHeadrooms.
+package reports
 
 import (
 	"context"
@@ -22,9 +23,9 @@ import (
 
 const reportResource = "nodeheadrooms"
 
-// reportInformer watches NodeHeadrooms through the scheduler's own factory. All profiles share the watch,
+// Informer watches NodeHeadrooms through the scheduler's own factory. All profiles share the watch,
 // and the scheduler is not Ready, and places nothing, until it has listed them.
-func reportInformer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
+func Informer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
 	scheme := runtime.NewScheme()
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
 		return nil, err
@@ -37,7 +38,7 @@ func reportInformer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return handle.SharedInformerFactory().InformerFor(&digest{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+	return handle.SharedInformerFactory().InformerFor(&Digest{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
 		source := cache.NewListWatchFromClient(client, reportResource, metav1.NamespaceAll, fields.Everything())
 		informer := cache.NewSharedIndexInformer(source, &v1alpha1.NodeHeadroom{}, 0, nil)
 		// Both fail only on an informer that has started.
@@ -47,29 +48,31 @@ func reportInformer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
 	}), nil
 }
 
-// digest is what the informer keeps of a NodeHeadroom, most of which only people read.
-type digest struct {
+// Digest is what the informer keeps of a NodeHeadroom, most of which only people read.
+type Digest struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
-	report     placement.Report
-	updateTime time.Time
-	tracked    bool // the API server records the time of each write
+	Report     placement.Report
+	UpdateTime time.Time
+	Tracked    bool // the API server records the time of each write
 }
 
-func (d *digest) DeepCopyObject() runtime.Object { return new(*d) }
+// DeepCopyObject implements runtime.Object.
+func (d *Digest) DeepCopyObject() runtime.Object { return new(*d) }
 
-func digestOf(headroom *v1alpha1.NodeHeadroom) *digest {
-	return &digest{
+// DigestOf reads a NodeHeadroom.
+func DigestOf(headroom *v1alpha1.NodeHeadroom) *Digest {
+	return &Digest{
 		ObjectMeta: metav1.ObjectMeta{Name: headroom.Name, ResourceVersion: headroom.ResourceVersion, CreationTimestamp: headroom.CreationTimestamp},
-		report:     placement.ReportOf(headroom),
-		updateTime: headroom.Status.UpdateTime.Time,
-		tracked:    len(headroom.ManagedFields) > 0,
+		Report:     placement.ReportOf(headroom),
+		UpdateTime: headroom.Status.UpdateTime.Time,
+		Tracked:    len(headroom.ManagedFields) > 0,
 	}
 }
 
 func keepDigest(object any) (any, error) {
 	if headroom, ok := object.(*v1alpha1.NodeHeadroom); ok {
-		return digestOf(headroom), nil
+		return DigestOf(headroom), nil
 	}
 	return object, nil
 }

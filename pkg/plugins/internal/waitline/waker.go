@@ -1,10 +1,12 @@
-package headroom
+// Package waitline decides which waiting pods are retried, and when.
+package waitline
 
 import (
 	"context"
 	"math/big"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -14,21 +16,22 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 )
 
-// waker retries waiting pods when a node gains room, and only as many as that room holds. Queueing hints cannot
+// Waker retries waiting pods when a node gains room, and only as many as that room holds. Queueing hints cannot
 // count: one free core would send a backlog of thousands through the scheduler, all but one of them in vain.
 // A woken pod holds its share of the room until its attempt ends. If it leaves that unused, the next pod is woken.
-type waker struct {
+type Waker struct {
 	handle  fwk.Handle
-	ledger  *ledger
+	ledger  Ledger
 	pods    corelisters.PodLister
 	nodes   corelisters.NodeLister
 	byNode  profile.PodIndex
-	wakeups prometheus.Counter
+	Wakeups prometheus.Counter
 	work    chan struct{}
-	first   func() // lets waiting gangs into the queue before lone pods take the room
+	First   func() // lets waiting gangs into the queue before lone pods take the room
 
 	// The queue calls hints with its lock held, so nothing may call the queue with mu held.
 	mu        sync.Mutex
@@ -40,9 +43,22 @@ type waker struct {
 	toExamine sets.Set[string]
 }
 
+// Ledger knows what the nodes lend.
+type Ledger interface {
+	Read(node string) (report placement.Report, expected []placement.Tenant)
+	FreshSince() time.Time
+	Vacant(allocatablePods int) placement.Occupancy
+}
+
+// Shape is all about a pod that decides whether there is room for it.
+type Shape struct {
+	Tenant     placement.Tenant
+	MayPreempt bool
+}
+
 // waiter is a reclaimed pod from its first attempt until it is bound.
 type waiter struct {
-	shape
+	Shape
 	pod        *corev1.Pod
 	triedAt    uint64
 	holds      string  // the node for which it was woken, or on which it is being bound
@@ -57,20 +73,21 @@ type room struct {
 	contested bool // a hold here may be keeping another pod asleep
 }
 
-func newWaker(handle fwk.Handle, ledger *ledger) (*waker, error) {
+// New returns a Waker that does nothing until it is Run.
+func New(handle fwk.Handle, ledger Ledger) (*Waker, error) {
 	byNode, err := profile.IndexPods(handle, "gleaner.dev/node", func(pod *corev1.Pod) string { return pod.Spec.NodeName })
 	core := handle.SharedInformerFactory().Core().V1()
-	return &waker{
+	return &Waker{
 		handle: handle,
 		ledger: ledger,
 		pods:   core.Pods().Lister(),
 		nodes:  core.Nodes().Lister(),
 		byNode: byNode,
-		wakeups: prometheus.NewCounter(prometheus.CounterOpts{
+		Wakeups: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "wakeups_total",
 			Help: "Waiting pods that were retried because a node gained room for them.",
 		}),
-		first:     func() {},
+		First:     func() {},
 		work:      make(chan struct{}, 1),
 		byUID:     map[types.UID]*waiter{},
 		line:      line{},
@@ -79,7 +96,8 @@ func newWaker(handle fwk.Handle, ledger *ledger) (*waker, error) {
 	}, err
 }
 
-func (w *waker) run(ctx context.Context) {
+// Run wakes pods until the context ends.
+func (w *Waker) Run(ctx context.Context) {
 	logger := klog.FromContext(ctx)
 	for {
 		select {
@@ -91,37 +109,41 @@ func (w *waker) run(ctx context.Context) {
 		nodes, idle := w.toExamine, len(w.byUID) == 0
 		w.toExamine = sets.New[string]()
 		w.mu.Unlock()
-		if w.first(); idle {
+		if w.First(); idle {
 			continue
 		}
 		for node := range nodes {
 			if woken := w.examine(logger, node); len(woken) > 0 {
-				w.wakeups.Add(float64(len(woken)))
+				w.Wakeups.Add(float64(len(woken)))
 				w.handle.Activate(logger, woken)
 			}
 		}
 	}
 }
 
-func (w *waker) waiting() int {
+// Waiting counts the pods in the line.
+func (w *Waker) Waiting() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.byUID)
 }
 
-func (w *waker) roomGrew(node string) {
+// RoomGrew tells of more room on the node.
+func (w *Waker) RoomGrew(node string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.open(node)
 }
 
-func (w *waker) nodeChanged(node string) {
+// NodeChanged tells that the node may now suit pods that it did not.
+func (w *Waker) NodeChanged(node string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.open(node).changedAt = w.tick
 }
 
-func (w *waker) nodeRemoved(node string) {
+// NodeRemoved forgets the node.
+func (w *Waker) NodeRemoved(node string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if removed := w.rooms[node]; removed != nil {
@@ -130,13 +152,14 @@ func (w *waker) nodeRemoved(node string) {
 	}
 }
 
-func (w *waker) attemptBegan(pod *corev1.Pod, current *attempt) {
+// AttemptBegan puts the pod in the line.
+func (w *Waker) AttemptBegan(pod *corev1.Pod, shape Shape) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	entry := w.byUID[pod.UID]
 	if entry == nil {
 		// If it is gone already, nothing would ever take it out of the line.
-		if latest, err := w.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || latest.UID != pod.UID || !pending(latest) {
+		if latest, err := w.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || latest.UID != pod.UID || latest.Spec.NodeName != "" || latest.DeletionTimestamp != nil {
 			return
 		}
 		entry = &waiter{}
@@ -144,11 +167,12 @@ func (w *waker) attemptBegan(pod *corev1.Pod, current *attempt) {
 	} else {
 		w.line.remove(entry)
 	}
-	*entry = waiter{pod: pod, shape: current.shape, triedAt: w.tick, holds: entry.holds}
+	*entry = waiter{pod: pod, Shape: shape, triedAt: w.tick, holds: entry.holds}
 	w.line.add(entry)
 }
 
-func (w *waker) attemptFailed(pod types.UID, unsuitable []string) {
+// AttemptFailed passes on the room that the pod held. More room on the unsuitable nodes will not wake it.
+func (w *Waker) AttemptFailed(pod types.UID, unsuitable []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if entry := w.byUID[pod]; entry != nil {
@@ -159,8 +183,8 @@ func (w *waker) attemptFailed(pod types.UID, unsuitable []string) {
 	}
 }
 
-// hold records the node on which the pod is being bound, or "" if that failed.
-func (w *waker) hold(pod types.UID, node string) {
+// Hold records the node on which the pod is being bound, or "" if that failed.
+func (w *Waker) Hold(pod types.UID, node string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if entry := w.byUID[pod]; entry != nil {
@@ -168,7 +192,8 @@ func (w *waker) hold(pod types.UID, node string) {
 	}
 }
 
-func (w *waker) forget(pod types.UID) {
+// Forget takes the pod out of the line.
+func (w *Waker) Forget(pod types.UID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if entry := w.byUID[pod]; entry != nil {
@@ -180,7 +205,7 @@ func (w *waker) forget(pod types.UID) {
 
 // The methods below need mu.
 
-func (w *waker) room(node string) *room {
+func (w *Waker) room(node string) *room {
 	if w.rooms[node] == nil {
 		bit := len(w.rooms)
 		if last := len(w.freeBits) - 1; last >= 0 {
@@ -191,7 +216,7 @@ func (w *waker) room(node string) *room {
 	return w.rooms[node]
 }
 
-func (w *waker) open(node string) *room {
+func (w *Waker) open(node string) *room {
 	w.tick++
 	opened := w.room(node)
 	opened.grewAt = w.tick
@@ -199,7 +224,7 @@ func (w *waker) open(node string) *room {
 	return opened
 }
 
-func (w *waker) move(entry *waiter, node string) {
+func (w *Waker) move(entry *waiter, node string) {
 	if entry.holds == node {
 		return
 	}
@@ -214,7 +239,7 @@ func (w *waker) move(entry *waiter, node string) {
 	}
 }
 
-func (w *waker) examineSoon(node string) {
+func (w *Waker) examineSoon(node string) {
 	w.toExamine.Insert(node)
 	select {
 	case w.work <- struct{}{}:

@@ -1,4 +1,4 @@
-package headroom
+package waitline
 
 import (
 	"slices"
@@ -14,15 +14,15 @@ import (
 
 func waiterOf(name string, cpu int64, priority int32, created int64) *waiter {
 	return &waiter{
-		shape: shape{tenant: placement.Tenant{Lent: reclaimed.Resources{CPU: cpu}, Priority: priority}},
+		Shape: Shape{Tenant: placement.Tenant{Lent: reclaimed.Resources{CPU: cpu}, Priority: priority}},
 		pod:   &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(time.Unix(created, 0))}},
 	}
 }
 
 // fill gives the room to the waiters in turn, and counts how often it weighs a shape.
 func fill(l line, room int64) (served []string, weighed int) {
-	for entry := range l.fitting(func(s shape) bool { weighed++; return s.tenant.Lent.CPU <= room }) {
-		served, room = append(served, entry.pod.Name), room-entry.tenant.Lent.CPU
+	for entry := range l.fitting(func(s Shape) bool { weighed++; return s.Tenant.Lent.CPU <= room }) {
+		served, room = append(served, entry.pod.Name), room-entry.Tenant.Lent.CPU
 	}
 	return served, weighed
 }

@@ -1,4 +1,4 @@
-package headroom
+package waitline
 
 import (
 	"math"
@@ -15,14 +15,14 @@ import (
 )
 
 // examine returns the pods to wake for the room on one node.
-func (w *waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod {
+func (w *Waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod {
 	node, err := w.nodes.Get(name)
 	if err != nil {
-		w.nodeRemoved(name)
+		w.NodeRemoved(name)
 		return nil
 	}
-	report, residents := w.ledger.read(name)
-	freshSince := w.ledger.freshSince()
+	report, residents := w.ledger.Read(name)
+	freshSince := w.ledger.FreshSince()
 	if report.Closed(freshSince) != placement.Admitted {
 		return nil
 	}
@@ -46,11 +46,11 @@ func (w *waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod 
 		}
 	}
 	for _, holder := range here.holders {
-		residents = append(residents, holder.tenant)
+		residents = append(residents, holder.Tenant)
 	}
-	view := outlook{vacant: placement.Vacant(int(node.Status.Allocatable.Pods().Value()), w.ledger.reservedPodSlots), residents: residents}
-	fits := func(pod shape) bool {
-		return placement.Fit(&pod.tenant, &report, view.seenBy(pod), freshSince).Refusal == placement.Admitted
+	view := outlook{vacant: w.ledger.Vacant(int(node.Status.Allocatable.Pods().Value())), residents: residents}
+	fits := func(pod Shape) bool {
+		return placement.Fit(&pod.Tenant, &report, view.seenBy(pod), freshSince).Refusal == placement.Admitted
 	}
 	for entry := range w.line.fitting(fits) {
 		if entry.holds != "" || !entry.hasNews(here) || nominated.Has(entry.pod.UID) || !welcome(logger, entry.pod, node) {
@@ -58,7 +58,7 @@ func (w *waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod 
 		}
 		woken[string(entry.pod.UID)], here.contested = entry.pod, true
 		w.move(entry, name)
-		view.add(entry.tenant)
+		view.add(entry.Tenant)
 	}
 	return woken
 }
@@ -88,10 +88,10 @@ type outlook struct {
 	last      *placement.Occupancy
 }
 
-func (o *outlook) seenBy(pod shape) *placement.Occupancy {
+func (o *outlook) seenBy(pod Shape) *placement.Occupancy {
 	floor := int32(math.MinInt32)
-	if pod.mayPreempt {
-		floor = pod.tenant.Priority
+	if pod.MayPreempt {
+		floor = pod.Tenant.Priority
 	}
 	if o.last == nil || o.floor != floor {
 		occupancy := o.vacant

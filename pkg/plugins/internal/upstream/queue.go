@@ -1,4 +1,4 @@
-package scheduler
+package upstream
 
 import (
 	"context"
@@ -26,13 +26,14 @@ type quietQueue struct {
 	missed    bool                // a binding was kept from the queue during the current attempt
 }
 
-func newQuietQueue(ctx context.Context, sched *scheduler.Scheduler) (queue.SchedulingQueue, error) {
+// QuietenQueue wraps the queue of a scheduler that is not running yet.
+func QuietenQueue(ctx context.Context, sched *scheduler.Scheduler) error {
 	q := &quietQueue{SchedulingQueue: sched.SchedulingQueue, listeners: sets.New[string](), listening: sets.New[types.UID]()}
 	for _, profile := range sched.Profiles {
 		for _, plugin := range profile.EnqueueExtensions() {
 			events, err := plugin.EventsToRegister(ctx)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			for _, registered := range events {
 				event := registered.Event
@@ -50,7 +51,8 @@ func newQuietQueue(ctx context.Context, sched *scheduler.Scheduler) (queue.Sched
 		defer q.attemptBegan()
 		return next(logger)
 	}
-	return q, nil
+	sched.SchedulingQueue = q
+	return nil
 }
 
 func (q *quietQueue) attemptBegan() {

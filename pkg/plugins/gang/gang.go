@@ -27,6 +27,7 @@ import (
 
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 )
 
 // Name is the plugin's name in a KubeSchedulerConfiguration.
@@ -77,7 +78,7 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 	if err := profile.DecodeArgs(configured, &runtime.TypeMeta{}); err != nil {
 		return nil, err
 	}
-	whole, err := profile.Framework(handle)
+	whole, err := upstream.Framework(handle)
 	if err != nil {
 		return nil, err
 	}
@@ -106,10 +107,10 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 
 func (pl *plugin) Name() string { return Name }
 
-// SignPod keeps members out of upstream's batches, whose choice of node would override their seats.
+// SignPod keeps members out of upstream's batches.
 func (pl *plugin) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragment, *fwk.Status) {
 	if podgroups.Key(pod) != "" {
-		return nil, fwk.NewStatus(fwk.Unschedulable, "members of a gang are not signable")
+		return nil, upstream.Unbatched("members of a gang have their seats")
 	}
 	return nil, nil
 }

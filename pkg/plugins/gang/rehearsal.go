@@ -10,13 +10,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 )
 
 // nodesToScore is how many feasible nodes a member chooses from. It is upstream's minimum.
@@ -89,22 +89,19 @@ func bySize(a, b member) int {
 	return cmp.Or(cmp.Compare(a.Requests.CPU, b.Requests.CPU), cmp.Compare(a.Requests.Memory, b.Requests.Memory))
 }
 
-// rehearsal runs the profile's plugins for one member after another, on copies of the nodes that it changes.
+// rehearsal runs the profile's plugins for one member after another.
 type rehearsal struct {
 	request
+	*upstream.Stage
 	whole     framework.Framework
 	worstNode bool
 
-	changed   map[string]fwk.NodeInfo
-	added     []fwk.PodInfo
-	removed   []fwk.PodInfo
-	pools     map[string]*pool // by pod signature
-	obstacles sets.Set[string]
-	undo      []func()
+	shortlists map[string]*shortlist // by pod signature
+	obstacles  sets.Set[string]
 }
 
-// pool carries the search over from one member to the next like it: a node that refused the one will refuse the other.
-type pool struct {
+// shortlist carries the search over from one member to the next like it: a node that refused the one will refuse the other.
+type shortlist struct {
 	open       []string
 	resolvable sets.Set[string] // refused, but preemption may help
 	exhausted  bool
@@ -112,21 +109,17 @@ type pool struct {
 
 func (pl *plugin) newRehearsal(wanted request, worstNode bool) *rehearsal {
 	return &rehearsal{
-		request:   wanted,
-		whole:     pl.whole,
-		worstNode: worstNode,
-		changed:   map[string]fwk.NodeInfo{},
-		pools:     map[string]*pool{},
-		obstacles: sets.New[string](),
+		request:    wanted,
+		Stage:      upstream.NewStage(pl.whole),
+		whole:      pl.whole,
+		worstNode:  worstNode,
+		shortlists: map[string]*shortlist{},
+		obstacles:  sets.New[string](),
 	}
 }
 
 func (r *rehearsal) run(ctx context.Context, members []member) (outcome, error) {
-	defer func() {
-		for _, undo := range slices.Backward(r.undo) {
-			undo()
-		}
-	}()
+	defer r.Strike()
 	var seats []*seat
 	for i, next := range members {
 		if len(seats) == r.need || len(seats)+len(members)-i < r.need {
@@ -149,14 +142,11 @@ func (r *rehearsal) run(ctx context.Context, members []member) (outcome, error) 
 func (r *rehearsal) seat(ctx context.Context, pod *corev1.Pod) (*seat, *fwk.Status) {
 	state := framework.NewCycleState()
 	profile.Rehearsal.Set(state)
-	allowed, status, _ := r.whole.RunPreFilterPlugins(ctx, state, pod)
-	if !status.IsSuccess() {
+	allowed, status := r.PreFilter(ctx, state, pod)
+	if status != nil {
 		return nil, status
 	}
-	if status := r.replay(ctx, state, pod, r.added, r.removed); status != nil {
-		return nil, status
-	}
-	candidates := r.poolFor(ctx, pod, allowed)
+	candidates := r.shortlistFor(ctx, pod, allowed)
 	if candidates.exhausted {
 		return nil, nil
 	}
@@ -173,47 +163,19 @@ func (r *rehearsal) seat(ctx context.Context, pod *corev1.Pod) (*seat, *fwk.Stat
 	}
 	candidates.open = slices.Insert(slices.DeleteFunc(candidates.open, func(name string) bool { return name == found.node }), 0, found.node)
 
-	// Volumes and devices are taken at Reserve, and the next member must not count on them too.
-	placed := *pod
-	placed.Spec.NodeName = found.node
-	r.undo = append(r.undo, func() { r.whole.RunReservePluginsUnreserve(ctx, state, &placed, found.node) })
-	if status := r.whole.RunReservePluginsReserve(ctx, state, &placed, found.node); !status.IsSuccess() {
+	if status := r.Place(ctx, state, pod, found.node); status != nil {
 		return nil, status
 	}
-	info, err := framework.NewPodInfo(&placed)
-	if err != nil {
-		return nil, fwk.AsStatus(err)
-	}
-	r.edit(found.node).AddPodInfo(info)
-	r.added = append(r.added, info)
 	found.member = &framework.PodInfo{Pod: pod}
 	return found, nil
 }
 
-// replay tells the plugins that look across nodes what the rehearsal has done since the snapshot.
-func (r *rehearsal) replay(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, added, removed []fwk.PodInfo) *fwk.Status {
-	for _, info := range added {
-		if status := r.whole.RunPreFilterExtensionAddPod(ctx, state, pod, info, r.node(info.GetPod().Spec.NodeName)); !status.IsSuccess() {
-			return status
-		}
-	}
-	for _, info := range removed {
-		if status := r.whole.RunPreFilterExtensionRemovePod(ctx, state, pod, info, r.node(info.GetPod().Spec.NodeName)); !status.IsSuccess() {
-			return status
-		}
-	}
-	return nil
-}
-
-func (r *rehearsal) poolFor(ctx context.Context, pod *corev1.Pod, allowed *fwk.PreFilterResult) *pool {
-	unlabelled := *pod
-	unlabelled.Labels = nil
-	// A pod has no signature if other pods' places decide where it fits.
-	signature := string(r.whole.SignPod(ctx, &unlabelled))
-	if shared := r.pools[signature]; shared != nil {
+func (r *rehearsal) shortlistFor(ctx context.Context, pod *corev1.Pod, allowed *fwk.PreFilterResult) *shortlist {
+	signature := upstream.Signature(ctx, r.whole, pod)
+	if shared := r.shortlists[signature]; shared != nil {
 		return shared
 	}
-	fresh := &pool{resolvable: sets.New[string]()}
+	fresh := &shortlist{resolvable: sets.New[string]()}
 	start := rand.IntN(len(r.nodes))
 	for i := range r.nodes {
 		if name := r.nodes[(start+i)%len(r.nodes)].Node().Name; allowed.AllNodes() || allowed.NodeNames.Has(name) {
@@ -221,23 +183,23 @@ func (r *rehearsal) poolFor(ctx context.Context, pod *corev1.Pod, allowed *fwk.P
 		}
 	}
 	if signature != "" {
-		r.pools[signature] = fresh
+		r.shortlists[signature] = fresh
 	}
 	return fresh
 }
 
 // search returns a node on which the pod fits as it is, or "".
-func (r *rehearsal) search(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, candidates *pool) (string, *fwk.Status) {
-	if nominated := r.node(pod.Status.NominatedNodeName); nominated != nil && r.whole.RunFilterPluginsWithNominatedPods(ctx, state, pod, nominated).IsSuccess() {
+func (r *rehearsal) search(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, candidates *shortlist) (string, *fwk.Status) {
+	if nominated := r.Node(pod.Status.NominatedNodeName); nominated != nil && r.whole.RunFilterPluginsWithNominatedPods(ctx, state, pod, nominated).IsSuccess() {
 		return pod.Status.NominatedNodeName, nil
 	}
 	var feasible []fwk.NodeInfo
 	for left := len(candidates.open); left > 0 && len(feasible) < nodesToScore; left-- {
 		name := candidates.open[0]
 		candidates.open = candidates.open[1:]
-		switch status := r.whole.RunFilterPluginsWithNominatedPods(ctx, state, pod, r.node(name)); {
+		switch status := r.whole.RunFilterPluginsWithNominatedPods(ctx, state, pod, r.Node(name)); {
 		case status.IsSuccess():
-			feasible, candidates.open = append(feasible, r.node(name)), append(candidates.open, name)
+			feasible, candidates.open = append(feasible, r.Node(name)), append(candidates.open, name)
 		case status.IsError():
 			return "", status
 		default:
@@ -265,51 +227,19 @@ func (r *rehearsal) search(ctx context.Context, state fwk.CycleState, pod *corev
 }
 
 // preempt chooses victims for the pod, and takes them off the copy of their node.
-func (r *rehearsal) preempt(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, candidates *pool) (preemption.Candidate, *fwk.Status) {
+func (r *rehearsal) preempt(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, candidates *shortlist) (preemption.Candidate, *fwk.Status) {
 	if r.preemptor == nil {
 		return nil, nil
 	}
 	var nodes []fwk.NodeInfo
 	for name := range candidates.resolvable {
-		nodes = append(nodes, r.node(name))
+		nodes = append(nodes, r.Node(name))
 	}
-	doomed := make([]*corev1.Pod, len(r.removed))
-	for i, info := range r.removed {
-		doomed[i] = info.GetPod()
-	}
-	choice, err := r.preemptor.Choose(ctx, state, pod, nodes, doomed)
+	choice, err := r.preemptor.Choose(ctx, state, pod, nodes, r.Removed())
 	if choice == nil {
 		return nil, fwk.AsStatus(err)
 	}
-	node := r.edit(choice.Name())
-	for _, victim := range choice.Victims().Pods {
-		info := node.GetPods()[slices.IndexFunc(node.GetPods(), func(info fwk.PodInfo) bool { return info.GetPod().UID == victim.UID })]
-		if err := node.RemovePod(klog.FromContext(ctx), victim); err != nil {
-			return nil, fwk.AsStatus(err)
-		}
-		r.removed = append(r.removed, info)
-	}
 	// What is left over may suit members of other shapes.
-	maps.DeleteFunc(r.pools, func(_ string, other *pool) bool { return other != candidates })
-	if status := r.replay(ctx, state, pod, nil, r.removed[len(doomed):]); status != nil {
-		return nil, status
-	}
-	// Reserve needs what Filter leaves in the state.
-	return choice, r.whole.RunFilterPluginsWithNominatedPods(ctx, state, pod, node)
-}
-
-// node returns the node as the rehearsal has left it, or nil if there is none of that name.
-func (r *rehearsal) node(name string) fwk.NodeInfo {
-	if changed := r.changed[name]; changed != nil || name == "" {
-		return changed
-	}
-	unchanged, _ := r.whole.SnapshotSharedLister().NodeInfos().Get(name)
-	return unchanged
-}
-
-func (r *rehearsal) edit(name string) fwk.NodeInfo {
-	if r.changed[name] == nil {
-		r.changed[name] = r.node(name).Snapshot()
-	}
-	return r.changed[name]
+	maps.DeleteFunc(r.shortlists, func(_ string, other *shortlist) bool { return other != candidates })
+	return choice, r.Remove(ctx, state, pod, choice)
 }

@@ -13,6 +13,7 @@ import (
 
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 )
 
 const (
@@ -25,11 +26,11 @@ const (
 // retryLoop wakes one for each gang.
 func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	points := pl.whole.ListPlugins()
-	if err := profile.Require(pl.whole, Name, points.PreFilter, points.PostFilter, points.Reserve, points.Permit, points.PreBind); err != nil {
+	if err := upstream.Require(pl.whole, Name, points.PreFilter, points.PostFilter, points.Reserve, points.Permit, points.PreBind); err != nil {
 		return nil, err
 	}
-	pl.preemptor, _ = profile.Sibling[profile.Preemptor](pl.whole)
-	if lender, found := profile.Sibling[profile.Lender](pl.whole); found {
+	pl.preemptor, _ = upstream.Sibling[profile.Preemptor](pl.whole)
+	if lender, found := upstream.Sibling[profile.Lender](pl.whole); found {
 		pl.lender = lender
 		lender.OnMoreRoom(func() {
 			if rest := pl.retry(); rest > 0 {

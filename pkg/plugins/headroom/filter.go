@@ -8,13 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
 	"k8s.io/utils/ptr"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
 
@@ -48,7 +47,7 @@ func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
 	}
 	state.Write(Name, current)
-	hideFromFit(state)
+	upstream.HideFromFit(state)
 	rehearsal := profile.Rehearsal.On(state)
 	if !rehearsal {
 		pl.waker.AttemptBegan(pod, current.Shape)
@@ -77,17 +76,6 @@ func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1
 	}
 	slices.Sort(reasons)
 	return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, reasons...)
-}
-
-// hideFromFit takes the lent resources out of what NodeResourcesFit has noted of the pod. It is told to ignore them, but
-// first matches each name against a regular expression, on every node, which takes a quarter of the scheduler's time.
-// Should upstream keep its notes differently, only that time is lost.
-func hideFromFit(state fwk.CycleState) {
-	notes, _ := state.Read("PreFilter" + noderesources.Name)
-	if requests, ok := notes.(fwk.Resource); ok {
-		delete(requests.GetScalarResources(), v1alpha1.ResourceMilliCPU)
-		delete(requests.GetScalarResources(), v1alpha1.ResourceMemory)
-	}
 }
 
 func (pl *plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }

@@ -7,17 +7,13 @@ package headroom
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
 	"k8s.io/utils/clock"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
@@ -26,6 +22,7 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 	"gleaner.dev/gleaner/pkg/plugins/internal/reports"
+	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
 
@@ -187,27 +184,13 @@ func (pl *plugin) nodeChanged(before, after *corev1.Node, initial bool) {
 
 // checkProfile refuses a profile that could never place a reclaimed pod.
 func (pl *plugin) checkProfile(ctx context.Context) error {
-	whole, err := profile.Framework(pl.handle)
+	whole, err := upstream.Framework(pl.handle)
 	if err != nil {
 		return err
 	}
 	points := whole.ListPlugins()
-	if err := profile.Require(whole, Name, points.PreFilter, points.Filter, points.PostFilter, points.Reserve); err != nil {
+	if err := upstream.Require(whole, Name, points.PreFilter, points.Filter, points.PostFilter, points.Reserve); err != nil {
 		return err
 	}
-	fit, found := profile.Sibling[*noderesources.Fit](whole)
-	if !found || !profile.Enabled(noderesources.Name, points.Filter) {
-		return nil
-	}
-	// Its args are private, so ask it about a pod.
-	one := resource.MustParse("1")
-	requests := corev1.ResourceList{v1alpha1.ResourceMilliCPU: one, v1alpha1.ResourceMemory: one}
-	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: requests}}}}}
-	node, state := framework.NewNodeInfo(), framework.NewCycleState()
-	node.SetNode(&corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourcePods: one}}})
-	if _, status := fit.PreFilter(ctx, state, pod, nil); !status.IsSuccess() || !fit.Filter(ctx, state, pod, node).IsSuccess() {
-		return fmt.Errorf("profile %q cannot place reclaimed pods: add `ignoredResourceGroups: [%s]` to the args of %s in its pluginConfig",
-			whole.ProfileName(), v1alpha1.GroupName, noderesources.Name)
-	}
-	return nil
+	return upstream.CheckFit(ctx, whole)
 }

@@ -12,16 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	upstreamconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	"k8s.io/utils/clock"
 
 	"gleaner.dev/gleaner/internal/rules/policy"
@@ -29,6 +27,7 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 )
 
 // Name is the plugin's name in a KubeSchedulerConfiguration.
@@ -77,7 +76,7 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 func (pl *plugin) Name() string { return Name }
 
 // eligible adds to upstream's rule that the victim has the lower priority.
-func eligible(_ fwk.NodeInfo, victim upstream.Victim, preemptor *corev1.Pod) bool {
+func eligible(_ fwk.NodeInfo, victim preemption.Victim, preemptor *corev1.Pod) bool {
 	lentOnly, gang := reclaimed.Is(preemptor), podgroups.Key(preemptor)
 	return !slices.ContainsFunc(victim.Pods(), func(info fwk.PodInfo) bool {
 		return lentOnly && !reclaimed.Is(info.GetPod()) || gang != "" && gang == podgroups.Key(info.GetPod())
@@ -85,16 +84,16 @@ func eligible(_ fwk.NodeInfo, victim upstream.Victim, preemptor *corev1.Pod) boo
 }
 
 func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithHint, error) {
-	whole, err := profile.Framework(pl.handle)
+	whole, err := upstream.Framework(pl.handle)
 	if err != nil {
 		return nil, err
 	}
 	points := whole.ListPlugins()
-	if profile.Enabled(defaultpreemption.Name, points.PostFilter) {
+	if upstream.Enabled(defaultpreemption.Name, points.PostFilter) {
 		return nil, fmt.Errorf("profile %q would preempt without regard to %s: add %s to plugins.multiPoint.disabled",
 			whole.ProfileName(), Name, defaultpreemption.Name)
 	}
-	if err := profile.Require(whole, Name, points.PreEnqueue, points.PostFilter); err != nil {
+	if err := upstream.Require(whole, Name, points.PreEnqueue, points.PostFilter); err != nil {
 		return nil, err
 	}
 	return pl.base.EventsToRegister(ctx)
@@ -118,7 +117,7 @@ func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *cor
 	return result, status
 }
 
-func (pl *plugin) Choose(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo, doomed []*corev1.Pod) (upstream.Candidate, error) {
+func (pl *plugin) Choose(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo, doomed []*corev1.Pod) (preemption.Candidate, error) {
 	if policy := pod.Spec.PreemptionPolicy; len(nodes) == 0 || policy != nil && *policy == corev1.PreemptNever || pl.brake.engaged(pod.UID) {
 		return nil, nil
 	}
@@ -135,13 +134,13 @@ func (pl *plugin) Choose(ctx context.Context, state fwk.CycleState, pod *corev1.
 	return evaluator.SelectCandidate(ctx, candidates), nil
 }
 
-func (pl *plugin) Evict(ctx context.Context, pod *corev1.Pod, choice upstream.Candidate) error {
+func (pl *plugin) Evict(ctx context.Context, pod *corev1.Pod, choice preemption.Candidate) error {
 	pl.countRound(klog.FromContext(ctx), pod)
 	for _, victim := range choice.Victims().Pods {
 		if victim.DeletionTimestamp != nil {
 			continue
 		}
-		if _, err := pl.base.Executor.PreemptPod(ctx, choice, preemptor{pod}, victim, Name); err != nil {
+		if err := upstream.Preempt(ctx, pl.base, pod, victim, choice); err != nil {
 			return fmt.Errorf("preempting %s: %w", klog.KObj(victim), err)
 		}
 	}
@@ -149,15 +148,5 @@ func (pl *plugin) Evict(ctx context.Context, pod *corev1.Pod, choice upstream.Ca
 }
 
 func (pl *plugin) countRound(logger klog.Logger, pod *corev1.Pod) {
-	pl.brake.preempted(pod.UID, func() { pl.handle.Activate(logger, preemptor{pod}.Pods()) })
+	pl.brake.preempted(pod.UID, func() { pl.handle.Activate(logger, map[string]*corev1.Pod{pod.Name: pod}) })
 }
-
-// preemptor presents a pod to upstream's executor.
-type preemptor struct{ *corev1.Pod }
-
-func (p preemptor) UID() types.UID               { return p.Pod.UID }
-func (p preemptor) SchedulerName() string        { return p.Spec.SchedulerName }
-func (p preemptor) Obj() runtime.Object          { return p.Pod }
-func (p preemptor) Pods() map[string]*corev1.Pod { return map[string]*corev1.Pod{p.Name: p.Pod} }
-func (p preemptor) Priority() int32              { return corehelpers.PodPriority(p.Pod) }
-func (p preemptor) Type() string                 { return string(fwk.PodKeyType) }

@@ -14,11 +14,12 @@ import (
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
-	upstream "k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
+	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 )
 
 // search is one pod's search for victims: a copy of upstream's plugin, with the orders replaced.
@@ -33,31 +34,30 @@ type search struct {
 }
 
 func (pl *plugin) newSearch(pod *corev1.Pod, doomed []*corev1.Pod) *search {
-	s := &search{DefaultPreemption: *pl.base, groups: pl.groups, doomed: doomed, spare: reclaimed.SpareMembers{}}
+	s := &search{groups: pl.groups, doomed: doomed, spare: reclaimed.SpareMembers{}}
 	if reclaimed.Is(pod) {
 		s.order = pl.order
 	}
-	evaluator := *pl.base.Evaluator
-	evaluator.Interface, s.Evaluator = s, &evaluator
+	s.DefaultPreemption = upstream.Fork(pl.base, s)
 	return s
 }
 
 func (s *search) SelectVictimsOnNode(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
-	residents []*upstream.DomainVictim, budgets []*policyv1.PodDisruptionBudget,
+	residents []*preemption.DomainVictim, budgets []*policyv1.PodDisruptionBudget,
 ) ([]*corev1.Pod, int, *fwk.Status) {
 	// Upstream sorts only once it knows that the node can be made to fit.
 	turns := sync.OnceValue(func() map[types.UID]int {
-		return s.turns(slices.DeleteFunc(slices.Clone(residents), func(victim *upstream.DomainVictim) bool {
+		return s.turns(slices.DeleteFunc(slices.Clone(residents), func(victim *preemption.DomainVictim) bool {
 			return victim.Priority() >= corehelpers.PodPriority(pod) || !eligible(node, victim, pod)
 		}))
 	})
 	onNode := s.DefaultPreemption
-	onNode.MoreImportantVictim = func(a, b upstream.Victim) bool { return turns()[podOf(a).UID] > turns()[podOf(b).UID] }
+	onNode.MoreImportantVictim = func(a, b preemption.Victim) bool { return turns()[podOf(a).UID] > turns()[podOf(b).UID] }
 	return onNode.SelectVictimsOnNode(ctx, state, pod, node, residents, budgets)
 }
 
 // turns numbers the victims in the order in which they are taken.
-func (s *search) turns(victims []*upstream.DomainVictim) map[types.UID]int {
+func (s *search) turns(victims []*preemption.DomainVictim) map[types.UID]int {
 	if s.order == nil {
 		slices.SortStableFunc(victims, leastImportantFirst)
 	}
@@ -77,18 +77,18 @@ func (s *search) turns(victims []*upstream.DomainVictim) map[types.UID]int {
 	return turns
 }
 
-func leastImportantFirst(a, b *upstream.DomainVictim) int {
+func leastImportantFirst(a, b *preemption.DomainVictim) int {
 	switch {
-	case upstream.MoreImportantVictim(a, b):
+	case preemption.MoreImportantVictim(a, b):
 		return 1
-	case upstream.MoreImportantVictim(b, a):
+	case preemption.MoreImportantVictim(b, a):
 		return -1
 	default:
 		return 0
 	}
 }
 
-func podOf(victim upstream.Victim) *corev1.Pod { return victim.Pods()[0].GetPod() }
+func podOf(victim preemption.Victim) *corev1.Pod { return victim.Pods()[0].GetPod() }
 
 func describe(pod *corev1.Pod) reclaimed.Pod {
 	described := reclaimed.Describe(pod)
@@ -173,7 +173,7 @@ func (s *search) losses(candidates map[string]*extenderv1.Victims) []loss {
 
 // CandidatesToVictimsMap drops the nodes that would break a gang needlessly. It is the one way to add to
 // upstream's choice of node without restating it.
-func (s *search) CandidatesToVictimsMap(candidates []upstream.Candidate) map[string]*extenderv1.Victims {
+func (s *search) CandidatesToVictimsMap(candidates []preemption.Candidate) map[string]*extenderv1.Victims {
 	byNode := s.DefaultPreemption.CandidatesToVictimsMap(candidates)
 	if s.order != nil || len(s.spare) == 0 {
 		return byNode

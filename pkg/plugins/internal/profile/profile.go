@@ -15,8 +15,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-base/metrics/legacyregistry"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	strictjson "sigs.k8s.io/json"
 
@@ -70,40 +68,6 @@ func DecodeArgs[T any](configured runtime.Object, args *T) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// Framework returns the whole profile. Its plugins are in place from EventsToRegister on, but not yet in New.
-func Framework(handle fwk.Handle) (framework.Framework, error) {
-	whole, ok := handle.(framework.Framework)
-	if !ok {
-		return nil, fmt.Errorf("the plugin needs kube-scheduler's framework, not %T", handle)
-	}
-	return whole, nil
-}
-
-// Sibling finds the profile's plugin that is a T.
-func Sibling[T any](whole framework.Framework) (sibling T, found bool) {
-	for _, plugin := range whole.EnqueueExtensions() {
-		if sibling, found = plugin.(T); found {
-			break
-		}
-	}
-	return sibling, found
-}
-
-// Enabled reports whether the plugin runs at this extension point.
-func Enabled(name string, point config.PluginSet) bool {
-	return slices.ContainsFunc(point.Enabled, func(plugin config.Plugin) bool { return plugin.Name == name })
-}
-
-// Require fails unless the plugin runs at all these extension points.
-func Require(whole framework.Framework, name string, points ...config.PluginSet) error {
-	for _, point := range points {
-		if !Enabled(name, point) {
-			return fmt.Errorf("profile %q runs only part of %s: add it to plugins.multiPoint.enabled", whole.ProfileName(), name)
-		}
-	}
-	return nil
 }
 
 // Mark is a fact about one scheduling cycle that a plugin leaves for the others.

@@ -1,4 +1,4 @@
-package headroom
+package upstream
 
 import (
 	"slices"
@@ -21,7 +21,7 @@ func TestOnlyTheLentResourcesAreHiddenFromNodeResourcesFit(t *testing.T) {
 	node.SetNode(&corev1.Node{Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{corev1.ResourcePods: one}}})
 
 	fit.PreFilter(t.Context(), state, pod, nil)
-	hideFromFit(state)
+	HideFromFit(state)
 	if got := fit.Filter(t.Context(), state, pod, node).Reasons(); !slices.Equal(got, []string{"Insufficient example.com/gpu"}) {
 		t.Errorf("NodeResourcesFit says %v", got)
 	}

@@ -39,7 +39,7 @@ func TestSchedulerBesideKubeScheduler(t *testing.T) {
 		Args: []string{"--feature-gates=DRADeviceTaintRules=false", "--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=9m"},
 	})
 
-	t.Run("pods that draw on different pools never collide", func(t *testing.T) {
+	t.Run("pods that draw on different resources never collide", func(t *testing.T) {
 		s := c.scene(t)
 		c.scheduler(t)
 		// Each node has one free core and lends two, of which the service will take one off the offer.

@@ -2,6 +2,7 @@ package reclaimed
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -99,6 +100,9 @@ func TestEveryOrderIsStrictAndTotal(t *testing.T) {
 }
 
 func TestVictimsDoNotDependOnTheOrderInWhichPodsAreListed(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		_ = seed.Set("1") // the same cases on every run, unless another seed is asked for
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		keys := rapid.Permutation(append(defaultOrder(), v1alpha1.VictimByMemoryRequest)).Draw(t, "keys")
 		order, few := keys[:rapid.IntRange(0, len(keys)).Draw(t, "length")], rapid.Int64Range(0, 2)

@@ -12,6 +12,10 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -57,6 +61,38 @@ func testGangs(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		c.installGangCRD(t)
 		s.gang("late", 1)
 		s.expectOn(pod, "a")
+	})
+
+	t.Run("an unreadable PodGroup or report stops nothing else, even after a restart", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("4", "4", "4")
+		patch := func(content string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(content)) }
+		// The answers are not decoded, for the test's own client could not.
+		stub := func(kind schema.GroupVersionKind, namespace, name string) *unstructured.Unstructured {
+			object := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"namespace": namespace, "name": name}}}
+			object.SetGroupVersionKind(kind)
+			return object
+		}
+		kind := podgroup.SchemeGroupVersion.WithKind("PodGroup")
+		for name, amount := range map[string]string{"a": "1e1.5", "b": "1e-999999999"} {
+			member, group := s.gang(name, 1), stub(kind, s.ns, name)
+			report := stub(v1alpha1.GroupVersion.WithKind("NodeHeadroom"), "", s.nodeName(name))
+			must(t, c.Client.Patch(t.Context(), group, patch(`{"spec":{"minResources":{"cpu":"`+amount+`"}}}`)))
+			must(t, c.Client.Status().Patch(t.Context(), report, patch(`{"status":{"offered":{"memory":"`+amount+`"}}}`)))
+			defer s.remove(t, report, group)
+			s.expectOn(s.batch("later-"+name, "100m", s.gang("later-"+name, 1), func(pod *corev1.Pod) { pod.Spec.NodeSelector[corev1.LabelHostname] = s.nodeName("c") }), "c")
+			s.expectRefusal(s.batch("member-"+name, "100m", member), fmt.Sprintf("cannot be read: %q", amount))
+		}
+		s.sync()
+		s.expectRefusal(s.batch("large", "4"), "2 node(s) had an unreadable headroom report")
+		scheduler.Kill()
+		must(t, scheduler.Start(t.Context()))
+		s.batches("job", 2, "1", s.gang("job", 2))
+		s.expect("job", map[string]int{"c": 2})
+		s.expect("member", map[string]int{"refused": 2})
+
+		must(t, c.Client.Patch(t.Context(), stub(kind, s.ns, "a"), patch(`{"spec":{"minResources":null}}`)))
+		s.expect("member", map[string]int{"c": 1, "refused": 1})
 	})
 
 	t.Run("none binds until minMember exist, and further members bind singly", func(t *testing.T) {

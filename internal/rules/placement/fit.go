@@ -63,6 +63,7 @@ func (o *Occupancy) Add(pod Tenant) {
 // Report is what placement reads of a NodeHeadroom. The zero Report is a missing one.
 type Report struct {
 	Time           time.Time // from which its age counts
+	Unreadable     bool
 	Lending        bool
 	Offered        reclaimed.Resources
 	OnlineRequests reclaimed.Resources
@@ -106,6 +107,7 @@ type Refusal int
 const (
 	Admitted Refusal = iota
 	NoReport
+	UnreadableReport
 	OutdatedReport
 	NotLending
 	ShortOfCPU
@@ -121,6 +123,7 @@ func (r Refusal) String() string {
 	return [Refusals]string{
 		Admitted:              "node(s) had room",
 		NoReport:              "node(s) had no headroom report",
+		UnreadableReport:      "node(s) had an unreadable headroom report",
 		OutdatedReport:        "node(s) had an outdated headroom report",
 		NotLending:            "node(s) were not lending",
 		ShortOfCPU:            "Insufficient " + string(v1alpha1.ResourceMilliCPU),
@@ -134,6 +137,8 @@ func (r Refusal) String() string {
 // Closed returns why the node admits no reclaimed pod at all, or Admitted. A report from before freshSince is outdated.
 func (r *Report) Closed(freshSince time.Time) Refusal {
 	switch {
+	case r.Unreadable:
+		return UnreadableReport
 	case r.Time.IsZero():
 		return NoReport
 	case r.Time.Before(freshSince):

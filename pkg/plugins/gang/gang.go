@@ -164,8 +164,12 @@ func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []
 		pl.dropPlan(g)
 		return "not found", nil
 	}
+	if group.Unreadable != nil {
+		pl.dropPlan(g)
+		return "cannot be read: " + group.Unreadable.Error(), nil
+	}
 	bound, unbound := pl.groups.Members(g.key)
-	need := podgroups.Quorum(group) - len(bound)
+	need := podgroups.Quorum(&group.PodGroup) - len(bound)
 	var ready []*corev1.Pod
 	for _, member := range unbound {
 		if g.binding.Has(member.UID) {
@@ -191,7 +195,7 @@ func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []
 	if i := slices.IndexFunc(ready, func(member *corev1.Pod) bool { return member.UID == pod.UID }); i > 0 {
 		ready[0], ready[i] = ready[i], ready[0]
 	}
-	refusal, err = pl.replan(ctx, g, group, request{need: need, ready: ready, bound: bound, nodes: nodes})
+	refusal, err = pl.replan(ctx, g, &group.PodGroup, request{need: need, ready: ready, bound: bound, nodes: nodes})
 	if refusal != "" {
 		g.standsTill = time.Now().Add(refusalLife)
 		pl.chargeRehearsal(time.Since(now))

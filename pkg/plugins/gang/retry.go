@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
@@ -69,8 +68,9 @@ func (pl *plugin) changed() {
 	}
 }
 
-func (pl *plugin) groupChanged(before, after *podgroup.PodGroup, _ bool) {
-	if before == nil || after == nil || before.Generation != after.Generation || podgroups.Quorum(before) != podgroups.Quorum(after) {
+func (pl *plugin) groupChanged(before, after *podgroups.Group, _ bool) {
+	if before == nil || after == nil || before.Generation != after.Generation || before.Unreadable != nil ||
+		podgroups.Quorum(&before.PodGroup) != podgroups.Quorum(&after.PodGroup) {
 		pl.changed()
 	}
 }

@@ -2,6 +2,7 @@
 package podgroups
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -9,20 +10,40 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
-	client "sigs.k8s.io/scheduler-plugins/pkg/generated/clientset/versioned/typed/scheduling/v1alpha1"
 	"sigs.k8s.io/scheduler-plugins/pkg/util"
 
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 )
 
 const crdPollInterval = 3 * time.Second
+
+// Group is a PodGroup, as far as it could be read.
+type Group struct {
+	podgroup.PodGroup
+	Unreadable error
+}
+
+// DeepCopyObject implements runtime.Object.
+func (g *Group) DeepCopyObject() runtime.Object { return &Group{*g.DeepCopy(), g.Unreadable} }
+
+func decode(object any) (any, error) {
+	stored, ok := object.(*profile.Custom)
+	if !ok {
+		return object, nil
+	}
+	group := &Group{PodGroup: podgroup.PodGroup{ObjectMeta: stored.ObjectMeta}}
+	group.Unreadable = cmp.Or(reclaimed.DecodeJSON(stored.Spec, &group.Spec), reclaimed.DecodeJSON(stored.Status, &group.Status))
+	return group, nil
+}
 
 // Directory finds groups and their members by namespace/name.
 type Directory struct {
@@ -32,16 +53,14 @@ type Directory struct {
 
 // Open returns the directory. All plugins of all profiles share one watch, which the scheduler starts and waits for.
 func Open(handle fwk.Handle) (*Directory, error) {
-	config := rest.CopyConfig(handle.KubeConfig())
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	api, err := client.NewForConfig(config)
+	source, err := profile.CustomSource(handle, podgroup.SchemeGroupVersion.WithKind("PodGroup"), "podgroups")
 	if err != nil {
 		return nil, err
 	}
-	informer := handle.SharedInformerFactory().InformerFor(&podgroup.PodGroup{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		groups := optionalCRD{api.PodGroups(metav1.NamespaceAll)}
-		source := &cache.ListWatch{ListWithContextFunc: groups.list, WatchFuncWithContext: groups.watch}
-		return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(source, groups), &podgroup.PodGroup{}, 0, nil)
+	informer := handle.SharedInformerFactory().InformerFor(&Group{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+		informer := cache.NewSharedIndexInformer(optionalCRD(source), &profile.Custom{}, 0, nil)
+		utilruntime.Must(informer.SetTransform(decode)) // fails only on an informer that has started
+		return informer
 	})
 	members, err := profile.IndexPods(handle, podgroup.PodGroupLabel, Key)
 	return &Directory{Informer: informer, members: members}, err
@@ -51,9 +70,9 @@ func Open(handle fwk.Handle) (*Directory, error) {
 func Key(pod *corev1.Pod) string { return util.GetPodGroupFullName(pod) }
 
 // Get returns the group, or nil.
-func (d *Directory) Get(key string) *podgroup.PodGroup {
+func (d *Directory) Get(key string) *Group {
 	object, _, _ := d.Informer.GetStore().GetByKey(key) // an informer's store never fails
-	group, _ := object.(*podgroup.PodGroup)
+	group, _ := object.(*Group)
 	return group
 }
 
@@ -82,30 +101,30 @@ func Quorum(group *podgroup.PodGroup) int {
 }
 
 // optionalCRD reads a CRD that is not installed as one without objects.
-type optionalCRD struct{ api client.PodGroupInterface }
-
-// IsWatchListSemanticsUnSupported makes the informer begin with a list, which returns at once without the CRD.
-func (optionalCRD) IsWatchListSemanticsUnSupported() bool { return true }
-
-func (o optionalCRD) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	groups, err := o.api.List(ctx, options)
-	if apierrors.IsNotFound(err) {
-		klog.FromContext(ctx).Info("Gangs are off until their CRD is installed", "crd", "podgroups.scheduling.x-k8s.io")
-		return &podgroup.PodGroupList{}, nil
-	}
-	return groups, err
-}
-
-func (o optionalCRD) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	for {
-		events, err := o.api.Watch(ctx, options)
-		if !apierrors.IsNotFound(err) {
+func optionalCRD(source *cache.ListWatch) cache.ListerWatcher {
+	return listFirst{&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			groups, err := source.ListWithContext(ctx, options)
+			if apierrors.IsNotFound(err) {
+				klog.FromContext(ctx).Info("PodGroups are not read until their CRD is installed", "crd", "podgroups.scheduling.x-k8s.io")
+				return &metav1.List{}, nil
+			}
+			return groups, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (events watch.Interface, err error) {
+			err = wait.PollUntilContextCancel(ctx, crdPollInterval, true, func(ctx context.Context) (bool, error) {
+				var err error
+				if events, err = source.WatchWithContext(ctx, options); apierrors.IsNotFound(err) {
+					return false, nil
+				}
+				return true, err
+			})
 			return events, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(crdPollInterval):
-		}
-	}
+		},
+	}}
 }
+
+// listFirst makes an informer begin with a list, which returns at once without the CRD.
+type listFirst struct{ *cache.ListWatch }
+
+func (listFirst) IsWatchListSemanticsUnSupported() bool { return true }

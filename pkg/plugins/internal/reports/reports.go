@@ -7,18 +7,17 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 )
 
 const reportResource = "nodeheadrooms"
@@ -26,21 +25,12 @@ const reportResource = "nodeheadrooms"
 // Informer watches NodeHeadrooms through the scheduler's own factory. All profiles share the watch,
 // and the scheduler is not Ready, and places nothing, until it has listed them.
 func Informer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
-	scheme := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	config := rest.CopyConfig(handle.KubeConfig())
-	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	client, err := rest.RESTClientFor(config)
+	source, err := profile.CustomSource(handle, v1alpha1.GroupVersion.WithKind("NodeHeadroom"), reportResource)
 	if err != nil {
 		return nil, err
 	}
 	return handle.SharedInformerFactory().InformerFor(&Digest{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		source := cache.NewListWatchFromClient(client, reportResource, metav1.NamespaceAll, fields.Everything())
-		informer := cache.NewSharedIndexInformer(source, &v1alpha1.NodeHeadroom{}, 0, nil)
+		informer := cache.NewSharedIndexInformer(source, &profile.Custom{}, 0, nil)
 		// Both fail only on an informer that has started.
 		utilruntime.Must(informer.SetTransform(keepDigest))
 		utilruntime.Must(informer.SetWatchErrorHandlerWithContext(nameMissingCRD))
@@ -71,10 +61,18 @@ func DigestOf(headroom *v1alpha1.NodeHeadroom) *Digest {
 }
 
 func keepDigest(object any) (any, error) {
-	if headroom, ok := object.(*v1alpha1.NodeHeadroom); ok {
-		return DigestOf(headroom), nil
+	stored, ok := object.(*profile.Custom)
+	if !ok {
+		return object, nil
 	}
-	return object, nil
+	headroom := &v1alpha1.NodeHeadroom{ObjectMeta: stored.ObjectMeta}
+	err := reclaimed.DecodeJSON(stored.Status, &headroom.Status)
+	digest := DigestOf(headroom)
+	if err != nil {
+		klog.ErrorS(err, "A node is closed until its NodeHeadroom can be read", "node", stored.Name)
+		digest.Report = placement.Report{Unreadable: true}
+	}
+	return digest, nil
 }
 
 func nameMissingCRD(ctx context.Context, reflector *cache.Reflector, err error) {

@@ -187,6 +187,28 @@ func testGangs(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		s.expectOn(worker, "a")
 	})
 
+	t.Run("successes do not count once their run is over", func(t *testing.T) {
+		for _, phase := range []podgroup.PodGroupPhase{podgroup.PodGroupFailed, podgroup.PodGroupPending, podgroup.PodGroupRunning} {
+			t.Run(string(phase), func(t *testing.T) {
+				s := c.scene(t)
+				s.lend("0")
+				member := s.gang("job", 3)
+				group := &podgroup.PodGroup{ObjectMeta: metav1.ObjectMeta{Namespace: s.ns, Name: "job"}}
+				s.get(t, group)
+				group.Status = podgroup.PodGroupStatus{Phase: phase, Succeeded: 2, ScheduleStartTime: metav1.Now()}
+				must(t, c.Client.Status().Update(t.Context(), group))
+				if phase != podgroup.PodGroupRunning { // which is believed until a full set waits
+					s.offer("a", "1")
+				}
+				s.batches("job", 3, "1", member)
+				s.sync()
+				s.offer("a", "1")
+				s.expectAllRefused("job", "has no room for its minMember of 3")
+				s.expect("job", map[string]int{"refused": 3})
+			})
+		}
+	})
+
 	t.Run("members of different sizes are packed if spreading fails", func(t *testing.T) {
 		s := c.scene(t)
 		s.lend("4", "3")

@@ -25,6 +25,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
@@ -169,7 +170,7 @@ func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []
 		return "cannot be read: " + group.Unreadable.Error(), nil
 	}
 	bound, unbound := pl.groups.Members(g.key)
-	need := podgroups.Quorum(&group.PodGroup) - len(bound)
+	need := reclaimed.Quorum(&group.PodGroup, len(unbound)) - len(bound)
 	var ready []*corev1.Pod
 	for _, member := range unbound {
 		if g.binding.Has(member.UID) {

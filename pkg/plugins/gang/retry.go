@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
@@ -70,7 +71,7 @@ func (pl *plugin) changed() {
 
 func (pl *plugin) groupChanged(before, after *podgroups.Group, _ bool) {
 	if before == nil || after == nil || before.Generation != after.Generation || before.Unreadable != nil ||
-		podgroups.Quorum(&before.PodGroup) != podgroups.Quorum(&after.PodGroup) {
+		reclaimed.Quorum(&before.PodGroup, 0) != reclaimed.Quorum(&after.PodGroup, 0) {
 		pl.changed()
 	}
 }

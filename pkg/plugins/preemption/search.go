@@ -114,7 +114,7 @@ func (s *search) spareMembers(pods []reclaimed.Pod) reclaimed.SpareMembers {
 			})
 			s.spare[pod.Gang] = len(bound)
 			if group := s.groups.Get(pod.Gang); group != nil {
-				s.spare[pod.Gang] -= podgroups.Quorum(&group.PodGroup)
+				s.spare[pod.Gang] -= reclaimed.Quorum(&group.PodGroup, 0)
 			}
 		}
 		spare[pod.Gang] = s.spare[pod.Gang]

@@ -78,26 +78,7 @@ func (d *Directory) Get(key string) *Group {
 
 // Members returns the group's pods that have not finished and are not being deleted.
 func (d *Directory) Members(key string) (bound, unbound []*corev1.Pod) {
-	for _, pod := range d.members.Get(key) {
-		switch {
-		case pod.DeletionTimestamp != nil:
-		case pod.Spec.NodeName != "":
-			bound = append(bound, pod)
-		default:
-			unbound = append(unbound, pod)
-		}
-	}
-	return bound, unbound
-}
-
-// Quorum returns how many live members the group needs. Members that have succeeded count towards minMember,
-// or the replacement of an evicted straggler could never start. A finished group's next run begins afresh.
-func Quorum(group *podgroup.PodGroup) int {
-	quorum := max(group.Spec.MinMember, 1)
-	if group.Status.Phase != podgroup.PodGroupFinished {
-		quorum -= group.Status.Succeeded
-	}
-	return int(quorum)
+	return reclaimed.LiveMembers(d.members.Get(key))
 }
 
 // optionalCRD reads a CRD that is not installed as one without objects.

@@ -2,21 +2,15 @@ package inspect
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -195,28 +189,4 @@ func explainScheduler(e *PodExplanation, pod *corev1.Pod) {
 	if node := pod.Status.NominatedNodeName; node != "" {
 		e.detail("It is nominated for node %s, and waits there for its victims to end or its gang to be placed.", node)
 	}
-}
-
-func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) error {
-	name := pod.Labels[podgroup.PodGroupLabel]
-	if name == "" {
-		return nil
-	}
-	group := &unstructured.Unstructured{}
-	group.SetGroupVersionKind(podgroup.SchemeGroupVersion.WithKind("PodGroup"))
-	if err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, group); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		e.detail("It belongs to PodGroup %s, which does not exist.", name)
-		e.advise("create PodGroup " + name)
-		return nil
-	} else if err != nil {
-		return err
-	}
-	var members int64
-	err := EachPod(ctx, c, "", func(*corev1.Pod) { members++ }, client.InNamespace(pod.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: name})
-	minMember, _, _ := unstructured.NestedInt64(group.Object, "spec", "minMember")
-	e.detail("It belongs to PodGroup %s, which has %s. None is bound until %d can be.", name, Count(int(members), "pod"), minMember)
-	if members < minMember {
-		e.advise(fmt.Sprintf("create %s for the group, or lower its minMember", Count(int(minMember-members), "more pod")))
-	}
-	return err
 }

@@ -1,0 +1,57 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+)
+
+func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) error {
+	name := pod.Labels[podgroup.PodGroupLabel]
+	if name == "" {
+		return nil
+	}
+	var pods []*corev1.Pod
+	if err := EachPod(ctx, c, "", func(member *corev1.Pod) { pods = append(pods, member) },
+		client.InNamespace(pod.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: name}); err != nil {
+		return err
+	}
+	bound, waiting := reclaimed.LiveMembers(pods)
+	group, stored := reclaimed.ImpliedGroup(bound, waiting), &unstructured.Unstructured{}
+	stored.SetGroupVersionKind(podgroup.SchemeGroupVersion.WithKind("PodGroup"))
+	switch err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, stored); {
+	case err == nil:
+		group = &podgroup.PodGroup{}
+		data, err := stored.MarshalJSON()
+		if err := cmp.Or(err, reclaimed.DecodeJSON(data, group)); err != nil {
+			e.detail("It belongs to PodGroup %s, which cannot be read: %v.", name, err)
+			e.advise("correct PodGroup " + name)
+			return nil
+		}
+	case !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err):
+		return err
+	case group == nil:
+		e.detail("It belongs to PodGroup %s, which does not exist.", name)
+		e.advise("create PodGroup " + name)
+		return nil
+	}
+	need := reclaimed.Quorum(group, len(waiting)) - len(bound)
+	if need <= 0 {
+		e.detail("It belongs to PodGroup %s, which has its minMember without it.", name)
+		return nil
+	}
+	e.detail("It belongs to PodGroup %s, which has %s waiting. None is bound until %d can be.", name, Count(len(waiting), "pod"), need)
+	if len(waiting) < need {
+		e.advise(fmt.Sprintf("create %s for the group, or lower its minMember", Count(need-len(waiting), "more pod")))
+	}
+	return nil
+}

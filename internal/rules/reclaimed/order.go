@@ -125,3 +125,8 @@ func (s SpareMembers) KeepGangsWhole(victims []Pod) []Pod {
 	}
 	return reordered
 }
+
+// MayPreempt reports whether other pods may be preempted for this one.
+func MayPreempt(pod *corev1.Pod) bool {
+	return ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever
+}

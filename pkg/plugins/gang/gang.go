@@ -208,8 +208,9 @@ func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []
 func (pl *plugin) replan(ctx context.Context, g *gang, group *podgroup.PodGroup, wanted request) (refusal string, err error) {
 	const clearing = "is waiting for the pods that it preempted to end"
 	// While its victims are leaving, a gang may move to room that has come free, but it may not preempt again.
+	// Victims go for the sake of every member, so one that may not preempt decides for all.
 	stillClearing := g.plan != nil && pl.anyPresent(g.plan)
-	if !stillClearing {
+	if !stillClearing && !slices.ContainsFunc(wanted.ready, func(member *corev1.Pod) bool { return !reclaimed.MayPreempt(member) }) {
 		wanted.preemptor = pl.preemptor
 	}
 	for _, member := range wanted.ready {

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/ptr"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -74,7 +73,7 @@ func yieldsTo(group *podgroup.PodGroup, wanted request) func(*corev1.Pod) bool {
 	floor := int32(math.MaxInt32)
 	for _, member := range wanted.ready {
 		// An online driver's priority says nothing of its workers', which may not exist yet.
-		if wanted.preemptor != nil && reclaimed.Is(member) && ptr.Deref(member.Spec.PreemptionPolicy, "") != corev1.PreemptNever {
+		if wanted.preemptor != nil && reclaimed.Is(member) {
 			floor = min(floor, corehelpers.PodPriority(member))
 		}
 	}

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/ptr"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -36,7 +35,7 @@ func attemptIn(state fwk.CycleState) *attempt {
 // of batch, and this costs a small fraction of running every filter, and then preemption, on every node.
 func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
 	current := &attempt{
-		Shape:      waitline.Shape{Tenant: placement.TenantOf(pod), MayPreempt: ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever},
+		Shape:      waitline.Shape{Tenant: placement.TenantOf(pod), MayPreempt: reclaimed.MayPreempt(pod)},
 		freshSince: pl.ledger.FreshSince(),
 	}
 	if !current.Tenant.Reclaimed() {

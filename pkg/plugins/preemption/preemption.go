@@ -118,7 +118,7 @@ func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *cor
 }
 
 func (pl *plugin) Choose(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo, doomed []*corev1.Pod) (preemption.Candidate, error) {
-	if policy := pod.Spec.PreemptionPolicy; len(nodes) == 0 || policy != nil && *policy == corev1.PreemptNever || pl.brake.engaged(pod.UID) {
+	if len(nodes) == 0 || !reclaimed.MayPreempt(pod) || pl.brake.engaged(pod.UID) {
 		return nil, nil
 	}
 	budgets, err := pl.base.Evaluator.PdbLister.List(labels.Everything())

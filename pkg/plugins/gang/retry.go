@@ -1,6 +1,7 @@
 package gang
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
@@ -38,6 +41,9 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 			}
 		})
 	}
+	if err := pl.checkOrder(points); err != nil {
+		return nil, err
+	}
 
 	hint := func(klog.Logger, *corev1.Pod, any, any) (fwk.QueueingHint, error) {
 		pl.changed()
@@ -59,6 +65,18 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 		events = append(events, fwk.ClusterEventWithHint{Event: fwk.ClusterEvent{Resource: resource, ActionType: action}, QueueingHintFn: hint})
 	}
 	return events, nil
+}
+
+// checkOrder refuses a profile in which a member could be turned away or preempt before its gang was heard,
+// or be let through before its volumes and devices were ready.
+func (pl *plugin) checkOrder(points *config.Plugins) error {
+	err := cmp.Or(upstream.RequireOrder(pl.whole, points.PreBind, names.VolumeBinding, Name), upstream.RequireOrder(pl.whole, points.PreBind, names.DynamicResources, Name))
+	for _, sibling := range []fwk.Plugin{pl.lender, pl.preemptor} {
+		if sibling != nil {
+			err = cmp.Or(err, upstream.RequireOrder(pl.whole, points.PreFilter, Name, sibling.Name()), upstream.RequireOrder(pl.whole, points.PostFilter, Name, sibling.Name()))
+		}
+	}
+	return err
 }
 
 // changed notes that a waiting gang may now fit. It never blocks.

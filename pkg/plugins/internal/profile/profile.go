@@ -23,6 +23,7 @@ import (
 
 // Lender is what Gang needs of the Headroom plugin.
 type Lender interface {
+	fwk.Plugin
 	// Lendable returns what the node has for reclaimed pods, those already on it included.
 	Lendable(node fwk.NodeInfo) reclaimed.Resources
 	// OnMoreRoom sets a function to call whenever a node gains room, before any pod is woken for it.
@@ -33,6 +34,7 @@ type Lender interface {
 
 // Preemptor is what Gang needs of the HeadroomPreemption plugin: preemption in two steps.
 type Preemptor interface {
+	fwk.Plugin
 	// Choose picks one of the nodes and its victims, or nil. The pods in doomed are already chosen, and not yet evicted.
 	Choose(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo, doomed []*corev1.Pod) (preemption.Candidate, error)
 	// Evict preempts the victims that Choose returned.

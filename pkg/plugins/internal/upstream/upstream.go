@@ -56,3 +56,12 @@ func Signature(ctx context.Context, whole framework.Framework, pod *corev1.Pod) 
 	unlabelled.Labels = nil // a gang's label would leave it Unbatched
 	return string(whole.SignPod(ctx, &unlabelled))
 }
+
+// RequireOrder fails if both plugins run at this extension point, and in the other order.
+func RequireOrder(whole framework.Framework, point config.PluginSet, first, second string) error {
+	at := slices.IndexFunc(point.Enabled, func(plugin config.Plugin) bool { return plugin.Name == first })
+	if at > 0 && Enabled(second, config.PluginSet{Enabled: point.Enabled[:at]}) {
+		return fmt.Errorf("profile %q runs %s before %s: list %[3]s first in its plugins", whole.ProfileName(), second, first)
+	}
+	return nil
+}

@@ -7,10 +7,8 @@ package headroom
 import (
 	"context"
 	"errors"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -168,17 +166,10 @@ func pending(pod *corev1.Pod) bool {
 
 // nodeChanged stands in for NodeResourcesFit's hint, which holds that a reclaimed pod fits no node.
 func (pl *plugin) nodeChanged(before, after *corev1.Node, initial bool) {
-	// The scheduler's cache has its own handler, which must have run before the retry.
-	const cacheLag = 250 * time.Millisecond
-	switch {
-	case after == nil:
+	if after == nil {
 		pl.waker.NodeRemoved(before.Name)
-	case initial:
-	case before == nil,
-		!equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable),
-		!equality.Semantic.DeepEqual(before.Spec, after.Spec),
-		!equality.Semantic.DeepEqual(before.Labels, after.Labels):
-		time.AfterFunc(cacheLag, func() { pl.waker.NodeChanged(after.Name) })
+	} else if !initial {
+		pl.waker.NodeChanged(before, after)
 	}
 }
 

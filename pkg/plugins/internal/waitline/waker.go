@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -19,6 +20,9 @@ import (
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 )
+
+// cacheLag is how long the scheduler's cache, which has a handler of its own, is given to take in a change to a Node.
+const cacheLag = 250 * time.Millisecond
 
 // Waker retries waiting pods when a node gains room, and only as many as that room holds. Queueing hints cannot
 // count: one free core would send a backlog of thousands through the scheduler, all but one of them in vain.
@@ -41,6 +45,7 @@ type Waker struct {
 	rooms     map[string]*room
 	freeBits  []int
 	toExamine sets.Set[string]
+	unseen    map[string]*corev1.Node // changes that no attempt is known to have seen
 }
 
 // Ledger knows what the nodes lend.
@@ -70,6 +75,7 @@ type room struct {
 	grewAt    uint64
 	changedAt uint64 // of the Node itself, which may make it suit other pods
 	holders   []*waiter
+	reopening bool
 	contested bool // a hold here may be keeping another pod asleep
 }
 
@@ -93,6 +99,7 @@ func New(handle fwk.Handle, ledger Ledger) (*Waker, error) {
 		line:      line{},
 		rooms:     map[string]*room{},
 		toExamine: sets.New[string](),
+		unseen:    map[string]*corev1.Node{},
 	}, err
 }
 
@@ -135,17 +142,27 @@ func (w *Waker) RoomGrew(node string) {
 	w.open(node)
 }
 
-// NodeChanged tells that the node may now suit pods that it did not.
-func (w *Waker) NodeChanged(node string) {
+// NodeChanged wakes the pods that the node may suit now. before is nil for a new node.
+func (w *Waker) NodeChanged(before, after *corev1.Node) {
+	if alike(before, after) {
+		return
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.open(node).changedAt = w.tick
+	w.unseen[after.Name] = after
+	w.reopenLater(after.Name)
+}
+
+func alike(a, b *corev1.Node) bool {
+	return a != nil && equality.Semantic.DeepEqual(a.Status.Allocatable, b.Status.Allocatable) &&
+		equality.Semantic.DeepEqual(a.Spec, b.Spec) && equality.Semantic.DeepEqual(a.Labels, b.Labels)
 }
 
 // NodeRemoved forgets the node.
 func (w *Waker) NodeRemoved(node string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	delete(w.unseen, node)
 	if removed := w.rooms[node]; removed != nil {
 		w.freeBits = append(w.freeBits, removed.bit)
 		delete(w.rooms, node)
@@ -172,9 +189,17 @@ func (w *Waker) AttemptBegan(pod *corev1.Pod, shape Shape) {
 }
 
 // AttemptFailed passes on the room that the pod held. More room on the unsuitable nodes will not wake it.
+// Call it within the scheduling cycle.
 func (w *Waker) AttemptFailed(pod types.UID, unsuitable []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for name, latest := range w.unseen {
+		if seen, err := w.handle.SnapshotSharedLister().NodeInfos().Get(name); err == nil && alike(seen.Node(), latest) {
+			delete(w.unseen, name)
+		} else {
+			w.reopenLater(name) // the attempt came too early for this node
+		}
+	}
 	if entry := w.byUID[pod]; entry != nil {
 		for _, node := range unsuitable {
 			entry.unsuitable.SetBit(&entry.unsuitable, w.room(node).bit, 1)
@@ -222,6 +247,21 @@ func (w *Waker) open(node string) *room {
 	opened.grewAt = w.tick
 	w.examineSoon(node)
 	return opened
+}
+
+func (w *Waker) reopenLater(node string) {
+	changed := w.room(node)
+	if changed.reopening {
+		return
+	}
+	changed.reopening = true
+	time.AfterFunc(cacheLag, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		changed.reopening = false
+		opened := w.open(node)
+		opened.changedAt = opened.grewAt
+	})
 }
 
 func (w *Waker) move(entry *waiter, node string) {

@@ -101,7 +101,7 @@ func (pl *plugin) podChanged(before, after *corev1.Pod, _ bool) {
 	}
 	// Any pod that is bound may be what a member's affinity waits for, and any new member may complete a gang.
 	if was != is || after != nil && after.Spec.NodeName != "" && (before == nil || before.Spec.NodeName == "") ||
-		was != "" && before.Generation != after.Generation {
+		was != "" && (before.Generation != after.Generation || before.Annotations[reclaimed.AnnotationQuorum] != after.Annotations[reclaimed.AnnotationQuorum]) {
 		pl.changed()
 	}
 }

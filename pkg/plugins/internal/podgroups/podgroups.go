@@ -4,6 +4,7 @@ package podgroups
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,11 +70,18 @@ func Open(handle fwk.Handle) (*Directory, error) {
 // Key returns the namespace/name of the pod's group, or "".
 func Key(pod *corev1.Pod) string { return util.GetPodGroupFullName(pod) }
 
-// Get returns the group, or nil.
+// Get returns the PodGroup, or else the one that its members imply, or nil.
 func (d *Directory) Get(key string) *Group {
 	object, _, _ := d.Informer.GetStore().GetByKey(key) // an informer's store never fails
-	group, _ := object.(*Group)
-	return group
+	if group, stored := object.(*Group); stored {
+		return group
+	}
+	implied := reclaimed.ImpliedGroup(d.Members(key))
+	if implied == nil {
+		return nil
+	}
+	implied.Namespace, implied.Name, _ = strings.Cut(key, "/")
+	return &Group{PodGroup: *implied}
 }
 
 // Members returns the group's pods that have not finished and are not being deleted.

@@ -67,6 +67,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		keepBoosts(mgr, webhooks.MaxBoostCPU),
 		onceServed(mgr, v1alpha1.GroupVersion.WithKind("ReclaimPolicy"), reportPolicyStatus),
 		onceServed(mgr, podgroup.SchemeGroupVersion.WithKind("PodGroup"), reportPodGroupStatus),
+		keepPeerQuorums(mgr, webhooks.Dialects),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err

@@ -46,8 +46,9 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 	if spec.Admission == v1alpha1.AdmissionPassthrough {
 		return append(warnings, "the ReclaimPolicy's admission is Passthrough: the pod goes, unconverted, to the default scheduler"), passThrough(pod)
 	}
-	if !optedIn {
-		return nil, nil
+	ofGang, err := w.joinGang(ctx, pod)
+	if warnings = append(warnings, ofGang...); err != nil || !optedIn {
+		return warnings, err
 	}
 	if err := w.checkLimitRanges(ctx, pod.Namespace); err != nil {
 		return nil, err

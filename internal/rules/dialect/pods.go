@@ -48,7 +48,7 @@ func allDialects() Dialects {
 		levelKey: "volcano.sh/qos-level", levels: []string{"BE", "-1"},
 		cpu:           []corev1.ResourceName{"kubernetes.io/batch-cpu"},
 		memory:        []corev1.ResourceName{"kubernetes.io/batch-memory"},
-		translateRest: warnOfVolcanoGang,
+		translateRest: func(*corev1.Pod) ([]string, error) { return nil, nil },
 	}}
 }
 
@@ -167,13 +167,6 @@ func (d *Dialect) hasResources(pod *corev1.Pod) bool {
 		}
 	}
 	return false
-}
-
-func warnOfVolcanoGang(pod *corev1.Pod) ([]string, error) {
-	if _, inGang := pod.Annotations["scheduling.k8s.io/group-name"]; !inGang {
-		return nil, nil
-	}
-	return []string{"Gleaner reads neither Volcano's queues nor its PodGroups: for a gang, use label scheduling.x-k8s.io/pod-group"}, nil
 }
 
 // translateKoordinatorPriority keeps mid above batch, and batch above free. Batch takes the conversion's own default.

@@ -48,6 +48,16 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+  # For the size of a peer's gang, with --compat.
+  - apiGroups: [scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.godel.kubewharf.io]
+    resources: [podgroups]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
   # For the entry that follows --compat and --scheduler-names, and for the certificate authority.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -160,7 +160,7 @@ func TestADeletedNodeGetsNoReportsUntilItIsBack(t *testing.T) {
 	h.pass(2 * time.Second)
 	h.cluster.SetNode(&corev1.Node{}, false)
 	h.pass(tickEvery)
-	if h.outbox.ResendIfChanged(nil, nil); h.outbox.Take().Unsent {
+	if h.outbox.ResendIfChanged(nil); h.outbox.Take().Unsent {
 		t.Errorf("about to write %+v", h.mail.Status)
 	}
 	h.setNode(nil)

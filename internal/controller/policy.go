@@ -82,7 +82,7 @@ func updatePolicyStatus(ctx context.Context, mgr manager.Manager, key client.Obj
 	if err := errors.Join(cached.List(ctx, &nodes, client.UnsafeDisableDeepCopy), cached.List(ctx, &reports, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
-	spec, unreadable := stored.PolicySpec(object)
+	spec, unreadable := policy.StoredSpec(object)
 	current := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: object.GetGeneration()}, Spec: *spec}
 	if fields, _, _ := unstructured.NestedMap(object.Object, "status"); runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &current.Status) != nil {
 		current.Status = v1alpha1.ReclaimPolicyStatus{} // it is written anew

@@ -3,7 +3,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -86,8 +86,8 @@ func follow[T runtime.Object](ctx context.Context, source cache.ListerWatcher, e
 	return informer.HasSynced
 }
 
-// followNamed follows one custom resource. handle gets nil once it is deleted, and any error in decoding it.
-func followNamed[T any](ctx context.Context, resource dynamic.ResourceInterface, name string, handle func(*T, error)) cache.InformerSynced {
+// followNamed follows one custom resource, undecoded, since a schema admits values that Go refuses. handle gets nil once it is deleted.
+func followNamed(ctx context.Context, resource dynamic.ResourceInterface, name string, handle func(*unstructured.Unstructured)) cache.InformerSynced {
 	selector := fields.OneTermEqualSelector("metadata.name", name).String()
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
@@ -101,14 +101,20 @@ func followNamed[T any](ctx context.Context, resource dynamic.ResourceInterface,
 	}
 	return follow(ctx, source, &unstructured.Unstructured{}, nil, func(object *unstructured.Unstructured, present bool) {
 		if !present {
-			handle(nil, nil)
-			return
+			object = nil
 		}
-		typed := new(T)
-		encoded, err := object.MarshalJSON()
-		if err == nil {
-			err = json.Unmarshal(encoded, typed)
-		}
-		handle(typed, err)
+		handle(object)
 	})
+}
+
+// decode returns nil for an object that is gone or cannot be read.
+func decode[T any](stored *unstructured.Unstructured) *T {
+	if stored == nil {
+		return nil
+	}
+	typed := new(T)
+	if encoded, err := stored.MarshalJSON(); err != nil || reclaimed.DecodeJSON(encoded, typed) != nil {
+		return nil
+	}
+	return typed
 }

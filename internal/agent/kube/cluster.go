@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
@@ -111,7 +113,7 @@ func (c *Cluster) Watch(ctx context.Context, api *Clients, nodeName string) {
 	gangs := &gangWatches{api: api, cluster: c, members: map[string]*gangWatch{}}
 	synced := cache.WaitForCacheSync(ctx.Done(),
 		follow(ctx, list("nodes", "metadata.name"), &corev1.Node{}, nil, c.SetNode),
-		followNamed(ctx, api.policies, v1alpha1.PolicyName, c.SetPolicy),
+		followNamed(ctx, api.policies, v1alpha1.PolicyName, c.decodePolicy),
 		follow(ctx, list("pods", "spec.nodeName"), &corev1.Pod{}, trimPod, func(object *corev1.Pod, present bool) {
 			c.SetPod(object, present)
 			gangs.update(ctx, object, present)
@@ -141,6 +143,15 @@ func (c *Cluster) SetNode(node *corev1.Node, present bool) {
 			Capacity: reclaimed.FromList(node.Status.Capacity), Allocatable: reclaimed.FromList(node.Status.Allocatable),
 		}
 	})
+}
+
+func (c *Cluster) decodePolicy(stored *unstructured.Unstructured) {
+	if stored == nil {
+		c.SetPolicy(nil, nil)
+		return
+	}
+	spec, err := policy.StoredSpec(stored)
+	c.SetPolicy(&v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: stored.GetGeneration(), Annotations: stored.GetAnnotations()}, Spec: *spec}, err)
 }
 
 // SetPolicy keeps the last good policy in force when a bad one arrives. The emergency switch works in either.

@@ -180,7 +180,8 @@ func (o *Outbox) Deliver(ctx context.Context, api *Clients, nodeName string) {
 
 // ResendIfChanged repairs a report that something else has deleted or edited.
 // The echo of an earlier write can set it off too, and costs a write that changes nothing.
-func (o *Outbox) ResendIfChanged(stored *v1alpha1.NodeHeadroom, _ error) {
+func (o *Outbox) ResendIfChanged(object *unstructured.Unstructured) {
+	stored := decode[v1alpha1.NodeHeadroom](object)
 	o.put(func() {
 		o.mail.Unsent = o.mail.Unsent || o.mail.Status != nil && (stored == nil || !equality.Semantic.DeepEqual(stored.Status.Offered, o.mail.Status.Offered))
 	})

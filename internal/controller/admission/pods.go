@@ -174,7 +174,7 @@ func (w *Webhooks) policySpec(ctx context.Context) (*v1alpha1.ReclaimPolicySpec,
 	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 		return nil, apierrors.NewInternalError(fmt.Errorf("reading the ReclaimPolicy: %w", err))
 	}
-	spec, _ := stored.PolicySpec(current) // the policy's status names the fault
+	spec, _ := policy.StoredSpec(current) // the policy's status names the fault
 	return spec, nil
 }
 

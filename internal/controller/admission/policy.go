@@ -18,13 +18,13 @@ func (w *Webhooks) validatePolicy(ctx context.Context, request admission.Request
 	if err := proposed.UnmarshalJSON(request.Object.Raw); err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	spec, err := stored.PolicySpec(proposed)
+	spec, err := policy.StoredSpec(proposed)
 	if err != nil {
 		return verdict(nil, err)
 	}
 	var oldSpec *v1alpha1.ReclaimPolicySpec
 	if old.UnmarshalJSON(request.OldObject.Raw) == nil {
-		oldSpec, _ = stored.PolicySpec(old) // a stored fault must not block its own repair
+		oldSpec, _ = policy.StoredSpec(old) // a stored fault must not block its own repair
 	}
 	var nodes corev1.NodeList
 	listErr := w.Cache.List(ctx, &nodes)

@@ -3,15 +3,8 @@
 package stored
 
 import (
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -20,39 +13,4 @@ func Empty(kind string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
 	return object
-}
-
-// PolicySpec returns as much of a ReclaimPolicy's spec as can be decoded, even with an error, which names the rest.
-func PolicySpec(policy *unstructured.Unstructured) (*v1alpha1.ReclaimPolicySpec, error) {
-	fields, _, _ := unstructured.NestedMap(policy.Object, "spec")
-	spec := &v1alpha1.ReclaimPolicySpec{}
-	errs := dropBadAmounts("spec.settings", fields["settings"])
-	nodePools, _ := fields["nodePools"].([]any)
-	for i, nodePool := range nodePools {
-		nodePool, _ := nodePool.(map[string]any)
-		errs = append(errs, dropBadAmounts(fmt.Sprintf("spec.nodePools[%d].settings", i), nodePool["settings"])...)
-	}
-	// One field at a time, so that a fault in the settings loses neither a switch nor the namespaceSelector.
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{name: fields[name]}, new(v1alpha1.ReclaimPolicySpec)); err != nil {
-			delete(fields, name)
-			errs = append(errs, fmt.Errorf("spec.%s: %w", name, err))
-		}
-	}
-	return spec, errors.Join(append(errs, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, spec))...)
-}
-
-// dropBadAmounts also takes out a quantity that would decode, but only after hours.
-func dropBadAmounts(path string, value any) (errs []error) {
-	fields, _ := value.(map[string]any)
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if text, isText := fields[name].(string); isText && (name == "cpu" || name == "memory") {
-			if _, err := reclaimed.ParseQuantity(text); err != nil {
-				delete(fields, name)
-				errs = append(errs, fmt.Errorf("%s.%s: %.50q: %w", path, name, text, err))
-			}
-		}
-		errs = append(errs, dropBadAmounts(path+"."+name, fields[name])...)
-	}
-	return errs
 }

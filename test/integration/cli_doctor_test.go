@@ -44,6 +44,12 @@ func testDoctor(t *testing.T, c cluster) {
 	must(t, c.Client.Status().Update(t.Context(), agents))
 	c.gleaner(t, "doctor").says(t, 0, "ok RBAC", "ok certificates", "a pod that opts in is converted", "cgroup v2, systemd driver, Pool mode (n1)", "agent version v0.1.0 on 1 node")
 
+	draining := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
+	c.update(t, draining, func() {
+		draining.Annotations, draining.Spec.Paused = map[string]string{v1alpha1.AnnotationDraining: "true"}, true
+	})
+	c.gleaner(t, "doctor").says(t, 0, "the cluster is being drained: nothing is lent fix: let the drain finish")
+
 	c.addNode(t, "silent", "8", "8Gi")
 	c.addNode(t, "stale", "8", "8Gi")
 	c.report(t, "stale", outdatedOffer("1", "1Gi"))

@@ -40,7 +40,9 @@ func (e *examination) checkPolicy(ctx context.Context) error {
 	for _, warning := range warnings {
 		e.report(Warning, warning, fixPolicy)
 	}
-	if stored.Spec.Paused {
+	if policy.Draining(stored) {
+		e.report(Warning, "the cluster is being drained: nothing is lent", inspect.HowToOpen(v1alpha1.ReasonDraining))
+	} else if stored.Spec.Paused {
 		e.report(Warning, "the cluster is paused: nothing is lent, and nothing is taken back", "kubectl gleaner resume")
 	}
 	e.passIfSilent(fmt.Sprintf("generation %d is valid", stored.Generation))

@@ -105,8 +105,8 @@ func HowToOpen(state string) string {
 		return "see that the node's agent runs, and read its log: kubectl get pods -A -l app.kubernetes.io/name=gleaner,app.kubernetes.io/component=agent -o wide"
 	case v1alpha1.ReasonPaused:
 		return "resume lending: kubectl gleaner resume [NODE]"
-	case "Draining":
-		return "end the drain: kubectl gleaner resume [NODE]"
+	case v1alpha1.ReasonDraining:
+		return "let the drain finish, or end it and lend again: kubectl gleaner resume [NODE]"
 	case v1alpha1.ReasonNoPolicy:
 		return "apply a valid ReclaimPolicy named " + v1alpha1.PolicyName
 	case v1alpha1.ReasonDisabled:

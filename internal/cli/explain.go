@@ -76,11 +76,14 @@ func (a *app) explainNode(ctx context.Context, c client.Client, name string, out
 	if err != nil {
 		return err
 	}
-	stored, err := inspect.ReadPolicy(ctx, c)
+	stored, unreadable, err := inspect.ExaminePolicy(ctx, c)
 	if err != nil && !errors.Is(err, inspect.ErrNoPolicy) {
 		return err
 	}
 	e := s.ExplainNode(s.Nodes[0], stored)
+	if unreadable != "" {
+		e.Details = append(e.Details, "The settings may be others, since "+unreadable+".")
+	}
 	if out.structured() {
 		return out.encode(a.Out, e)
 	}

@@ -90,9 +90,11 @@ func (a *app) policyAndNodes(ctx context.Context, files []string) (*v1alpha1.Rec
 	if err != nil {
 		return nil, nil, err
 	}
-	stored, err := inspect.ReadPolicy(ctx, c)
+	stored, unreadable, err := inspect.ExaminePolicy(ctx, c)
 	if err != nil {
 		return nil, nil, err
+	} else if unreadable != "" {
+		return nil, nil, errors.New(unreadable)
 	}
 	if faults := policy.Validate(&stored.Spec); len(faults) > 0 {
 		return nil, nil, fmt.Errorf("agents refuse the cluster's policy, and keep their last good settings: %w", faults.ToAggregate())

@@ -51,7 +51,8 @@ func newTopCommand(a *app) *cobra.Command {
   RATE       the suppression rate: reclaimed CPU requests divided by the CPU budget
   MODE, AGE  the isolation mode, and the age of the node's report
 
-A bar is as long as the node's capacity.`
+A bar is as long as the node's capacity. A node whose report cannot be decoded is Unreadable,
+and the cause follows the table.`
 	nodes := newTopNodesCommand(a, "nodes [NODE]")
 	nodes.Aliases, nodes.Short = []string{"node", "no"}, "The same as top"
 	top.AddCommand(nodes, newTopPodsCommand(a))
@@ -146,6 +147,11 @@ func printUsage(w io.Writer, usage inspect.Usage, now time.Time, o *topOptions) 
 				wideCells(node.Memory, inspect.Bytes), []string{"", "", ""})[:len(header)])
 	}
 	if !o.noHeaders {
+		for _, node := range usage.Nodes {
+			if node.Unreadable != "" {
+				rows = append(rows, []string{fmt.Sprintf("The report of %s cannot be read: %s", node.Name, node.Unreadable)})
+			}
+		}
 		rows = append(rows, nil, []string{fmt.Sprintf("%s used by online pods   %s lent   %s free to lend   %s the rest   ( ) would be offered", barUsed, barLent, barFree, barRest)})
 	}
 	return printTable(w, rows)

@@ -135,6 +135,7 @@ func TestCLI(t *testing.T) {
 	t.Run("explain a pod", func(t *testing.T) { testExplainPod(t, c) })
 	t.Run("pause", func(t *testing.T) { testPause(t, c) })
 	t.Run("drain", func(t *testing.T) { testDrain(t, c) })
+	t.Run("objects that cannot be decoded", func(t *testing.T) { testUndecodable(t, c) })
 	t.Run("doctor", func(t *testing.T) { testDoctor(t, c) }) // last: it takes the installation apart
 }
 

@@ -22,12 +22,15 @@ func (e *examination) checkPolicy(ctx context.Context) error {
 	if e.snapshot == nil {
 		return nil
 	}
-	stored, err := inspect.ReadPolicy(ctx, e)
+	stored, unreadable, err := inspect.ExaminePolicy(ctx, e)
 	if errors.Is(err, inspect.ErrNoPolicy) {
 		e.report(Error, err.Error(), inspect.HowToOpen(v1alpha1.ReasonNoPolicy))
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if unreadable != "" {
+		e.report(Error, unreadable, fixPolicy)
 	}
 	nodes := make([]corev1.Node, len(e.snapshot.Nodes))
 	for i, node := range e.snapshot.Nodes {
@@ -74,8 +77,11 @@ func (e *examination) checkNodes(context.Context) error {
 
 func (e *examination) examineNode(node *inspect.Node) []Finding {
 	fix := e.snapshot.Remedy(node)
-	if node.State == inspect.StateNoReport {
+	switch node.State {
+	case inspect.StateNoReport:
 		return []Finding{{Severity: Error, Message: "no report", Fix: fix}}
+	case inspect.StateUnreadable:
+		return []Finding{{Severity: Error, Message: "unreadable report: " + node.Unreadable, Fix: fix}}
 	}
 	var findings []Finding
 	if status := node.Status; status.CgroupVersion != 0 {

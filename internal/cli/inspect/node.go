@@ -42,7 +42,7 @@ func (s *Snapshot) ExplainNode(n *Node, stored *v1alpha1.ReclaimPolicy) NodeExpl
 		e.Summary = fmt.Sprintf("Node %s takes no new reclaimed pods: %s.", n.Name, s.WhyClosed(n))
 		e.Advice = []string{s.Remedy(n)}
 	}
-	if n.State == StateNoReport {
+	if !n.HasReport() {
 		return e
 	}
 	e.Details = append(e.Details, fmt.Sprintf("Reported %s ago%s.", Age(s.Now, n.Report.Time), n.setup()))

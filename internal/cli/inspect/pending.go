@@ -99,7 +99,7 @@ func ruledOut(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffinity, node 
 func (s *Snapshot) try(tenant *placement.Tenant, node *Node) attempt {
 	a := attempt{Verdict: placement.Fit(tenant, &node.Report, &node.Occupancy, s.freshSince()), node: node}
 	switch a.Refusal {
-	case placement.NoReport:
+	case placement.NoReport, placement.UnreadableReport:
 		a.distance = math.Inf(1)
 	case placement.OutdatedReport, placement.NotLending:
 		a.distance = math.MaxFloat64

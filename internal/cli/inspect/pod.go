@@ -85,8 +85,10 @@ func explainReclaimed(ctx context.Context, c client.Reader, now time.Time, e *Po
 		return explainGang(ctx, c, e, pod)
 	}
 	node := s.Nodes[0]
-	stored, err := ReadPolicy(ctx, c)
-	if err != nil {
+	stored, unreadable, err := ExaminePolicy(ctx, c)
+	if unreadable != "" {
+		e.detail("The settings may be others, since %s.", unreadable)
+	} else if err != nil {
 		e.detail("The default settings are assumed: %v.", err)
 		stored = &v1alpha1.ReclaimPolicy{}
 	}
@@ -120,7 +122,7 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 	switch {
 	case pod.Status.Phase == corev1.PodPending:
 		e.conclude("Pending", "is placed on node %s, and has not started yet.", node.Name)
-	case node.State == StateNoReport || node.State == StateOutdated:
+	case !node.HasReport() || node.State == StateOutdated:
 		e.conclude("Running", "runs on node %s, whose CPU budget is unknown: %s.", node.Name, s.WhyClosed(node))
 		e.advise(s.Remedy(node))
 	case lent > budget:
@@ -130,7 +132,7 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 	default:
 		e.conclude("Running", "is not suppressed: node %s has the CPU that its reclaimed pods request.", node.Name)
 	}
-	if node.State != StateNoReport {
+	if node.HasReport() {
 		e.detail("Reclaimed pods there request %s CPU on a budget of %s: a suppression rate of %s, as of %s ago.",
 			Cores(lent), Cores(budget), RateText(node.Rate()), Age(s.Now, node.Report.Time))
 		if terms := node.Status.CPU; terms != nil {

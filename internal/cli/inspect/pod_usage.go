@@ -71,7 +71,7 @@ func (s *Snapshot) podUsage(pod *corev1.Pod, used *Amount) PodUsage {
 	if pod.DeletionTimestamp != nil {
 		usage.Status = "Terminating"
 	}
-	if node := s.Node(pod.Spec.NodeName); node != nil && node.State != StateNoReport {
+	if node := s.Node(pod.Spec.NodeName); node != nil && node.HasReport() {
 		usage.SuppressionRate, tenant.Tolerance = RateText(node.Rate()), min(tenant.Tolerance, node.Report.MaxRate)
 	}
 	if tenant.Tolerance != reclaimed.AnyRate {

@@ -4,7 +4,6 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -12,9 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -22,8 +23,9 @@ import (
 
 // The states of a node that its agent cannot report.
 const (
-	StateNoReport = "NoReport"
-	StateOutdated = "Outdated"
+	StateNoReport   = "NoReport"
+	StateOutdated   = "Outdated"
+	StateUnreadable = "Unreadable"
 )
 
 // Snapshot is the cluster as the scheduler sees it.
@@ -39,8 +41,10 @@ type Node struct {
 	Status    v1alpha1.NodeHeadroomStatus // empty without a report
 	Report    placement.Report
 	Occupancy placement.Occupancy
-	// State is the reason of the Lending condition, StateNoReport or StateOutdated.
+	// State is the reason of the Lending condition, or one of the states above.
 	State string
+	// Unreadable says why its report cannot be decoded, if so.
+	Unreadable string
 	// received is when the API server took the report, by its own clock.
 	received time.Time
 }
@@ -65,17 +69,22 @@ func ReadReports(ctx context.Context, c client.Reader, now time.Time, only strin
 	if only != "" {
 		named = append(named, client.MatchingFields{metav1.ObjectNameField: only})
 	}
-	reports := map[string]*v1alpha1.NodeHeadroom{}
-	if err := EachPage(ctx, c, func(page *v1alpha1.NodeHeadroomList) {
-		for i := range page.Items {
-			reports[page.Items[i].Name] = &page.Items[i]
+	reports, faults := map[string]*v1alpha1.NodeHeadroom{}, map[string]error{}
+	newPage := func() *unstructured.UnstructuredList {
+		return &unstructured.UnstructuredList{Object: stored.Empty("NodeHeadroomList").Object}
+	}
+	if err := eachPage(ctx, c, newPage, func(page *unstructured.UnstructuredList) {
+		for _, item := range page.Items {
+			reports[item.GetName()], faults[item.GetName()] = decodeReport(&item)
 		}
 	}, named...); err != nil {
 		return nil, err
 	}
 	err := EachPage(ctx, c, func(page *corev1.NodeList) {
 		for _, node := range page.Items {
-			s.Add(node, reports[node.Name])
+			if n := s.Add(node, reports[node.Name]); faults[node.Name] != nil {
+				n.State, n.Report.Unreadable, n.Unreadable = StateUnreadable, true, faults[node.Name].Error()
+			}
 		}
 	}, named...)
 	if err == nil && only != "" && len(s.Nodes) == 0 {
@@ -125,6 +134,9 @@ func (s *Snapshot) freshSince() time.Time { return s.Now.Add(-s.Scheduler.Args.M
 // Lends reports whether the scheduler places reclaimed pods by this node's offer.
 func (n *Node) Lends() bool { return n.State == v1alpha1.ReasonLending }
 
+// HasReport reports whether the node has a report that can be read, however old.
+func (n *Node) HasReport() bool { return n.State != StateNoReport && n.State != StateUnreadable }
+
 // Rate is the node's suppression rate. It is infinite for requests on a budget of zero.
 func (n *Node) Rate() float64 { return RateOf(n.Occupancy.Lent.CPU, n.Report.CPUBudget) }
 
@@ -171,9 +183,13 @@ func EachPage[L any, P interface {
 	*L
 	client.ObjectList
 }](ctx context.Context, c client.Reader, visit func(P), options ...client.ListOption) error {
+	return eachPage(ctx, c, func() P { return new(L) }, visit, options...)
+}
+
+func eachPage[P client.ObjectList](ctx context.Context, c client.Reader, newPage func() P, visit func(P), options ...client.ListOption) error {
 	const pageSize = 500
 	for next := ""; ; {
-		page := P(new(L))
+		page := newPage()
 		if err := c.List(ctx, page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {
 			return err
 		}
@@ -182,16 +198,4 @@ func EachPage[L any, P interface {
 			return nil
 		}
 	}
-}
-
-// ErrNoPolicy is the error of ReadPolicy where there is none.
-var ErrNoPolicy = errors.New(`the cluster has no ReclaimPolicy named "default", so no node lends anything`)
-
-// ReadPolicy returns the cluster's policy.
-func ReadPolicy(ctx context.Context, c client.Reader) (*v1alpha1.ReclaimPolicy, error) {
-	var stored v1alpha1.ReclaimPolicy
-	if err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, &stored); err != nil {
-		return nil, cmp.Or(client.IgnoreNotFound(err), ErrNoPolicy)
-	}
-	return &stored, nil
 }

@@ -20,10 +20,11 @@ type Usage struct {
 
 // NodeUsage is one node's figures, or their sum.
 type NodeUsage struct {
-	Name   string  `json:"name,omitempty"`
-	State  string  `json:"state"`
-	CPU    Figures `json:"millicpu"`
-	Memory Figures `json:"memoryBytes"`
+	Name       string  `json:"name,omitempty"`
+	State      string  `json:"state"`
+	Unreadable string  `json:"unreadable,omitempty"` // why its report cannot be decoded
+	CPU        Figures `json:"millicpu"`
+	Memory     Figures `json:"memoryBytes"`
 	// SuppressionRate is absent where the budget is unknown, or zero under reclaimed pods.
 	SuppressionRate *float64               `json:"suppressionRate,omitempty"`
 	Mode            v1alpha1.IsolationMode `json:"isolationMode,omitempty"`
@@ -66,7 +67,7 @@ func (s *Snapshot) Usage() Usage {
 func (n *Node) usage() NodeUsage {
 	capacity := reclaimed.FromList(n.Node.Status.Capacity)
 	usage := NodeUsage{
-		Name: n.Name, State: n.State, Mode: n.Status.IsolationMode, Reported: n.Report.Time, NodePool: n.Status.NodePool, AgentVersion: n.Status.AgentVersion,
+		Name: n.Name, State: n.State, Unreadable: n.Unreadable, Mode: n.Status.IsolationMode, Reported: n.Report.Time, NodePool: n.Status.NodePool, AgentVersion: n.Status.AgentVersion,
 		CPU:    Figures{Capacity: capacity.CPU, Requested: n.Occupancy.Online.CPU, Offered: n.Report.Offered.CPU, Lent: n.Occupancy.Lent.CPU},
 		Memory: Figures{Capacity: capacity.Memory, Requested: n.Occupancy.Online.Memory, Offered: n.Report.Offered.Memory, Lent: n.Occupancy.Lent.Memory},
 	}

@@ -79,6 +79,8 @@ func (s *Snapshot) WhyClosed(n *Node) string {
 	switch n.State {
 	case StateNoReport:
 		return "it has no report"
+	case StateUnreadable:
+		return "its report cannot be read: " + n.Unreadable
 	case StateOutdated:
 		why := fmt.Sprintf("its report is %s old, and maxReportAge is %s", Age(s.Now, n.Report.Time), duration.HumanDuration(s.Scheduler.Args.MaxReportAge.Duration))
 		if s.ClockIsBehind(n) {
@@ -103,6 +105,8 @@ func HowToOpen(state string) string {
 	switch state {
 	case StateNoReport, StateOutdated:
 		return "see that the node's agent runs, and read its log: kubectl get pods -A -l app.kubernetes.io/name=gleaner,app.kubernetes.io/component=agent -o wide"
+	case StateUnreadable:
+		return "delete the report, and the node's agent writes another: kubectl delete nodeheadroom NODE"
 	case v1alpha1.ReasonPaused:
 		return "resume lending: kubectl gleaner resume [NODE]"
 	case v1alpha1.ReasonDraining:

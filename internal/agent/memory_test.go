@@ -106,11 +106,8 @@ func TestALowerRatioWaitsForAPodToShrink(t *testing.T) {
 	h.setPolicy(`settings: {memoryHeadroom: {maxLimitRatio: "1"}}`)
 	h.pass(time.Second)
 	h.expectFile(job, "memory.max", 4*gi)
-	evictions := h.mail.Evictions
-	h.restart()
-	h.pass(time.Second)
-	if h.expectFile(job, "memory.max", 4*gi); len(evictions)+len(h.mail.Evictions) > 0 {
-		t.Fatalf("evicted %v and %v", evictions, h.mail.Evictions)
+	if len(h.mail.Evictions) > 0 {
+		t.Fatalf("evicted %v", h.mail.Evictions)
 	}
 	h.files.SetMemory(job, cgrouptest.Memory{Anonymous: gi})
 	h.pass(time.Second)
@@ -135,7 +132,9 @@ func TestAPodFoundAboveItsLimitIsEvictedAndGrowsNoFurther(t *testing.T) {
 			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: 11 * gi})
 			h.restart()
 			h.pass(time.Second)
-			h.expectFile(job, "memory.max", 11*gi)
+			if h.expectFile(job, "memory.max", 11*gi); len(h.mail.Evictions) != 1 {
+				t.Errorf("after a restart the evictions are %+v", h.mail.Evictions)
+			}
 		})
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/cli/drain"
 	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // agentPatience is how long drain waits for agents to withdraw their offers.
@@ -50,6 +51,7 @@ then stay paused until kubectl gleaner resume.`,
 		if err := throw(ctx, c, nodes, position{paused: true, draining: true}, s.dryRun, a.Out); err != nil && !errors.Is(err, inspect.ErrNoPolicy) {
 			return err
 		}
+		a.warnOfOtherSwitch(ctx, c, nodes, "under that pause nothing protects services from the pods that are leaving")
 		if s.dryRun {
 			pods, err := reclaimedPodsOn(ctx, c, nodes)
 			for _, pod := range pods {
@@ -114,7 +116,7 @@ func (a *app) evictAll(ctx context.Context, c client.Client, nodes []string, opt
 			return nil
 		}
 		if err := drain.Pods(ctx, c, pods, options); err != nil {
-			return errors.Join(err, errors.New("the drain is not complete; lending stays stopped, and services protected"))
+			return errors.Join(err, errors.New("the drain is not complete; lending stays stopped and services protected until kubectl gleaner resume or pause removes the annotation "+v1alpha1.AnnotationDraining))
 		}
 		evicted += len(pods)
 	}

@@ -123,17 +123,21 @@ if neither it nor the cluster is paused.`,
 		if err := throw(ctx, c, nodes, position{}, s.dryRun, a.Out); err != nil {
 			return err
 		}
-		// The work is done, so the other switch is mentioned only if it can be read.
-		if len(nodes) > 0 {
-			if stored, err := inspect.ReadPolicy(ctx, c); err == nil && stored.Spec.Paused {
-				say(a.ErrOut, "warning: the whole cluster is still paused; kubectl gleaner resume undoes that")
-			}
-		} else if paused, _ := nodeNames(ctx, c, policy.NodePaused); len(paused) > 0 {
-			say(a.ErrOut, "warning: these nodes are still paused by their own annotation: %s", strings.Join(paused, " "))
-		}
+		a.warnOfOtherSwitch(ctx, c, nodes, "kubectl gleaner resume undoes that")
 		return nil
 	})
 	return cmd
+}
+
+// warnOfOtherSwitch speaks of the cluster's pause given nodes, and otherwise of the nodes'. It is silent if that cannot be read.
+func (a *app) warnOfOtherSwitch(ctx context.Context, c client.Client, nodes []string, consequence string) {
+	if len(nodes) > 0 {
+		if stored, err := inspect.ReadPolicy(ctx, c); err == nil && stored.Spec.Paused {
+			say(a.ErrOut, "warning: the whole cluster is still paused; %s", consequence)
+		}
+	} else if paused, _ := nodeNames(ctx, c, policy.NodePaused); len(paused) > 0 {
+		say(a.ErrOut, "warning: these nodes are still paused by their own annotation: %s; %s", strings.Join(paused, " "), consequence)
+	}
 }
 
 // position is where a switch stands. A drain pauses too, which is all that an older agent knows of it.

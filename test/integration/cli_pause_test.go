@@ -96,7 +96,7 @@ func testDrain(t *testing.T, c cluster) {
 	c.requirePaused(t, "n1")
 	requirePods("b", "guarded", "service", "waiting")
 
-	c.gleaner(t, "drain", "--all", "--timeout", "4s").says(t, 1, "/guarded cannot be evicted yet", "disruption budget", "/guarded is still there")
+	c.gleaner(t, "drain", "--all", "--timeout", "4s").says(t, 1, "annotation: n1; under that pause nothing protects", "/guarded cannot be evicted yet", "disruption budget", "/guarded is still there")
 	c.requirePaused(t, "cluster", "n1")
 	stored, drained := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}
 	c.get(t, stored)

@@ -4,20 +4,25 @@ import "sync"
 
 // Background runs the writes that the kernel can take seconds over, one at a time for each cgroup.
 type Background struct {
-	running sync.Map
-	all     sync.WaitGroup
+	running, failed sync.Map
+	all             sync.WaitGroup
 }
 
-// Start does nothing, and returns false, while earlier work for the cgroup goes on.
-func (b *Background) Start(g Group, work func()) bool {
-	_, busy := b.running.LoadOrStore(g, true)
-	if !busy {
-		b.all.Go(func() {
-			defer b.running.Delete(g)
-			work()
-		})
+// Start does nothing while earlier work for the cgroup goes on. Otherwise it returns the error of that work.
+func (b *Background) Start(g Group, work func() error) (started bool, earlier error) {
+	if _, busy := b.running.LoadOrStore(g, true); busy {
+		return false, nil
 	}
-	return !busy
+	if err, failed := b.failed.LoadAndDelete(g); failed {
+		earlier = err.(error)
+	}
+	b.all.Go(func() {
+		defer b.running.Delete(g)
+		if err := work(); err != nil {
+			b.failed.Store(g, err)
+		}
+	})
+	return true, earlier
 }
 
 func (b *Background) busy(g Group) bool {

@@ -180,3 +180,14 @@ func TestOpenCountersFollowTheirCgroupsAndAreBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailureInTheBackgroundIsReturnedByTheNextTry(t *testing.T) {
+	var b Background
+	busy := errors.New("device or resource busy")
+	for _, step := range []struct{ result, want error }{{busy, nil}, {nil, busy}, {nil, nil}} {
+		if _, earlier := b.Start(Root, func() error { return step.result }); !errors.Is(earlier, step.want) {
+			t.Errorf("got %v, want %v", earlier, step.want)
+		}
+		b.Wait()
+	}
+}

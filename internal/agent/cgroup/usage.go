@@ -41,6 +41,12 @@ type Memory struct {
 	InactiveCache int64
 }
 
+// Held is what the kernel cannot reclaim.
+func (m Memory) Held() int64 { return m.WorkingSet - m.ActiveCache }
+
+// Charged is all that counts towards a limit.
+func (m Memory) Charged() int64 { return m.WorkingSet + m.InactiveCache }
+
 // Add returns the sum.
 func (m Memory) Add(other Memory) Memory {
 	return Memory{m.WorkingSet + other.WorkingSet, m.ActiveCache + other.ActiveCache, m.InactiveCache + other.InactiveCache}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"k8s.io/klog/v2"
 )
 
 // Writer changes cgroups, and can undo it. It is not safe for concurrent use.
@@ -105,12 +103,8 @@ func (w *Writer) set(g Group, c Control, want int64) error {
 	if c == MemoryMax && want < have && w.mustReclaim(g, want) {
 		w.undo.record(g, file.name, text)
 		delete(w.written[g], c)
-		w.Background.Start(g, func() {
-			if err := ignoreGone(w.write(g, c, want, w.tree.format(g, c, want, text))); err != nil {
-				klog.ErrorS(err, "Cannot lower a memory limit yet", "cgroup", g)
-			}
-		})
-		return nil
+		_, err := w.Background.Start(g, func() error { return ignoreGone(w.write(g, c, want, w.tree.format(g, c, want, text))) })
+		return err
 	}
 	if have != want {
 		w.undo.record(g, file.name, text)
@@ -128,8 +122,8 @@ func (w *Writer) set(g Group, c Control, want int64) error {
 
 // mustReclaim reports whether the kernel would hold up the write of a memory limit, to reclaim down to it.
 func (w *Writer) mustReclaim(g Group, limit int64) bool {
-	charged, _ := w.tree.Memory(g)
-	return charged.WorkingSet+charged.InactiveCache > limit
+	memory, _ := w.tree.Memory(g)
+	return memory.Charged() > limit
 }
 
 // write changes the file, which acts at once, and queues the unit property, which makes it last.

@@ -1,6 +1,7 @@
 package isolate
 
 import (
+	"errors"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -49,11 +50,14 @@ func (l *cacheLever) start(r *round) bool {
 	for _, t := range r.Tenants {
 		take(t.Own, t.OwnMemory)
 	}
-	return l.writer.Background.Start(l.tree.Pods, func() {
+	started, earlier := l.writer.Background.Start(l.tree.Pods, func() (err error) {
 		for group, amount := range amounts {
-			if err := l.tree.ReclaimCache(group, amount); err != nil {
-				klog.ErrorS(err, "Cannot reclaim page cache", "cgroup", group)
-			}
+			err = errors.Join(err, l.tree.ReclaimCache(group, amount))
 		}
+		return err
 	})
+	if earlier != nil {
+		klog.ErrorS(earlier, "Cannot reclaim page cache")
+	}
+	return started
 }

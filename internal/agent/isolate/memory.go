@@ -51,7 +51,7 @@ func (l *memoryLever) kill(t *sense.Tenant) (err error) {
 // A pod above its limit is stopped from growing, until it has shrunk or is evicted.
 func (l *memoryLever) limit(t *sense.Tenant, g cgroup.Group) error {
 	limit := t.MemoryLimit
-	if held := t.Held(); held >= limit {
+	if held := t.Memory().Held(); held >= limit {
 		if limit, _ = l.tree.Value(g, cgroup.MemoryMax); limit == 0 || limit == cgroup.Unlimited {
 			limit = held + held/10
 		}
@@ -76,5 +76,5 @@ func (l *memoryLever) nextPoolLimit(r *round) int64 {
 	}
 	// The snapshot's figure may be a little old, and the pool growing fast.
 	held, _ := l.tree.Memory(l.tree.Pool())
-	return max(wanted, held.WorkingSet+held.InactiveCache, 1)
+	return max(wanted, held.Charged(), 1)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -246,6 +247,10 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 // unanswered tells an API server that is away or overloaded from one that has judged the eviction.
 func unanswered(err error) bool {
 	var status apierrors.APIStatus
-	return !errors.As(err, &status) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) || apierrors.IsServiceUnavailable(err) ||
+	if !errors.As(err, &status) {
+		return true
+	}
+	// A plain 500 is also the answer for a pod under two disruption budgets, and while the webhook is down.
+	return status.Status().Code > http.StatusInternalServerError || apierrors.IsServerTimeout(err) || strings.Contains(err.Error(), "etcdserver:") ||
 		apierrors.IsTooManyRequests(err) && !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause)
 }

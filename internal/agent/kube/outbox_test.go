@@ -2,6 +2,7 @@ package kube
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -28,6 +29,9 @@ func TestOnlyAnAnswerRefusesAnEviction(t *testing.T) {
 		"never sent":          {waited: time.Minute, answer: budget},
 		"a lost connection":   {},
 		"a timeout":           {answer: apierrors.NewTimeoutError("etcd is slow", 0)},
+		"a bad gateway":       {answer: &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: http.StatusBadGateway}}},
+		"a slow etcd":         {answer: apierrors.NewInternalError(errors.New("etcdserver: request timed out"))},
+		"two budgets":         {answer: apierrors.NewInternalError(errors.New("this pod has more than one PodDisruptionBudget")), refused: true},
 		"too many requests":   {answer: apierrors.NewTooManyRequests("try again later", 0)},
 		"a disruption budget": {answer: budget, refused: true},
 		"a webhook":           {answer: apierrors.NewBadRequest("denied"), refused: true},

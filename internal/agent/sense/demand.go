@@ -80,7 +80,7 @@ func (r *ring) set(pinned map[cgroup.Group]int64) {
 
 func (d *demand) read(sample *lending.Sample, v *kube.View, changed bool) {
 	d.system.group, d.burstable.group = cgroup.System, d.tree.Burstable()
-	sample.UnmetCPU = d.unmetIn(&d.system) + d.unmetIn(&d.burstable)
+	sample.UnmetCPU = d.unmetIn(&d.system, changed) + d.unmetIn(&d.burstable, changed)
 	// The system's waits for I/O are mostly image pulls, and say nothing of the services.
 	sample.MemoryStall, sample.IOStall = d.stalls(&d.burstable.watched)
 	for w := range d.guaranteed.turn() {
@@ -105,16 +105,16 @@ func (r *ring) turn() iter.Seq[*watched] {
 	}
 }
 
-func (d *demand) unmetIn(f *family) int64 {
+func (d *demand) unmetIn(f *family, changed bool) int64 {
 	now := d.clock.Now()
 	if d.measure(&f.watched); f.unmet > 0 {
 		f.waited = now
 	}
 	if now.Sub(f.waited) > watchChildrenFor {
-		f.children = ring{}
+		f.children, f.listed = ring{}, time.Time{}
 		return 0
 	}
-	if now.Sub(f.listed) >= censusEvery {
+	if changed || now.Sub(f.listed) >= censusEvery {
 		children, _ := d.tree.Children(f.group)
 		members := make(map[cgroup.Group]int64, len(children))
 		for _, child := range children {

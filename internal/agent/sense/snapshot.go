@@ -75,9 +75,6 @@ func (s *Snapshot) Find(uid types.UID) *Tenant {
 // Memory is all of the tenant's.
 func (t *Tenant) Memory() cgroup.Memory { return t.OwnMemory.Add(t.PooledMemory) }
 
-// Held is the memory that only its end would free.
-func (t *Tenant) Held() int64 { return t.Memory().WorkingSet - t.Memory().ActiveCache }
-
 // Unconfined reports whether the runtime has put a container of it outside its cgroups.
 func (t *Tenant) Unconfined() bool { return t.unconfined > 0 }
 

@@ -43,7 +43,7 @@ func (s *Sensor) unconfined(t *tracked, now time.Time) int64 {
 	var held int64
 	for _, group := range t.strays.found {
 		memory, _ := s.memory(group, &cgroup.Memory{})
-		held += memory.WorkingSet - memory.ActiveCache
+		held += memory.Held()
 	}
 	if held == 0 {
 		return max(t.Requests.Memory, 1)

@@ -91,7 +91,11 @@ func (s *Sensor) visit(snapshot *Snapshot) {
 		}
 		t.OwnUse, t.PooledUse = s.usage(t.Own, &t.ownUse), s.usage(t.Pooled, &t.pooledUse)
 		s.readTenantMemory(t)
-		t.MemoryLimit, t.unconfined = s.memoryLimit(t), s.unconfined(t, snapshot.Now)
+		t.unconfined = s.unconfined(t, snapshot.Now)
+		// A lower maxLimitRatio reaches a pod only once it fits.
+		if t.MemoryLimit == 0 || t.Memory().Held() < t.Limits.Memory {
+			t.MemoryLimit = t.Limits.Memory
+		}
 		// Its first container waits for its place in the pool.
 		t.due = snapshot.Pooling && t.MayJoinPool() && t.Pooled == "" && !s.view.Policy.Paused
 	}
@@ -103,22 +107,6 @@ func (s *Sensor) readTenantMemory(t *tracked) {
 	t.published = nil
 	_, _ = s.memory(t.Own, &t.OwnMemory)
 	_, _ = s.memory(t.Pooled, &t.PooledMemory)
-}
-
-// memoryLimit lets a lower maxLimitRatio reach a pod only once it fits.
-func (s *Sensor) memoryLimit(t *tracked) int64 {
-	if t.Held() < t.Limits.Memory {
-		return t.Limits.Memory
-	}
-	if t.MemoryLimit != 0 {
-		return t.MemoryLimit
-	}
-	// After a restart the earlier limit is in the cgroup. No ratio ever gave a pod more than its own.
-	earlier, err := s.tree.Value(cmp.Or(t.Pooled, t.Own), cgroup.MemoryMax)
-	if err != nil || earlier == cgroup.Unlimited {
-		return t.Limits.Memory
-	}
-	return max(t.Limits.Memory, min(earlier, t.Original.PodLimits(t.Object, 0).Memory))
 }
 
 // locate finds the tenant's cgroups as they are now.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -18,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -36,9 +34,6 @@ import (
 	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
-
-// crdPollInterval is how often the controller looks for a CRD that is missing.
-const crdPollInterval = 5 * time.Second
 
 // Run runs the controller until the context ends or it loses its lease. A process can run it once.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
@@ -122,8 +117,8 @@ func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Serv
 	}
 	// Every replica fills its cache before it is Ready, so that no pod waits for that.
 	for _, object := range []client.Object{
-		stored.Empty("ReclaimPolicy"), &corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{}, &autoscalingv2.HorizontalPodAutoscaler{},
-		&schedulingv1.PriorityClass{},
+		stored.Empty("ReclaimPolicy"), &corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{},
+		&autoscalingv2.HorizontalPodAutoscaler{}, &schedulingv1.PriorityClass{},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil && !meta.IsNoMatchError(err) {
 			return err
@@ -153,25 +148,4 @@ func canResize(mgr manager.Manager) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(core.APIResources, func(resource metav1.APIResource) bool { return resource.Name == "pods/resize" }), nil
-}
-
-// onceServed sets a controller up, on the leader, when the API server has its kind.
-func onceServed(mgr manager.Manager, kind schema.GroupVersionKind, setUp func(manager.Manager) error) error {
-	served := func() bool {
-		_, err := mgr.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
-		return err == nil
-	}
-	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		if !served() {
-			mgr.GetLogger().Info("This kind's status is not kept until its CRD is installed", "kind", kind.GroupKind().String())
-		}
-		for !served() {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(crdPollInterval):
-			}
-		}
-		return setUp(mgr)
-	}))
 }

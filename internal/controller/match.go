@@ -44,7 +44,13 @@ func matchFlags(ctx context.Context, mgr manager.Manager, webhooks *admission.We
 		mgr.GetLogger().Error(err, "The webhook configuration does not match the flags yet")
 	}
 	return builder.ControllerManagedBy(mgr).Named("webhook-match").For(&registration.MutatingWebhookConfiguration{}).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), updater[*registration.MutatingWebhookConfiguration](update)))
+		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+			configuration := &registration.MutatingWebhookConfiguration{}
+			if err := mgr.GetClient().Get(ctx, request.NamespacedName, configuration); err != nil {
+				return reconcile.Result{}, client.IgnoreNotFound(err)
+			}
+			return retryIfStale(update(ctx, configuration))
+		}))
 }
 
 // withFlagsWebhook puts a copy of the shipped entry after it, for the pods that it misses, if there are any.

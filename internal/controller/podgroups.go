@@ -3,8 +3,13 @@ package controller
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/rules/dialect"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -69,4 +75,72 @@ func gangPods(ctx context.Context, cache client.Reader, gang reconcile.Request) 
 		pods = append(pods, &list.Items[i])
 	}
 	return pods, err
+}
+
+// peerGroupPoll is how often a peer's PodGroup is read while its members wait. Its CRD may be missing, so it is not watched.
+const peerGroupPoll = 5 * time.Second
+
+// keepPeerQuorums tells the scheduler how many members a peer's gang needs, on those that wait. That takes no CRD of ours.
+func keepPeerQuorums(mgr manager.Manager, dialects dialect.Dialects) error {
+	if len(dialects) == 0 {
+		return nil
+	}
+	update := func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+		pods, err := gangPods(ctx, mgr.GetCache(), request)
+		_, waiting := reclaimed.LiveMembers(pods)
+		at := slices.IndexFunc(waiting, func(pod *corev1.Pod) bool { return dialect.GangOf(pod) != nil })
+		if err != nil || at < 0 {
+			return reconcile.Result{}, err
+		}
+		// Members may disagree, and are listed in no order.
+		group := &podgroup.PodGroup{}
+		for _, pod := range waiting {
+			if gang := dialect.GangOf(pod); gang != nil {
+				size, _ := gang.StatedSize() // admission has refused a malformed one
+				group.Spec.MinMember = max(group.Spec.MinMember, size)
+			}
+		}
+		var result reconcile.Result
+		if group.Spec.MinMember == 0 {
+			result.RequeueAfter = peerGroupPoll
+			if group.Spec.MinMember, err = peerMinMember(ctx, mgr.GetAPIReader(), waiting[at]); err != nil {
+				return reconcile.Result{}, err
+			}
+		}
+		if group.Spec.MinMember > 0 {
+			group.Status = reclaimed.GangStatus(group, pods)
+			if err := setQuorum(ctx, mgr.GetClient(), waiting, max(reclaimed.Quorum(group, len(waiting)), 1)); err != nil {
+				return reconcile.Result{}, err
+			}
+		}
+		return result, nil
+	}
+	return builder.ControllerManagedBy(mgr).Named("peer-gangs").
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(gangOf)).Complete(reconcile.Func(update))
+}
+
+// peerMinMember reads the peer's PodGroup that the pod names. It returns 0 if there is none.
+func peerMinMember(ctx context.Context, live client.Reader, pod *corev1.Pod) (int32, error) {
+	gang := dialect.GangOf(pod)
+	stored := untyped(gang.Kind)
+	if err := live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: gang.Name}, stored); meta.IsNoMatchError(err) {
+		return 0, nil
+	} else if err != nil {
+		return 0, client.IgnoreNotFound(err)
+	}
+	size, _, err := unstructured.NestedInt64(stored.Object, "spec", "minMember")
+	return int32(min(max(size, 1), math.MaxInt32)), err
+}
+
+func setQuorum(ctx context.Context, c client.Writer, pods []*corev1.Pod, quorum int) error {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, reclaimed.AnnotationQuorum, quorum)
+	for _, pod := range pods {
+		if pod.Annotations[reclaimed.AnnotationQuorum] == fmt.Sprint(quorum) {
+			continue
+		}
+		if err := c.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, patch)); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -10,7 +10,6 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
@@ -27,14 +26,6 @@ import (
 )
 
 const discoveryTimeout, discoveryRetry = 10 * time.Second, time.Second
-
-// newerAPIs lists the default features that watch a resource which some supported API server does not serve.
-// With one of them on, the scheduler would wait for that watch for ever.
-func newerAPIs() map[featuregate.Feature]schema.GroupVersionResource {
-	return map[featuregate.Feature]schema.GroupVersionResource{
-		features.DRADeviceTaintRules: resourcev1.SchemeGroupVersion.WithResource("devicetaintrules"), // v1 since 1.37
-	}
-}
 
 // matchAPIServer turns off the features whose API is not served. It waits until the server answers.
 func matchAPIServer(ctx context.Context, opts *options.Options, plugins runtime.Registry) error {
@@ -75,26 +66,24 @@ func matchAPIServer(ctx context.Context, opts *options.Options, plugins runtime.
 	}
 }
 
+// turnOffUnserved looks after the one default feature that watches a resource which some supported API server does not
+// serve. With it on, the scheduler would wait for that watch for ever.
 func turnOffUnserved(logger klog.Logger, server discovery.ServerResourcesInterface, gates featuregate.MutableFeatureGate) error {
-	for feature, resource := range newerAPIs() {
-		// A copy, since a gate warns of changes to what has been read.
-		if !gates.DeepCopy().Enabled(feature) {
-			continue
-		}
-		list, err := server.ServerResourcesForGroupVersion(resource.GroupVersion().String())
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("asking which APIs are served: %w", err)
-		}
-		if err == nil && slices.ContainsFunc(list.APIResources, func(served metav1.APIResource) bool { return served.Name == resource.Resource }) {
-			continue
-		}
-		logger.Info("Turning off a feature whose API the server does not serve", "feature", feature,
-			"resource", resource.Resource, "apiVersion", resource.GroupVersion().String())
-		if err := gates.SetFromMap(map[string]bool{string(feature): false}); err != nil {
-			return err
-		}
+	const feature, resource = features.DRADeviceTaintRules, "devicetaintrules" // v1 since 1.37
+	// A copy, since a gate warns of changes to what has been read.
+	if !gates.DeepCopy().Enabled(feature) {
+		return nil
 	}
-	return nil
+	apiVersion := resourcev1.SchemeGroupVersion.String()
+	list, err := server.ServerResourcesForGroupVersion(apiVersion)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("asking which APIs are served: %w", err)
+	}
+	if err == nil && slices.ContainsFunc(list.APIResources, func(served metav1.APIResource) bool { return served.Name == resource }) {
+		return nil
+	}
+	logger.Info("Turning off a feature whose API the server does not serve", "feature", feature, "resource", resource, "apiVersion", apiVersion)
+	return gates.SetFromMap(map[string]bool{string(feature): false})
 }
 
 // checkProfiles builds a scheduler that never runs.

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/controller/stored"
+	"gleaner.dev/gleaner/internal/rules/dialect"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -23,7 +24,7 @@ import (
 // convertPod does to a new pod what its marks and the policy ask for.
 func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
 	optedIn := w.optsIn(pod)
-	if !optedIn && !w.namesOurScheduler(pod) || isMirror(pod) {
+	if !optedIn && !w.namesOurScheduler(pod) || reclaimed.IsMirror(pod) {
 		if pod.Labels[v1alpha1.LabelClass] == v1alpha1.ClassReclaimed {
 			warnings = []string{fmt.Sprintf("label %s does not opt a pod in, and this one stays online: set schedulerName: %s", v1alpha1.LabelClass, w.SchedulerNames[0])}
 		}
@@ -78,12 +79,6 @@ func (w *Webhooks) namesOurScheduler(pod *corev1.Pod) bool {
 	return slices.Contains(w.SchedulerNames, pod.Spec.SchedulerName)
 }
 
-// isMirror reports whether the pod only shows a static one, which runs as its file says whatever admission does.
-func isMirror(pod *corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror
-}
-
 // validatePod judges the final pod, after every mutating webhook.
 func (w *Webhooks) validatePod(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
 	if err := w.checkPod(pod); err != nil || !reclaimed.Is(pod) {
@@ -109,7 +104,7 @@ func (w *Webhooks) checkPod(pod *corev1.Pod) error {
 	mark, marked := pod.Labels[v1alpha1.LabelReclaimed]
 	if !reclaimed.Is(pod) {
 		refuseIf(marked, "label %s is for reclaimed pods, and this pod is online", v1alpha1.LabelReclaimed)
-		refuseIf(w.optsIn(pod) && !isMirror(pod), "the pod opts in but was not converted: a webhook that runs after Gleaner's changed it")
+		refuseIf(w.optsIn(pod) && !reclaimed.IsMirror(pod), "the pod opts in but was not converted: a webhook that runs after Gleaner's changed it")
 		return errors.Join(errs...)
 	}
 	if class == v1alpha1.ClassOnline {
@@ -187,4 +182,21 @@ func maxLimitRatio(spec *v1alpha1.ReclaimPolicySpec) float64 {
 		}
 	}
 	return max(lowest, 1)
+}
+
+// joinGang carries over the gang that a pod, or Volcano's annotation on its owner, declares in a peer's way.
+func (w *Webhooks) joinGang(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
+	ref := metav1.GetControllerOfNoCopy(pod)
+	if ref != nil && w.Dialects.Has("volcano") && dialect.GangOf(pod) == nil &&
+		slices.Contains([]string{"batch/v1/Job", "apps/v1/ReplicaSet", "apps/v1/StatefulSet"}, ref.APIVersion+"/"+ref.Kind) {
+		// One object's metadata, by name: a cache would not yet hold the owner of the first pods.
+		owner := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
+		if err := w.Live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: ref.Name}, owner); client.IgnoreNotFound(err) != nil {
+			return nil, apierrors.NewInternalError(fmt.Errorf("reading the pod's owner: %w", err))
+		}
+		if size := owner.Annotations[dialect.VolcanoMinMember]; size != "" {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, dialect.VolcanoMinMember, size)
+		}
+	}
+	return w.Dialects.TranslateGang(pod)
 }

@@ -121,13 +121,12 @@ func forget(pod *corev1.Pod) error {
 
 // obstacle says why no container of the pod can be boosted.
 func (r *Request) obstacle(pod *corev1.Pod) error {
-	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	switch other := otherTool(pod); {
 	case reclaimed.Is(pod):
 		return errors.New("it is for online pods, and this pod is reclaimed")
 	case other != "":
 		return fmt.Errorf("another tool sizes this pod (annotation %s)", other)
-	case static || pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows:
+	case reclaimed.IsMirror(pod) || pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows:
 		return errors.New("static pods and Windows pods cannot be resized")
 	case resourcehelper.IsPodLevelResourcesSet(pod):
 		return errors.New("the pod has pod-level resources")

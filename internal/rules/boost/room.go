@@ -29,7 +29,7 @@ func MayPreempt(pod *corev1.Pod, classes []schedulingv1.PriorityClass) bool {
 	lower := func(class schedulingv1.PriorityClass) bool {
 		return class.Value < priority && !strings.HasPrefix(class.Name, v1alpha1.PriorityClassReclaimed)
 	}
-	return ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever && (priority > 0 || slices.ContainsFunc(classes, lower))
+	return reclaimed.MayPreempt(pod) && (priority > 0 || slices.ContainsFunc(classes, lower))
 }
 
 // RequestedCPU is the native CPU that the pod's spec asks of a node, in millicores.

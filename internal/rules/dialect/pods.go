@@ -8,10 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // Dialect is how one peer marks a pod as reclaimed.
@@ -23,6 +21,8 @@ type Dialect struct {
 	levels       []string
 	// The peer's names for lent millicores and bytes.
 	cpu, memory []corev1.ResourceName
+	// unread are the labels and annotations by which a pod asks the peer for something that Gleaner does not do.
+	unread []string
 	// translateRest carries over whatever else the peer reads from a pod.
 	translateRest func(*corev1.Pod) (warnings []string, err error)
 }
@@ -36,18 +36,24 @@ func allDialects() Dialects {
 		levelKey: "katalyst.kubewharf.io/qos_level", levels: []string{"reclaimed_cores"},
 		cpu:           []corev1.ResourceName{"resource.katalyst.kubewharf.io/reclaimed_millicpu", "katalyst.kubewharf.io/reclaimed_millicpu"},
 		memory:        []corev1.ResourceName{"resource.katalyst.kubewharf.io/reclaimed_memory", "katalyst.kubewharf.io/reclaimed_memory"},
+		unread:        []string{"katalyst.kubewharf.io/memory_enhancement", "katalyst.kubewharf.io/network_enhancement"},
 		translateRest: translateKatalystTolerance,
 	}, {
 		name:     "koordinator",
 		levelKey: "koordinator.sh/qosClass", levelIsLabel: true, levels: []string{"BE"},
-		cpu:           []corev1.ResourceName{"kubernetes.io/batch-cpu", "koordinator.sh/batch-cpu"},
-		memory:        []corev1.ResourceName{"kubernetes.io/batch-memory", "koordinator.sh/batch-memory"},
+		cpu:    []corev1.ResourceName{"kubernetes.io/batch-cpu", "koordinator.sh/batch-cpu"},
+		memory: []corev1.ResourceName{"kubernetes.io/batch-memory", "koordinator.sh/batch-memory"},
+		unread: []string{
+			"koordinator.sh/priority", "koordinator.sh/eviction-enabled", "koordinator.sh/eviction-policy", "koordinator.sh/eviction-priority",
+			"quota.scheduling.koordinator.sh/name", "scheduling.koordinator.sh/resource-spec",
+		},
 		translateRest: translateKoordinatorPriority,
 	}, {
 		name:     "volcano",
 		levelKey: "volcano.sh/qos-level", levels: []string{"BE", "-1"},
 		cpu:           []corev1.ResourceName{"kubernetes.io/batch-cpu"},
 		memory:        []corev1.ResourceName{"kubernetes.io/batch-memory"},
+		unread:        []string{"volcano.sh/preemptable", "scheduling.volcano.sh/queue-name"},
 		translateRest: func(*corev1.Pod) ([]string, error) { return nil, nil },
 	}}
 }
@@ -109,39 +115,6 @@ func CELList[S ~string](values []S) string {
 	return "[" + strings.Join(quoted, ",") + "]"
 }
 
-// Translate rewrites the pod as its owner would have written it for Gleaner, with ordinary cpu and memory.
-func (d *Dialect) Translate(pod *corev1.Pod) (warnings []string, err error) {
-	lost := d.lost(pod)
-	for container := range reclaimed.Containers(pod) {
-		for _, name := range d.cpu {
-			moveToNative(&container.Resources, name, corev1.ResourceCPU, reclaimed.CPUQuantity)
-		}
-		for _, name := range d.memory {
-			moveToNative(&container.Resources, name, corev1.ResourceMemory, reclaimed.MemoryQuantity)
-		}
-	}
-	warnings, err = d.translateRest(pod)
-	return append(lost, warnings...), err
-}
-
-func moveToNative(resources *corev1.ResourceRequirements, from, to corev1.ResourceName, quantity func(int64) resource.Quantity) {
-	// With the peer's request and no limit of the peer's, a native limit can only be a LimitRange's default.
-	if _, requested := resources.Requests[from]; requested {
-		delete(resources.Limits, to)
-	}
-	for _, list := range []corev1.ResourceList{resources.Requests, resources.Limits} {
-		amount, given := list[from]
-		if !given {
-			continue
-		}
-		delete(list, from)
-		if amount.Sign() > 0 { // a negative amount stays, to be refused
-			amount = quantity(reclaimed.Value(amount))
-		}
-		list[to] = amount
-	}
-}
-
 func (d *Dialect) level(pod *corev1.Pod) (level string, given bool) {
 	marks := pod.Annotations
 	if d.levelIsLabel {
@@ -167,21 +140,4 @@ func (d *Dialect) hasResources(pod *corev1.Pod) bool {
 		}
 	}
 	return false
-}
-
-// translateKoordinatorPriority keeps mid above batch, and batch above free. Batch takes the conversion's own default.
-func translateKoordinatorPriority(pod *corev1.Pod) ([]string, error) {
-	class, labelled := pod.Labels["koordinator.sh/priority-class"]
-	if priority := pod.Spec.Priority; priority != nil && *priority < 0 {
-		return nil, nil
-	} else if priority != nil && !labelled {
-		class = map[int32]string{3: "koord-free", 7: "koord-mid"}[*priority/1000]
-	}
-	switch class {
-	case "koord-free":
-		return reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimedLow), nil
-	case "koord-mid":
-		return reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimedHigh), nil
-	}
-	return nil, nil
 }

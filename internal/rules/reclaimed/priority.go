@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -23,7 +22,7 @@ func SetPriorityClass(pod *corev1.Pod, class string) (warnings []string) {
 		v1alpha1.PriorityClassReclaimed:     -1000,
 		v1alpha1.PriorityClassReclaimedLow:  -10000,
 	}[class]
-	if ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+	if !MayPreempt(pod) {
 		class += nonPreempting
 	}
 	if former := pod.Spec.PriorityClassName; former != "" {

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -21,6 +22,11 @@ func Is(pod *corev1.Pod) bool {
 
 // IsSparkDriver reports whether the pod's loss would end a whole Spark application. It stays online unless it asks not to.
 func IsSparkDriver(pod *corev1.Pod) bool { return pod.Labels["spark-role"] == "driver" }
+
+// IsMirror reports whether the pod only shows a static one, which runs as its file says whatever admission does.
+func IsMirror(pod *corev1.Pod) bool {
+	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
+}
 
 // Requests returns the lent resources that the pod needs, with its init containers, sidecars and overhead.
 // It is zero for an online pod.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -137,9 +138,4 @@ func (r ResourceWeight) nativeName() corev1.ResourceName {
 	}
 }
 
-func (r ResourceWeight) weight() int64 {
-	if r.Weight == nil {
-		return 1
-	}
-	return *r.Weight
-}
+func (r ResourceWeight) weight() int64 { return ptr.Deref(r.Weight, 1) }

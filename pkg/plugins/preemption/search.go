@@ -3,7 +3,6 @@ package preemption
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 
@@ -179,11 +178,12 @@ func (s *search) CandidatesToVictimsMap(candidates []preemption.Candidate) map[s
 		return byNode
 	}
 	losses := s.losses(byNode)
-	least, needless := slices.MinFunc(losses, s.compareHarm), map[string]bool{}
+	least := slices.MinFunc(losses, s.compareHarm)
 	for _, cost := range losses {
-		needless[cost.node] = cost.brokenGangs > least.brokenGangs
+		if cost.brokenGangs > least.brokenGangs {
+			delete(byNode, cost.node)
+		}
 	}
-	maps.DeleteFunc(byNode, func(node string, _ *extenderv1.Victims) bool { return needless[node] })
 	return byNode
 }
 

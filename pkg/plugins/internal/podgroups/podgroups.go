@@ -11,10 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -36,14 +34,10 @@ type Group struct {
 // DeepCopyObject implements runtime.Object.
 func (g *Group) DeepCopyObject() runtime.Object { return &Group{*g.DeepCopy(), g.Unreadable} }
 
-func decode(object any) (any, error) {
-	stored, ok := object.(*profile.Custom)
-	if !ok {
-		return object, nil
-	}
+func decode(stored *profile.Custom) *Group {
 	group := &Group{PodGroup: podgroup.PodGroup{ObjectMeta: stored.ObjectMeta}}
 	group.Unreadable = cmp.Or(reclaimed.DecodeJSON(stored.Spec, &group.Spec), reclaimed.DecodeJSON(stored.Status, &group.Status))
-	return group, nil
+	return group
 }
 
 // Directory finds groups and their members by namespace/name.
@@ -52,19 +46,14 @@ type Directory struct {
 	members  profile.PodIndex
 }
 
-// Open returns the directory. All plugins of all profiles share one watch, which the scheduler starts and waits for.
+// Open returns the directory.
 func Open(handle fwk.Handle) (*Directory, error) {
 	source, err := profile.CustomSource(handle, podgroup.SchemeGroupVersion.WithKind("PodGroup"), "podgroups")
 	if err != nil {
 		return nil, err
 	}
-	informer := handle.SharedInformerFactory().InformerFor(&Group{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		informer := cache.NewSharedIndexInformer(optionalCRD(source), &profile.Custom{}, 0, nil)
-		utilruntime.Must(informer.SetTransform(decode)) // fails only on an informer that has started
-		return informer
-	})
 	members, err := profile.IndexPods(handle, podgroup.PodGroupLabel, Key)
-	return &Directory{Informer: informer, members: members}, err
+	return &Directory{Informer: profile.CustomInformer(handle, optionalCRD(source), decode), members: members}, err
 }
 
 // Key returns the namespace/name of the pod's group, or "".

@@ -2,12 +2,15 @@ package profile
 
 import (
 	"encoding/json"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -45,4 +48,20 @@ func CustomSource(handle fwk.Handle, kind schema.GroupVersionKind, resource stri
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
 	return cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything()), err
+}
+
+// CustomInformer keeps what decode makes of each of the source's objects. All plugins of all profiles share the watch,
+// and the scheduler is not Ready, and places nothing, until it has listed them.
+func CustomInformer[T runtime.Object](handle fwk.Handle, source cache.ListerWatcher, decode func(*Custom) T) cache.SharedIndexInformer {
+	var kept T // the factory tells its informers apart by this type
+	return handle.SharedInformerFactory().InformerFor(kept, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
+		informer := cache.NewSharedIndexInformer(source, &Custom{}, 0, nil)
+		utilruntime.Must(informer.SetTransform(func(object any) (any, error) { // fails only on an informer that has started
+			if stored, ok := object.(*Custom); ok {
+				return decode(stored), nil
+			}
+			return object, nil
+		}))
+		return informer
+	})
 }

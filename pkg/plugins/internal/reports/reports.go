@@ -8,8 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -22,20 +20,14 @@ import (
 
 const reportResource = "nodeheadrooms"
 
-// Informer watches NodeHeadrooms through the scheduler's own factory. All profiles share the watch,
-// and the scheduler is not Ready, and places nothing, until it has listed them.
+// Informer watches NodeHeadrooms, and keeps a Digest of each.
 func Informer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
 	source, err := profile.CustomSource(handle, v1alpha1.GroupVersion.WithKind("NodeHeadroom"), reportResource)
 	if err != nil {
 		return nil, err
 	}
-	return handle.SharedInformerFactory().InformerFor(&Digest{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		informer := cache.NewSharedIndexInformer(source, &profile.Custom{}, 0, nil)
-		// Both fail only on an informer that has started.
-		utilruntime.Must(informer.SetTransform(keepDigest))
-		utilruntime.Must(informer.SetWatchErrorHandlerWithContext(nameMissingCRD))
-		return informer
-	}), nil
+	informer := profile.CustomInformer(handle, source, keepDigest)
+	return informer, informer.SetWatchErrorHandlerWithContext(nameMissingCRD)
 }
 
 // Digest is what the informer keeps of a NodeHeadroom, most of which only people read.
@@ -60,11 +52,7 @@ func DigestOf(headroom *v1alpha1.NodeHeadroom) *Digest {
 	}
 }
 
-func keepDigest(object any) (any, error) {
-	stored, ok := object.(*profile.Custom)
-	if !ok {
-		return object, nil
-	}
+func keepDigest(stored *profile.Custom) *Digest {
 	headroom := &v1alpha1.NodeHeadroom{ObjectMeta: stored.ObjectMeta}
 	err := reclaimed.DecodeJSON(stored.Status, &headroom.Status)
 	digest := DigestOf(headroom)
@@ -72,7 +60,7 @@ func keepDigest(object any) (any, error) {
 		klog.ErrorS(err, "A node is closed until its NodeHeadroom can be read", "node", stored.Name)
 		digest.Report = placement.Report{Unreadable: true}
 	}
-	return digest, nil
+	return digest
 }
 
 func nameMissingCRD(ctx context.Context, reflector *cache.Reflector, err error) {

@@ -76,12 +76,13 @@ linters:
           allow:
             - gleaner.dev/gleaner/internal/cli
             - gleaner.dev/gleaner/internal/controller/installed
+            - gleaner.dev/gleaner/internal/controller/stored
             - gleaner.dev/gleaner/internal/controller/unboost
             - gleaner.dev/gleaner/internal/rules
             - gleaner.dev/gleaner/internal/version
             - gleaner.dev/gleaner/pkg/apis
           deny:
-            - {pkg: gleaner.dev/gleaner, desc: the CLI shares rules and two of the controller's packages}
+            - {pkg: gleaner.dev/gleaner, desc: the CLI shares rules and three of the controller's packages}
         shipped:
           files: ["**/cmd/**", "!**/cmd/demo/**"]
           deny:

@@ -9,12 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -132,7 +134,7 @@ if neither it nor the cluster is paused.`,
 // warnOfOtherSwitch speaks of the cluster's pause given nodes, and otherwise of the nodes'. It is silent if that cannot be read.
 func (a *app) warnOfOtherSwitch(ctx context.Context, c client.Client, nodes []string, consequence string) {
 	if len(nodes) > 0 {
-		if stored, err := inspect.ReadPolicy(ctx, c); err == nil && stored.Spec.Paused {
+		if current, err := inspect.ReadPolicy(ctx, c); err == nil && current.Spec.Paused {
 			say(a.ErrOut, "warning: the whole cluster is still paused; %s", consequence)
 		}
 	} else if paused, _ := nodeNames(ctx, c, policy.NodePaused); len(paused) > 0 {
@@ -151,9 +153,12 @@ func throw(ctx context.Context, c client.Client, nodes []string, to position, dr
 		c, outcome = client.NewDryRunClient(c), outcome+" (dry run)"
 	}
 	if len(nodes) == 0 {
-		stored, err := inspect.ReadPolicy(ctx, c)
-		if err == nil {
-			err = c.Patch(ctx, stored, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%s}},"spec":{"paused":%t}}`, annotations, to.paused)))
+		// Undecoded, since the switch must work on a policy that Go cannot read.
+		object := stored.Empty(policyKind)
+		object.SetName(v1alpha1.PolicyName)
+		err := c.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%s}},"spec":{"paused":%t}}`, annotations, to.paused)))
+		if apierrors.IsNotFound(err) {
+			return inspect.ErrNoPolicy
 		}
 		if err == nil {
 			say(out, "cluster %s", outcome)

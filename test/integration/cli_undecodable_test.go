@@ -55,6 +55,8 @@ func testUndecodable(t *testing.T, c cluster) {
 		c.gleaner(t, "explain", "-n", ns, "on-bad").says(t, 0, "CPU budget is unknown", inReport, inPolicy)
 		c.gleaner(t, "explain", "-n", ns, "member").says(t, 0, "would fit on 1 node", "1 of 2: node(s) had an unreadable", "PodGroup gang, which cannot be read: "+inReport)
 		c.gleaner(t, "doctor").says(t, 1, "lending, with a fresh report (good)", "error nodes unreadable report: "+inReport, "error policy agents cannot read", inPolicy)
+		c.gleaner(t, "pause").says(t, 0, "cluster paused")
+		c.gleaner(t, "resume").says(t, 0, "cluster resumed")
 		c.gleaner(t, "settings", "good").says(t, 1, inPolicy)
 	}
 	c.gleaner(t, "drain", "good", "bad", "--dry-run").says(t, 0, "on-bad evicted", "on-good evicted")

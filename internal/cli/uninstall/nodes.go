@@ -36,7 +36,8 @@ func (in installation) cleanNodes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var reports v1alpha1.NodeHeadroomList
+	var reports metav1.PartialObjectMetadataList
+	reports.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("NodeHeadroomList"))
 	if err := in.List(ctx, &reports); err != nil {
 		return err
 	}

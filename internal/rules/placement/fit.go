@@ -65,7 +65,6 @@ type Report struct {
 	Time           time.Time // from which its age counts
 	Unreadable     bool
 	Lending        bool
-	CPUOnly        bool // the node lends, but cannot measure or limit memory
 	Offered        reclaimed.Resources
 	OnlineRequests reclaimed.Resources
 	CPUBudget      int64
@@ -82,7 +81,6 @@ func ReportOf(headroom *v1alpha1.NodeHeadroom) Report {
 	report := Report{
 		Time:           status.UpdateTime.Time,
 		Lending:        meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionLending),
-		CPUOnly:        meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionMeasured),
 		Offered:        reclaimed.FromList(status.Offered),
 		OnlineRequests: reclaimed.FromList(status.OnlineRequests),
 		MaxRate:        reclaimed.Cap(status.MaxSuppressionToleranceRate),
@@ -174,10 +172,6 @@ func Fit(pod *Tenant, report *Report, node *Occupancy, freshSince time.Time) Ver
 	short := reclaimed.Resources{
 		CPU:    shortfall(pod.Lent.CPU, lent.CPU, lendable.CPU),
 		Memory: shortfall(pod.Lent.Memory, lent.Memory, lendable.Memory),
-	}
-	if pod.Lent.Memory == 0 && !report.CPUOnly {
-		// It uses memory all the same, so some must be left.
-		short.Memory = shortfall(1, reclaimed.Sum(lent.Memory, 1), lendable.Memory)
 	}
 	switch {
 	case short.CPU > 0:

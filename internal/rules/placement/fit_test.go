@@ -41,12 +41,7 @@ func TestFit(t *testing.T) {
 		"online pods that the report knows cost nothing": {residents: []Tenant{online(2000)}, pod: lent(8000, 1, anyRate)},
 		"later ones come off the offer":                  {residents: []Tenant{online(5000)}, pod: lent(8000, 1, anyRate), want: short(ShortOfCPU, 3000, 0)},
 		"those that have left add nothing":               {pod: lent(8001, 1, anyRate), want: short(ShortOfCPU, 1, 0)},
-		"CPU that the pod does not ask for":              {edit: func(r *Report) { r.Offered.CPU = 0 }, pod: lent(0, 1, anyRate)},
-		"no memory asked for, and some left":             {residents: []Tenant{lent(1, 99, anyRate)}, pod: lent(1, 0, anyRate)},
-		"no memory asked for, and none left":             {residents: []Tenant{lent(1, 100, anyRate)}, pod: lent(1, 0, anyRate), want: short(ShortOfMemory, 0, 1)},
-		"no memory asked for, and none offered":          {edit: func(r *Report) { r.Offered.Memory = 0 }, pod: lent(1, 0, anyRate), want: short(ShortOfMemory, 0, 1)},
-		"a node that lends CPU only":                     {edit: func(r *Report) { r.Offered.Memory, r.CPUOnly = 0, true }, pod: lent(1, 0, anyRate)},
-		"memory asked of such a node":                    {edit: func(r *Report) { r.Offered.Memory, r.CPUOnly = 0, true }, pod: lent(1, 1, anyRate), want: short(ShortOfMemory, 0, 1)},
+		"a resource that the pod does not ask for":       {edit: func(r *Report) { r.Offered.Memory = 0 }, pod: lent(1, 0, anyRate)},
 		"the last slots are reserved":                    {residents: []Tenant{online(0), online(0), online(0)}, pod: lent(1, 1, anyRate), want: short(ShortOfSlots, 0, 0)},
 
 		"a rate equal to the tolerance": {pod: lent(6000, 1, 1.5)},
@@ -87,7 +82,7 @@ func TestAdmittedPodsNeverExceedTheOfferOrATolerance(t *testing.T) {
 		amount := rapid.OneOf(rapid.Int64Range(1, 10_000), rapid.Int64Range(1, reclaimed.Saturated))
 		report := Report{
 			Time: time.Unix(1, 0), Lending: true, MaxRate: reclaimed.AnyRate,
-			Offered:   reclaimed.Resources{CPU: amount.Draw(t, "offer"), Memory: 1},
+			Offered:   reclaimed.Resources{CPU: amount.Draw(t, "offer")},
 			CPUBudget: rapid.Int64Range(0, 10_000).Draw(t, "budget"),
 		}
 		node, left, strictest := Vacant(110, 10), report.Offered.CPU, int64(0)

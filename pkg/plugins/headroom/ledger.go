@@ -102,7 +102,7 @@ func (l *ledger) record(before, after *reports.Digest, initial bool) (grew bool)
 	}
 	return old.Closed(freshSince) != placement.Admitted ||
 		anyAbove(report.Offered, old.Offered) || anyAbove(report.OnlineRequests, old.OnlineRequests) ||
-		report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate || report.CPUOnly && !old.CPUOnly
+		report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate
 }
 
 func anyAbove(a, b reclaimed.Resources) bool { return a.CPU > b.CPU || a.Memory > b.Memory }

@@ -116,7 +116,7 @@ func (a *app) labelsOf(ctx context.Context, name string, known []corev1.Node) (l
 }
 
 func (a *app) describeMatch(spec *v1alpha1.ReclaimPolicySpec, nodeLabels labels.Set) {
-	matches := policy.NewPools(spec).Matching(nodeLabels)
+	matches := policy.NewNodePools(spec).Matching(nodeLabels)
 	if len(matches) == 0 {
 		say(a.ErrOut, "# no node pool matches")
 	} else {

@@ -110,7 +110,7 @@ func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports 
 	for i := range reports {
 		generations[reports[i].GetName()] = policyGeneration(&reports[i])
 	}
-	nodePools, won := policy.NewPools(&current.Spec), map[string]int32{}
+	nodePools, won := policy.NewNodePools(&current.Spec), map[string]int32{}
 	for i := range nodes {
 		if generations[nodes[i].Name] == current.Generation {
 			status.UpdatedNodes++

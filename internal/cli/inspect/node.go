@@ -150,7 +150,7 @@ func newSources(spec *v1alpha1.ReclaimPolicySpec, nodeLabels map[string]string) 
 		utilruntime.Must(err)
 		s.layers = append(s.layers, layer{name, fields})
 	}
-	if matches := policy.NewPools(spec).Matching(nodeLabels); len(matches) > 0 {
+	if matches := policy.NewNodePools(spec).Matching(nodeLabels); len(matches) > 0 {
 		add("node pool "+matches[0].Name, &matches[0].Settings)
 	}
 	add("spec.settings", &spec.Settings)

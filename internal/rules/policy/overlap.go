@@ -45,7 +45,7 @@ type claim struct {
 }
 
 func claimsOf(nodePools []v1alpha1.NodePool, nodes []corev1.Node) map[*v1alpha1.NodePool]*claim {
-	valid := NewPools(&v1alpha1.ReclaimPolicySpec{NodePools: nodePools})
+	valid := NewNodePools(&v1alpha1.ReclaimPolicySpec{NodePools: nodePools})
 	claims := map[*v1alpha1.NodePool]*claim{}
 	for _, selected := range valid {
 		claims[selected.nodePool] = &claim{selector: NewSelector(&selected.nodePool.NodeSelector)}

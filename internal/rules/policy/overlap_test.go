@@ -104,7 +104,7 @@ func TestOverlapAgreesWithBruteForce(t *testing.T) {
 	random, nodes, outcomes := rand.New(rand.NewPCG(4, 45)), everyNode(), map[[2]bool]int{}
 	for range 10_000 {
 		nodePools := []v1alpha1.NodePool{{NodeSelector: randomSelector(random)}, {NodeSelector: randomSelector(random)}}
-		compiled := NewPools(&v1alpha1.ReclaimPolicySpec{NodePools: nodePools})
+		compiled := NewNodePools(&v1alpha1.ReclaimPolicySpec{NodePools: nodePools})
 		a, b := compiled[0].selector, compiled[1].selector
 		common := func(node labels.Set) bool { return a.Matches(node) && b.Matches(node) }
 		witness := func(node labels.Set) bool {

@@ -14,7 +14,7 @@ import (
 
 // Resolve returns the settings of a node with these labels, every field filled, and the name of its node pool, if any.
 func Resolve(spec *v1alpha1.ReclaimPolicySpec, nodeLabels map[string]string) (settings v1alpha1.Settings, nodePool string) {
-	matches := NewPools(spec).Matching(nodeLabels)
+	matches := NewNodePools(spec).Matching(nodeLabels)
 	if len(matches) == 0 {
 		return Merge(spec.Settings), ""
 	}
@@ -45,8 +45,8 @@ type selectedNodePool struct {
 	selector labels.Selector
 }
 
-// NewPools compiles the node pools' selectors. An empty or invalid one, which validation refuses, matches nothing.
-func NewPools(spec *v1alpha1.ReclaimPolicySpec) NodePools {
+// NewNodePools compiles the node pools' selectors. An empty or invalid one, which validation refuses, matches nothing.
+func NewNodePools(spec *v1alpha1.ReclaimPolicySpec) NodePools {
 	var nodePools NodePools
 	for i := range spec.NodePools {
 		nodePool := &spec.NodePools[i]

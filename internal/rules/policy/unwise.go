@@ -15,7 +15,7 @@ import (
 // unwise warns of the values of a valid policy that are unlikely to do what their author wants.
 func unwise(spec *v1alpha1.ReclaimPolicySpec, nodes []corev1.Node) []string {
 	members := map[string][]*corev1.Node{} // by node pool; "" holds the nodes of none
-	nodePools := NewPools(spec)
+	nodePools := NewNodePools(spec)
 	for i := range nodes {
 		var name string
 		if matches := nodePools.Matching(nodes[i].Labels); len(matches) > 0 {

@@ -73,7 +73,7 @@ func (w *world) hasRoom(node string, pod *corev1.Pod) bool {
 		return false
 	}
 	report, lent, online := w.reports[node].Report, reclaimed.Requests(pod), reclaimed.Resources{}
-	lent.Memory = max(lent.Memory, 1)
+	needsMemory := lent.Memory > 0
 	for _, resident := range w.pods {
 		if resident.Spec.NodeName == node {
 			lent, online = lent.Add(reclaimed.Requests(resident)), online.Add(reclaimed.OnlineRequests(resident))
@@ -81,7 +81,7 @@ func (w *world) hasRoom(node string, pod *corev1.Pod) bool {
 	}
 	return report.Lending && w.clock.Since(report.Time) <= 3*time.Minute &&
 		lent.CPU+max(online.CPU-report.OnlineRequests.CPU, 0) <= report.Offered.CPU &&
-		lent.Memory+max(online.Memory-report.OnlineRequests.Memory, 0) <= report.Offered.Memory
+		(!needsMemory || lent.Memory+max(online.Memory-report.OnlineRequests.Memory, 0) <= report.Offered.Memory)
 }
 
 // schedule runs a cycle: the nodes are filtered side by side, each beside a variant such as preemption tries.

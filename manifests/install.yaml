@@ -382,8 +382,9 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: 'Budget is what reclaimed pods may use now: ceiling
-                      − onlineUse − reservedResourceForAllocate, or its floor.'
+                    description: |-
+                      Budget is what reclaimed pods may use: ceiling − onlineUse − reservedResourceForAllocate, or its floor.
+                      For CPU it is what the agent has held them to, averaged over a few seconds.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   capacity:
@@ -500,8 +501,8 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: CPUBudget is the CPU that reclaimed pods may use right
-                  now.
+                description: CPUBudget is the CPU that the agent has held reclaimed
+                  pods to, averaged over a few seconds.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               isolationMode:
@@ -534,8 +535,9 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: 'Budget is what reclaimed pods may use now: ceiling
-                      − onlineUse − reservedResourceForAllocate, or its floor.'
+                    description: |-
+                      Budget is what reclaimed pods may use: ceiling − onlineUse − reservedResourceForAllocate, or its floor.
+                      For CPU it is what the agent has held them to, averaged over a few seconds.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   capacity:
@@ -649,8 +651,8 @@ spec:
                 - systemUse
                 type: object
               nodePool:
-                description: NodePool is the pool whose settings the node uses, if
-                  any.
+                description: NodePool is the node pool whose settings the node uses,
+                  if any.
                 type: string
               offered:
                 additionalProperties:
@@ -679,6 +681,47 @@ spec:
                   in force here.
                 format: int64
                 type: integer
+              protections:
+                description: Protections say, for each resource, whether services
+                  are protected from reclaimed pods.
+                items:
+                  description: Protection says whether services are protected from
+                    reclaimed pods' use of one resource.
+                  properties:
+                    heldPods:
+                      description: HeldPods are the UIDs of the pods that a disk or
+                        network limit holds back.
+                      items:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    message:
+                      description: Message gives the figures, or the fix.
+                      type: string
+                    reason:
+                      description: Reason is the cause of any state but Ready, in
+                        one word.
+                      type: string
+                    resource:
+                      description: Resource is CPU, Memory, Disk, PageCache or Network.
+                      type: string
+                    state:
+                      description: |-
+                        State is Limiting if reclaimed pods are held back, or lately were, and Ready if they would be.
+                        It is Off by a setting or a pause, and Unavailable if the node cannot do it.
+                      type: string
+                  required:
+                  - resource
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - resource
+                x-kubernetes-list-type: map
               updateTime:
                 description: UpdateTime is when the agent wrote the report, by the
                   node's clock.
@@ -815,18 +858,18 @@ spec:
                 x-kubernetes-map-type: atomic
               nodePools:
                 description: NodePools override settings on some nodes. Of several
-                  matching pools the highest priority wins, then the first.
+                  that match, the highest priority wins, then the first.
                 items:
                   description: NodePool gives some nodes settings of their own.
                   properties:
                     name:
-                      description: Name identifies the pool in reports and messages.
+                      description: Name identifies the node pool in reports and messages.
                       maxLength: 253
                       minLength: 1
                       type: string
                     nodeSelector:
-                      description: NodeSelector picks the pool's nodes by label. It
-                        must not be empty.
+                      description: NodeSelector picks the node pool's nodes by label.
+                        It must not be empty.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector
@@ -872,8 +915,8 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     priority:
-                      description: 'Priority decides between pools that match one
-                        node: the highest wins. Default 0.'
+                      description: 'Priority decides between node pools that match
+                        one node: the highest wins. Default 0.'
                       format: int32
                       type: integer
                     settings:
@@ -1015,6 +1058,33 @@ spec:
                           - message: must not be negative
                             rule: 'self.all(name, type(self[name]) == int ? self[name]
                               >= 0 : !self[name].startsWith(''-''))'
+                        networkBandwidth:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: |-
+                            NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
+                            Absent, it is the uplink's own speed, if that reports one.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        protect:
+                          description: Protect turns the protections beyond CPU and
+                            memory on and off.
+                          properties:
+                            disk:
+                              description: Disk limits reclaimed pods' reads and writes
+                                while that makes online pods wait less. Default true.
+                              type: boolean
+                            network:
+                              description: Network holds reclaimed pods to the bandwidth
+                                that online traffic leaves. Default true.
+                              type: boolean
+                            pageCache:
+                              description: PageCache shrinks reclaimed pods' page
+                                cache while that spares online pods theirs. Default
+                                true.
+                              type: boolean
+                          type: object
                         reservedResourceForAllocate:
                           additionalProperties:
                             anyOf:
@@ -1096,6 +1166,14 @@ spec:
                               - message: must be a duration that is not negative,
                                   such as 5m
                                 rule: duration(self) >= duration('0s')
+                            networkSuppressPercent:
+                              description: NetworkSuppressPercent is the share of
+                                networkBandwidth that reclaimed pods may fill up to.
+                                Default 85.
+                              format: int32
+                              maximum: 100
+                              minimum: 0
+                              type: integer
                           type: object
                           x-kubernetes-validations:
                           - fieldPath: .memoryEvictLowerPercent
@@ -1136,7 +1214,7 @@ spec:
                 x-kubernetes-list-type: map
               paused:
                 description: |-
-                  Paused is the emergency switch, and no pool overrides it. Agents offer nothing, evict nothing
+                  Paused is the emergency switch, and no node pool overrides it. Agents offer nothing, evict nothing
                   and leave every limit as it is.
                 type: boolean
               settings:
@@ -1273,6 +1351,32 @@ spec:
                     - message: must not be negative
                       rule: 'self.all(name, type(self[name]) == int ? self[name] >=
                         0 : !self[name].startsWith(''-''))'
+                  networkBandwidth:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
+                      Absent, it is the uplink's own speed, if that reports one.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  protect:
+                    description: Protect turns the protections beyond CPU and memory
+                      on and off.
+                    properties:
+                      disk:
+                        description: Disk limits reclaimed pods' reads and writes
+                          while that makes online pods wait less. Default true.
+                        type: boolean
+                      network:
+                        description: Network holds reclaimed pods to the bandwidth
+                          that online traffic leaves. Default true.
+                        type: boolean
+                      pageCache:
+                        description: PageCache shrinks reclaimed pods' page cache
+                          while that spares online pods theirs. Default true.
+                        type: boolean
+                    type: object
                   reservedResourceForAllocate:
                     additionalProperties:
                       anyOf:
@@ -1352,6 +1456,13 @@ spec:
                         - message: must be a duration that is not negative, such as
                             5m
                           rule: duration(self) >= duration('0s')
+                      networkSuppressPercent:
+                        description: NetworkSuppressPercent is the share of networkBandwidth
+                          that reclaimed pods may fill up to. Default 85.
+                        format: int32
+                        maximum: 100
+                        minimum: 0
+                        type: integer
                     type: object
                     x-kubernetes-validations:
                     - fieldPath: .memoryEvictLowerPercent
@@ -1446,16 +1557,16 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               nodePools:
-                description: NodePools counts the nodes that each pool wins.
+                description: NodePools counts the nodes that each node pool wins.
                 items:
-                  description: NodePoolStatus counts one pool's nodes.
+                  description: NodePoolStatus counts one node pool's nodes.
                   properties:
                     name:
-                      description: Name is the pool's name.
+                      description: Name is the node pool's name.
                       type: string
                     nodes:
-                      description: Nodes is the number of nodes that take this pool's
-                        settings.
+                      description: Nodes is the number of nodes that take this node
+                        pool's settings.
                       format: int32
                       type: integer
                   required:
@@ -1477,20 +1588,20 @@ spec:
                 type: integer
               overlappingNodes:
                 description: OverlappingNodes is the number of nodes that match two
-                  pools of the same, winning priority.
+                  node pools of the same, winning priority.
                 format: int32
                 type: integer
               overlaps:
                 description: Overlaps names some of those nodes.
                 items:
-                  description: PoolOverlap is a node that matches several pools of
-                    equal priority.
+                  description: PoolOverlap is a node that matches several node pools
+                    of equal priority.
                   properties:
                     node:
                       description: Node is the node's name.
                       type: string
                     pools:
-                      description: Pools are the pools that it matches. The first
+                      description: Pools are the node pools that it matches. The first
                         wins.
                       items:
                         type: string
@@ -1879,6 +1990,7 @@ spec:
       priorityClassName: system-node-critical
       tolerations:
       - operator: Exists
+      hostPID: true
       containers:
         - name: agent
           image: gleaner.dev/gleaner:v0.1.0
@@ -1892,6 +2004,7 @@ spec:
             - --systemd-socket=/host/systemd/private
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+            - --network-pid=1
           env:
             - name: NODE_NAME
               valueFrom:
@@ -1913,11 +2026,17 @@ spec:
               cpu: 50m
               memory: 96Mi
           securityContext:
-            # Root owns the cgroup files and both sockets. Being their owner is enough: no capability is needed.
+            # Root owns the cgroup files and both sockets. Being their owner is enough: they need no capability.
             runAsUser: 0
             seLinuxOptions: {type: spc_t}
+            # The runtime's profile would keep it from opening other processes' namespaces.
+            appArmorProfile: {type: Unconfined}
             allowPrivilegeEscalation: false
             capabilities:
+              add:
+              - NET_ADMIN
+              - SYS_ADMIN
+              - SYS_PTRACE
               drop:
               - ALL
             readOnlyRootFilesystem: true

@@ -109,9 +109,10 @@ func (a *agent) sense() *sense.Snapshot {
 		return nil
 	case err != nil:
 		sample := lending.Sample{Capacity: a.view.Node.Capacity, Allocatable: a.view.Node.Allocatable, CPUError: err, MemoryError: err}
+		sample.DiskError, sample.CacheError, sample.Uplink.Error = err, err, err
 		return &sense.Snapshot{Now: a.clock.Now(), Sample: sample, Pooling: a.pooling()}
 	default:
-		return a.sensor.Read(a.view, a.pooling(), a.decision.ReclaimCache > 0)
+		return a.sensor.Read(a.view, a.pooling(), &a.decision)
 	}
 }
 
@@ -123,7 +124,9 @@ func (a *agent) decide(s *sense.Snapshot) lending.Decision {
 		a.lender.Refused(s.Now, pod)
 	}
 	sample := s.Sample
-	sample.EnforceError = a.enforceError
+	if sample.EnforceError = a.enforceError; a.isolator != nil {
+		sample.Uplink.LimitError = a.isolator.NetworkFault()
+	}
 	decision := a.lender.Decide(s.Now, &sample, &a.view.Policy)
 	if decision.Outlook.IsolationMode = v1alpha1.IsolationInPlace; s.Pooling {
 		decision.Outlook.IsolationMode = v1alpha1.IsolationPool
@@ -160,7 +163,7 @@ func (a *agent) report(s *sense.Snapshot, d *lending.Decision) {
 		a.saver.Save(s.Now, &a.view.Checkpoint, a.lender)
 	}
 	a.changes.log(klog.Background(), &d.Outlook)
-	a.metrics.observe(s, &d.Outlook, a.lender, a.writer)
+	a.metrics.observe(s, d, a.lender, a.writer)
 }
 
 // openTree keeps trying, since the agent can start before the kubelet has made its cgroups.
@@ -173,7 +176,7 @@ func (a *agent) openTree() error {
 		return err
 	}
 	klog.InfoS("Found the kubelet's cgroups", "path", tree.Pods, "version", tree.Version, "driver", tree.Driver())
-	a.tree, a.writer, a.sensor, a.isolator = tree, writer, sense.New(tree, a.clock), isolate.New(tree, writer, a.outbox.Killed)
+	a.tree, a.writer, a.sensor, a.isolator = tree, writer, sense.New(tree, a.options.openNetwork, a.clock), isolate.New(tree, writer, a.outbox.Killed)
 	return nil
 }
 

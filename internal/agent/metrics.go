@@ -24,10 +24,11 @@ type metrics struct {
 
 	capacity, onlineUse, onlineForecast, budget, lendable, offered, lent, used *prometheus.GaugeVec
 
-	condition, pods           *prometheus.GaugeVec
-	throttledPods, lastReport prometheus.Gauge
-	evictions, misses         *prometheus.CounterVec
-	repairs                   prometheus.Counter
+	protection, uplink, networkBudget *prometheus.GaugeVec
+	condition, pods                   *prometheus.GaugeVec
+	throttledPods, lastReport         prometheus.Gauge
+	evictions, misses                 *prometheus.CounterVec
+	repairs                           prometheus.Counter
 }
 
 func newMetrics() *metrics {
@@ -56,6 +57,9 @@ func newMetrics() *metrics {
 		used:           amount("used", "What reclaimed pods use."),
 
 		condition:     gauge("condition", "1 while a NodeHeadroom condition is True, else 0.", "type"),
+		protection:    gauge("protection", "1 for the state that each resource's protection is in, else 0.", "resource", "state"),
+		uplink:        gauge("uplink_bytes_per_second", "The traffic on the node's uplink.", "direction"),
+		networkBudget: gauge("network_budget_bytes_per_second", "What online traffic leaves reclaimed pods.", "direction"),
 		pods:          gauge("reclaimed_pods", "Reclaimed pods on the node.", "mode"),
 		throttledPods: gauge("throttled_pods", "Reclaimed pods that ran out of CPU quota, their own or the pool's, in the last second.").WithLabelValues(),
 		lastReport:    gauge("last_report_timestamp_seconds", "When the NodeHeadroom was last written.").WithLabelValues(),
@@ -79,11 +83,21 @@ func (m *metrics) handler() http.Handler {
 }
 
 // observe takes a nil writer while the cgroups have not been found.
-func (m *metrics) observe(s *sense.Snapshot, outlook *lending.Outlook, lender *lending.Lender, writer *cgroup.Writer) {
+func (m *metrics) observe(s *sense.Snapshot, d *lending.Decision, lender *lending.Lender, writer *cgroup.Writer) {
 	if s.Now.Sub(m.observed) < time.Second {
 		return
 	}
 	m.observed = s.Now
+	outlook := &d.Outlook
+	for _, p := range outlook.Protections {
+		for _, state := range []string{v1alpha1.ProtectionReady, v1alpha1.ProtectionLimiting, v1alpha1.ProtectionOff, v1alpha1.ProtectionUnavailable} {
+			m.protection.WithLabelValues(p.Resource, state).Set(oneIf(p.State == state))
+		}
+	}
+	for way, direction := range []string{"send", "receive"} {
+		m.uplink.WithLabelValues(direction).Set(float64(s.Sample.Uplink.Traffic[way]) / 8)
+		m.networkBudget.WithLabelValues(direction).Set(float64(d.Network.Budget[way]) / 8)
+	}
 	m.observeResource("cpu", 1000, outlook.CPU, outlook.Lending(), lender.CPUHistory)
 	m.observeResource("memory", 1, outlook.Memory, outlook.Lending(), lender.MemoryHistory)
 	for _, condition := range outlook.Conditions {

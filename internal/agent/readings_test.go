@@ -2,6 +2,7 @@ package agent
 
 import (
 	"path"
+	"strconv"
 	"testing"
 	"time"
 
@@ -90,21 +91,21 @@ func TestWaitingOnOnesOwnLimitIsNotDemand(t *testing.T) {
 	for name, c := range map[string]struct {
 		limited    func(h *harness) (group, throttled string)
 		othersWait time.Duration // in each tick
-		quota      int64
+		waiting    int64
 	}{
-		"a container's limit": {quota: 1400, limited: func(h *harness) (string, string) {
+		"a container's limit": {limited: func(h *harness) (string, string) {
 			pod := h.runPod("burstable", service("limited", 200))
 			return pod, h.files.ContainerGroup(pod, "limited")
 		}},
-		"a Guaranteed pod's": {quota: 1400, limited: func(h *harness) (string, string) {
+		"a Guaranteed pod's": {limited: func(h *harness) (string, string) {
 			pod := h.runPod("", service("limited", 200))
 			return pod, pod
 		}},
-		"a system unit's": {quota: 1400, limited: func(h *harness) (string, string) {
+		"a system unit's": {limited: func(h *harness) (string, string) {
 			unit := h.files.Add("/system.slice/backup.service")
 			return unit, unit
 		}},
-		"which hides no other pod's waiting": {quota: 900, othersWait: tickEvery / 5, limited: func(h *harness) (string, string) {
+		"which hides no other pod's waiting": {waiting: 500, othersWait: tickEvery / 5, limited: func(h *harness) (string, string) {
 			pod := h.runPod("burstable", service("limited", 200))
 			return pod, pod
 		}},
@@ -121,7 +122,25 @@ func TestWaitingOnOnesOwnLimitIsNotDemand(t *testing.T) {
 				h.files.SetPressure(web, "cpu.pressure", 0, tick*c.othersWait)
 				h.pass(tickEvery)
 			}
-			h.expectQuota(job, c.quota)
+			if h.expectQuota(job, 1400); h.snapshot.Sample.Stalls.CPU != c.waiting {
+				t.Errorf("online pods waited for %d millicores, want %d", h.snapshot.Sample.Stalls.CPU, c.waiting)
+			}
 		})
+	}
+}
+
+func TestOnACrowdedNodeAnIdlePodThatWakesIsNotTakenForAService(t *testing.T) {
+	h := newHarness(t, cgrouptest.Systemd())
+	var job string
+	for i := range 30 {
+		job = h.runPod("besteffort", batch(strconv.Itoa(i), 100, gi/8))
+	}
+	ordinary := h.runPod("besteffort", service("ordinary", 0))
+	h.pass(time.Second)
+	for _, c := range []struct{ job, ordinary int64 }{{1000, 0}, {0, 700}, {500, 700}, {0, 0}} {
+		h.load[job], h.load[ordinary] = c.job, c.ordinary
+		if h.pass(2 * tickEvery); h.snapshot.Sample.OnlinePodsUse.CPU != c.ordinary {
+			t.Errorf("with %+v, online pods use %d", c, h.snapshot.Sample.OnlinePodsUse.CPU)
+		}
 	}
 }

@@ -14,7 +14,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/isolate"
 	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/agent/network"
 	"gleaner.dev/gleaner/internal/agent/state"
 )
 
@@ -44,13 +46,18 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	return group.Wait()
 }
 
-// Cleanup restores every cgroup value that an agent changed, and removes its pool and its files. It needs no API server.
+// Cleanup restores every cgroup value that an agent changed, and removes its queues, its pool and its files. It needs no API server.
 func Cleanup(o Options) error {
-	_, writer, err := o.openCgroups()
+	tree, writer, err := o.openCgroups()
 	if err != nil {
 		return err
 	}
-	if err := writer.Cleanup(); err != nil {
+	// Without the right to enter pods' namespaces, no agent made a queue.
+	var queuesErr error
+	if node, err := o.openNetwork(); err == nil {
+		queuesErr = isolate.RemoveQueues(tree, node)
+	}
+	if err := errors.Join(queuesErr, writer.Cleanup()); err != nil {
 		return err
 	}
 	return state.Store(o.StateDir).Remove()
@@ -63,6 +70,10 @@ func (o *Options) openCgroups() (*cgroup.Tree, *cgroup.Writer, error) {
 	}
 	writer, err := cgroup.NewWriter(tree, o.StateDir, o.SystemdSocket)
 	return tree, writer, err
+}
+
+func (o *Options) openNetwork() (*network.Node, error) {
+	return network.OpenNode(o.Cgroups.ProcRoot, o.NetworkPID)
 }
 
 func serve(ctx context.Context, address string, handler http.Handler) error {

@@ -225,16 +225,8 @@ func TestADeletedPodStaysLimitedWhileItRuns(t *testing.T) {
 func TestOnlineDemandBeyondUse(t *testing.T) {
 	for name, c := range map[string]struct {
 		arrange func(*harness)
-		each    func(h *harness, tick int)
 		quota   int64
 	}{
-		"time spent waiting for a CPU": {
-			arrange: func(h *harness) { h.load[h.runPod("burstable", service("web", 2000))] = 1000 },
-			each: func(h *harness, tick int) {
-				h.files.SetPressure(h.files.Child(h.files.Kubepods, "burstable"), "cpu.pressure", 50, time.Duration(tick)*tickEvery/2)
-			},
-			quota: 1600,
-		},
 		"pinned cores": {
 			arrange: func(h *harness) {
 				group := h.runPod("", service("database", 2000))
@@ -256,12 +248,7 @@ func TestOnlineDemandBeyondUse(t *testing.T) {
 			h := newHarness(t, cgrouptest.Systemd())
 			job := h.runPod("besteffort", batch("job", 1000, gi))
 			c.arrange(h)
-			for tick := range 80 { // until a small change has been averaged in
-				if c.each != nil {
-					c.each(h, tick)
-				}
-				h.pass(tickEvery)
-			}
+			h.pass(8 * time.Second) // until a small change has been averaged in
 			h.expectQuota(job, c.quota)
 			if offered := h.offered().CPU; offered > c.quota {
 				t.Errorf("offered %d", offered)
@@ -292,7 +279,7 @@ func TestAStartupSpikeLeavesNoHistory(t *testing.T) {
 	}
 }
 
-func TestPressureOnOnlinePodsStopsLending(t *testing.T) {
+func TestPressureOnOnlinePodsStopsLendingOnAKernelThatCannotLimitDisks(t *testing.T) {
 	h := newHarness(t, cgrouptest.Systemd())
 	h.files.SetPressure(h.runPod("besteffort", batch("job", 1000, gi)), "memory.pressure", 90, 0)
 	h.files.SetPressure(h.files.Kubepods, "memory.pressure", 90, 0)

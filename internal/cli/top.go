@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // topOptions are the flags that top shares with its subcommands.
@@ -125,7 +126,7 @@ func (a *app) repeat(ctx context.Context, o *topOptions, printOnce func(io.Write
 func printUsage(w io.Writer, usage inspect.Usage, now time.Time, o *topOptions) error {
 	header := []string{"NODE", "STATE", "RESOURCE", "REQUESTED", "USED", "OFFERED", "LENT", "CAPACITY", "", "RATE", "MODE", "AGE"}
 	if o.out.wide() {
-		header = append(header, "BUDGET", "LENT-USED", "POOL", "CGROUP", "AGENT")
+		header = append(header, "BUDGET", "LENT-USED", "POOL", "CGROUP", "AGENT", "PROTECTIONS")
 	}
 	var rows [][]string
 	if !o.noHeaders {
@@ -142,9 +143,9 @@ func printUsage(w io.Writer, usage inspect.Usage, now time.Time, o *topOptions) 
 		}
 		rows = append(rows,
 			slices.Concat([]string{node.Name, node.State, "cpu"}, figureCells(node.CPU, inspect.Cores), []string{rate, string(node.Mode), age},
-				wideCells(node.CPU, inspect.Cores), []string{node.NodePool, node.Cgroup, node.AgentVersion})[:len(header)],
+				wideCells(node.CPU, inspect.Cores), []string{node.NodePool, node.Cgroup, node.AgentVersion, protectionsText(node.Protections)})[:len(header)],
 			slices.Concat([]string{"", "", "memory"}, figureCells(node.Memory, inspect.Bytes), []string{"", "", ""},
-				wideCells(node.Memory, inspect.Bytes), []string{"", "", ""})[:len(header)])
+				wideCells(node.Memory, inspect.Bytes), []string{"", "", "", ""})[:len(header)])
 	}
 	if !o.noHeaders {
 		for _, node := range usage.Nodes {
@@ -155,6 +156,14 @@ func printUsage(w io.Writer, usage inspect.Usage, now time.Time, o *topOptions) 
 		rows = append(rows, nil, []string{fmt.Sprintf("%s used by online pods   %s lent   %s free to lend   %s the rest   ( ) would be offered", barUsed, barLent, barFree, barRest)})
 	}
 	return printTable(w, rows)
+}
+
+func protectionsText(protections []v1alpha1.Protection) string {
+	var states []string
+	for _, p := range protections {
+		states = append(states, p.Resource+"="+p.State)
+	}
+	return strings.Join(states, ",")
 }
 
 func figureCells(f inspect.Figures, text func(int64) string) []string {

@@ -61,6 +61,8 @@ agent:
   stateDir: /var/lib/gleaner
   # Set this under cgroup v1, or Linux before 5.14. They lack cgroup.kill, so the last-resort kill needs to see processes.
   hostPID: false
+  # Lets the agent enter reclaimed pods' network namespaces, to limit their traffic. False drops the privilege that this takes.
+  limitNetwork: true
   extraArgs: []
   # No CPU limit: the agent must not be throttled when the node is busy.
   resources:

@@ -58,6 +58,15 @@ func TestChartValues(t *testing.T) {
 			}
 		}
 	}
+	for values, privileged := range map[string]bool{"agent.hostPID=false": true, "agent.limitNetwork=false": false} {
+		rendered, err := helm("template", "--set="+values)
+		must(t, err)
+		for _, right := range []string{"hostPID: true", "NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE", "Unconfined"} {
+			if strings.Contains(rendered, right) != privileged {
+				t.Errorf("with %s, having %s must be %t", values, right, privileged)
+			}
+		}
+	}
 	for values, field := range map[string]string{
 		"scheduler.replica=1":         "replica",
 		"victimOrder={Size}":          "victimOrder",

@@ -88,7 +88,7 @@ func TestDashboardQueriesParse(t *testing.T) {
 
 // selectorsIn returns the metrics that a query reads, each followed by the labels that it requires, as name="value".
 func selectorsIn(query string) (selectors [][]string) {
-	query = regexp.MustCompile(`\bby \(.*?\)|\[.*?\]|\b(and|or|unless)\b`).ReplaceAllString(query, "")
+	query = regexp.MustCompile(`\b(by|on) \(.*?\)|\[.*?\]|\b(and|or|unless)\b`).ReplaceAllString(query, "")
 	for _, match := range regexp.MustCompile(`\b([a-zA-Z_]\w*) *(\(|\{.*?\})?`).FindAllStringSubmatch(query, -1) {
 		if match[2] != "(" {
 			selectors = append(selectors, append([]string{match[1]}, regexp.MustCompile(`\w+=".*?"`).FindAllString(match[2], -1)...))

@@ -211,6 +211,7 @@ func (u *units) startSlice(g Group) error {
 		{"DefaultDependencies", dbus.MakeVariant(false)},
 		{"CPUAccounting", dbus.MakeVariant(true)},
 		{"MemoryAccounting", dbus.MakeVariant(true)},
+		{"IOAccounting", dbus.MakeVariant(u.tree.Version == 2)},
 		{"TasksAccounting", dbus.MakeVariant(true)},
 		// A weight is what turns the CPU controller on.
 		{weight.property, dbus.MakeVariant(uint64(weight.storable(1)))},

@@ -23,6 +23,14 @@ func (t *Tree) ReclaimCache(g Group, bytes int64) error {
 	return nil
 }
 
+// CanReclaimCache says why a part of a cgroup's page cache cannot be taken back, if it cannot.
+func (t *Tree) CanReclaimCache() error {
+	if t.Version == 1 || !exists(t.dir(memory, t.Pods)+"/memory.reclaim") {
+		return errors.New("it needs cgroup v2, and Linux 5.19 or later")
+	}
+	return nil
+}
+
 // Kill ends every process in and below a cgroup.
 func (t *Tree) Kill(g Group) error {
 	if err := t.write(cpu, g, "cgroup.kill", "1"); !IsGone(err) || !t.Exists(g) {
@@ -42,31 +50,33 @@ func (t *Tree) signalAll(g Group) error {
 	if stat.Type != cgroupMagic && stat.Type != cgroup2Magic {
 		return fmt.Errorf("%s is not a cgroup", t.dir(cpu, g))
 	}
-	killed, err := t.signalBelow(g)
-	if killed == 0 && err == nil {
+	pids := t.Processes(g)
+	if len(pids) == 0 {
 		return fmt.Errorf("no process of %s is visible: without cgroup.kill the agent needs hostPID", g)
 	}
-	return err
+	var errs []error
+	for _, pid := range pids {
+		if err := unix.Kill(pid, unix.SIGKILL); !errors.Is(err, unix.ESRCH) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
-func (t *Tree) signalBelow(g Group) (killed int, err error) {
-	text, err := os.ReadFile(t.dir(cpu, g) + "/cgroup.procs")
-	errs := []error{ignoreGone(err)}
+// Processes lists those in and below a cgroup that the agent can see.
+func (t *Tree) Processes(g Group) (pids []int) {
+	text, _ := os.ReadFile(t.dir(cpu, g) + "/cgroup.procs")
 	for field := range strings.FieldsSeq(string(text)) {
-		// A process of another PID namespace reads as 0, which would mean our own process group.
+		// A process of another PID namespace reads as 0, which to kill would mean our own process group.
 		if pid, _ := strconv.Atoi(field); pid > 1 {
-			if err := unix.Kill(pid, unix.SIGKILL); !errors.Is(err, unix.ESRCH) {
-				errs = append(errs, err)
-			}
-			killed++
+			pids = append(pids, pid)
 		}
 	}
 	children, _ := t.Children(g)
 	for _, child := range children {
-		n, err := t.signalBelow(child)
-		killed, errs = killed+n, append(errs, err)
+		pids = append(pids, t.Processes(child)...)
 	}
-	return killed, errors.Join(errs...)
+	return pids
 }
 
 func ignoreGone(err error) error {

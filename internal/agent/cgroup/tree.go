@@ -143,12 +143,15 @@ func (t *Tree) child(parent Group, name string) Group {
 // Burstable holds the Burstable pods.
 func (t *Tree) Burstable() Group { return t.child(t.Pods, "burstable") }
 
+// BestEffort holds the BestEffort pods.
+func (t *Tree) BestEffort() Group { return t.child(t.Pods, "besteffort") }
+
 // System holds the node's services, where systemd runs them.
 const System Group = "/system.slice"
 
 // podParents are where the kubelet puts BestEffort, Burstable and Guaranteed pods.
 func (t *Tree) podParents() []Group {
-	return []Group{t.child(t.Pods, "besteffort"), t.Burstable(), t.Pods}
+	return []Group{t.BestEffort(), t.Burstable(), t.Pods}
 }
 
 // IsGuaranteed reports whether a pod's cgroup is a Guaranteed pod's.

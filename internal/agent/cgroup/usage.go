@@ -47,6 +47,9 @@ func (m Memory) Held() int64 { return m.WorkingSet - m.ActiveCache }
 // Charged is all that counts towards a limit.
 func (m Memory) Charged() int64 { return m.WorkingSet + m.InactiveCache }
 
+// Cache is all its page cache.
+func (m Memory) Cache() int64 { return m.ActiveCache + m.InactiveCache }
+
 // Add returns the sum.
 func (m Memory) Add(other Memory) Memory {
 	return Memory{m.WorkingSet + other.WorkingSet, m.ActiveCache + other.ActiveCache, m.InactiveCache + other.InactiveCache}
@@ -67,6 +70,15 @@ func (t *Tree) Memory(g Group) (Memory, error) {
 		return Memory{}, err
 	}
 	return Memory{WorkingSet: max(charged-cache[0], 0), InactiveCache: cache[0], ActiveCache: cache[1]}, nil
+}
+
+// Paging returns how many pages have been taken from a cgroup, and how many of its page cache it has had to read again.
+func (t *Tree) Paging(g Group) (taken, refaults int64, err error) {
+	values, err := t.readKeys(memory, g, "memory.stat", "workingset_refault_file", "pgsteal")
+	if err != nil {
+		return 0, 0, err
+	}
+	return values[1], values[0], nil
 }
 
 // NodeMemory returns the machine's memory, and its working set. The root cgroup's files leave out the kernel's own memory.

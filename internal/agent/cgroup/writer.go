@@ -17,6 +17,7 @@ type Writer struct {
 	undo    *undoFile
 	units   *units // nil without systemd
 	written map[Group]map[Control]int64
+	disks   map[Group]IO // as they were last written
 }
 
 // NewWriter opens the undo file in stateDir. Under the systemd driver, values are also set as unit properties
@@ -26,7 +27,7 @@ func NewWriter(tree *Tree, stateDir, systemdSocket string) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{tree: tree, undo: undo, written: map[Group]map[Control]int64{}}
+	w := &Writer{tree: tree, undo: undo, written: map[Group]map[Control]int64{}, disks: map[Group]IO{}}
 	if tree.systemd() && systemdSocket != "" {
 		w.units = startUnits(tree, systemdSocket)
 	}
@@ -166,6 +167,7 @@ func (w *Writer) unlessGone(g Group, c Control, err error) error {
 // Prune forgets the cgroups that have gone.
 func (w *Writer) Prune() {
 	maps.DeleteFunc(w.written, func(g Group, _ map[Control]int64) bool { return !w.tree.Exists(g) })
+	maps.DeleteFunc(w.disks, func(g Group, _ IO) bool { return !w.tree.Exists(g) })
 	w.undo.prune(w.tree.Exists)
 }
 
@@ -178,6 +180,8 @@ func (w *Writer) Cleanup() error {
 		for c := Control(0); c < controlCount && !w.tree.InPool(g); c++ {
 			errs = append(errs, w.Set(g, c, 0))
 		}
+		// Unlike its other limits, one on a disk is too low for the pool to keep once nothing will raise it.
+		errs = append(errs, w.LimitDisks(g, nil))
 	}
 	errs = append(errs, w.removePool())
 	// Until systemd has the originals too, a reload would bring the limits back: keep them for the next try.

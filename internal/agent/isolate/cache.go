@@ -16,7 +16,8 @@ const (
 	reclaimSoon, reclaimAgain = time.Second, 30 * time.Second
 )
 
-// cacheLever takes back reclaimed pods' page cache, until their working sets have fallen by what the decision says.
+// cacheLever takes back reclaimed pods' page cache, until their working sets have fallen by what the decision says,
+// and keeps it within the decision's limit. Unlike memory.high, that never holds up their anonymous memory.
 // It runs one round at a time in the background, since the kernel can take seconds over it.
 type cacheLever struct {
 	cgroups
@@ -32,13 +33,31 @@ func (l *cacheLever) apply(r *round) error {
 	}
 	if r.ReclaimCache <= 0 {
 		l.wanted = 0
-	} else if r.Now.Sub(l.started) >= wait && l.start(r) {
+	} else if r.Now.Sub(l.started) >= wait && l.start(l.fromWorkingSets(r)) {
 		l.started, l.wanted = r.Now, r.ReclaimCache
+	}
+	if r.CacheLimit > 0 && r.Sample.ReclaimedCache > r.CacheLimit {
+		l.start(l.aboveLimit(r))
 	}
 	return nil
 }
 
-func (l *cacheLever) start(r *round) bool {
+// aboveLimit takes the same part of each one's cache.
+func (l *cacheLever) aboveLimit(r *round) map[cgroup.Group]int64 {
+	amounts, excess := map[cgroup.Group]int64{}, 1-float64(r.CacheLimit)/float64(r.Sample.ReclaimedCache)
+	take := func(group cgroup.Group, memory cgroup.Memory) {
+		if memory.Cache() >= minReclaim {
+			amounts[group] = int64(excess * float64(memory.Cache()))
+		}
+	}
+	take(l.tree.Pool(), r.Pool.Memory)
+	for _, t := range r.Tenants {
+		take(t.Own, t.OwnMemory)
+	}
+	return amounts
+}
+
+func (l *cacheLever) fromWorkingSets(r *round) map[cgroup.Group]int64 {
 	amounts, left := map[cgroup.Group]int64{}, r.ReclaimCache
 	take := func(group cgroup.Group, memory cgroup.Memory) {
 		// The kernel takes inactive cache first, which is not in the working set.
@@ -50,6 +69,10 @@ func (l *cacheLever) start(r *round) bool {
 	for _, t := range r.Tenants {
 		take(t.Own, t.OwnMemory)
 	}
+	return amounts
+}
+
+func (l *cacheLever) start(amounts map[cgroup.Group]int64) bool {
 	started, earlier := l.writer.Background.Start(l.tree.Pods, func() (err error) {
 		for group, amount := range amounts {
 			err = errors.Join(err, l.tree.ReclaimCache(group, amount))

@@ -62,23 +62,27 @@ func forgetGone[T any](r *round, kept map[types.UID]T) {
 
 // Isolator hands each decision to the levers.
 type Isolator struct {
-	levers []lever
-	pool   *pool
-	faults map[types.UID]error
+	levers  []lever
+	pool    *pool
+	network *networkLever
+	faults  map[types.UID]error
 }
 
 // New returns an isolator that tells killed of each local kill.
 func New(tree *cgroup.Tree, writer *cgroup.Writer, killed func(lending.Eviction, error)) *Isolator {
 	c := cgroups{tree, writer}
 	cpu := &cpuLever{cgroups: c, shares: map[types.UID]bandwidth{}}
+	network := &networkLever{queues: map[types.UID]*queue{}}
 	return &Isolator{
 		levers: []lever{
 			&memoryLever{cgroups: c, killed: killed},
 			&cacheLever{cgroups: c},
+			&diskLever{cgroups: c},
 			cpu,
 			&priorityLever{c},
+			network,
 		},
-		pool: &pool{cgroups: c, cpu: cpu}, faults: map[types.UID]error{},
+		pool: &pool{cgroups: c, cpu: cpu}, network: network, faults: map[types.UID]error{},
 	}
 }
 

@@ -42,6 +42,7 @@ type watched struct {
 
 	memoryStall, ioStall float64
 	stallsRead           time.Time
+	suffering            suffering
 }
 
 // ring is cgroups that are measured a few in each tick.
@@ -78,9 +79,10 @@ func (r *ring) set(pinned map[cgroup.Group]int64) {
 	}
 }
 
-func (d *demand) read(sample *lending.Sample, v *kube.View, changed bool) {
+// read returns the millicores that were waited for.
+func (d *demand) read(sample *lending.Sample, v *kube.View, changed bool) (waiting int64) {
 	d.system.group, d.burstable.group = cgroup.System, d.tree.Burstable()
-	sample.UnmetCPU = d.unmetIn(&d.system, changed) + d.unmetIn(&d.burstable, changed)
+	waiting = d.unmetIn(&d.system, changed) + d.unmetIn(&d.burstable, changed)
 	// The system's waits for I/O are mostly image pulls, and say nothing of the services.
 	sample.MemoryStall, sample.IOStall = d.stalls(&d.burstable.watched)
 	for w := range d.guaranteed.turn() {
@@ -88,10 +90,15 @@ func (d *demand) read(sample *lending.Sample, v *kube.View, changed bool) {
 		d.stalls(w)
 	}
 	for _, w := range d.guaranteed.members {
-		sample.UnmetCPU += w.unmet
+		if w.pinned > 0 {
+			sample.PinnedCPU += w.unmet
+		} else {
+			waiting += w.unmet
+		}
 		sample.MemoryStall, sample.IOStall = max(sample.MemoryStall, w.memoryStall), max(sample.IOStall, w.ioStall)
 	}
 	d.readBoosts(sample, v, changed)
+	return waiting
 }
 
 // turn yields the members whose turn it is.

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/utils/clock"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/agent/network"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
@@ -21,6 +23,8 @@ type Sensor struct {
 
 	census *census
 	demand *demand
+	uplink uplink
+	stalls stalls
 
 	view    *kube.View
 	tenants []*tracked
@@ -31,21 +35,23 @@ type Sensor struct {
 	allocatable reclaimed.Resources
 
 	node, pods, pool    meter
+	bestEffort          meter
+	lent                int64 // the millicores that reclaimed pods used in the last tick
 	podsHold, poolHolds cgroup.Memory
 	poolUse             usageMeter
 	podsMemory          int64 // all pods' working set when every tenant's was last read
 }
 
 // New returns a sensor that has read nothing.
-func New(tree *cgroup.Tree, clock clock.PassiveClock) *Sensor {
+func New(tree *cgroup.Tree, openNetwork func() (*network.Node, error), clock clock.PassiveClock) *Sensor {
 	g := &gauges{tree: tree, clock: clock}
 	d := &demand{gauges: g}
-	return &Sensor{gauges: g, demand: d, census: &census{gauges: g, demand: d}}
+	return &Sensor{gauges: g, uplink: uplink{open: openNetwork}, demand: d, census: &census{gauges: g, demand: d}}
 }
 
 // Read returns the node as it is now, or nil if it has only started the meters.
-// When memory is short, every reclaimed pod's is read afresh.
-func (s *Sensor) Read(v *kube.View, pooling, memoryIsShort bool) *Snapshot {
+// The last decision says what is short, and so is to be read of every reclaimed pod.
+func (s *Sensor) Read(v *kube.View, pooling bool, last *lending.Decision) *Snapshot {
 	changed := v != s.view
 	if changed {
 		s.follow(v)
@@ -59,8 +65,9 @@ func (s *Sensor) Read(v *kube.View, pooling, memoryIsShort bool) *Snapshot {
 	s.visit(snapshot)
 	known, err := s.readCPU(snapshot)
 	sample.CPUError = unmeasured("cannot measure CPU", err, sample.Capacity.CPU)
-	sample.MemoryError = unmeasured("cannot measure memory, so none is offered", s.readMemory(snapshot, memoryIsShort), sample.Capacity.Memory)
-	s.demand.read(sample, v, changed)
+	sample.MemoryError = unmeasured("cannot measure memory, so none is offered", s.readMemory(snapshot, last), sample.Capacity.Memory)
+	s.readStalls(snapshot, s.demand.read(sample, v, changed))
+	sample.Uplink = s.readTraffic(snapshot.Now, last.Network.Busy)
 	if !known && err == nil {
 		// No lever has seen these visits.
 		for _, t := range s.tenants {
@@ -78,7 +85,7 @@ func (s *Sensor) Read(v *kube.View, pooling, memoryIsShort bool) *Snapshot {
 	return snapshot
 }
 
-// readSize takes the smaller of the Node and the machine.
+// readSize takes the smaller of the Node and the machine, and looks at what the kernel can do.
 func (s *Sensor) readSize(now time.Time, changed bool) {
 	if !changed && now.Sub(s.sized) < censusEvery {
 		return
@@ -92,6 +99,7 @@ func (s *Sensor) readSize(now time.Time, changed bool) {
 	if limit, err := s.tree.Value(s.tree.Pods, cgroup.MemoryMax); err == nil {
 		s.allocatable.Memory = min(s.allocatable.Memory, limit)
 	}
+	s.stalls.diskError, s.stalls.cacheError = s.tree.CanLimitDisks(), s.tree.CanReclaimCache()
 	s.sized = now
 }
 
@@ -109,25 +117,48 @@ func unmeasured(what string, err error, capacity int64) error {
 func (s *Sensor) readCPU(snapshot *Snapshot) (known bool, err error) {
 	node, nodeKnown, nodeErr := s.millicores(cgroup.Root, &s.node)
 	pods, podsKnown, podsErr := s.millicores(s.tree.Pods, &s.pods)
-	var lent int64
+	s.lent = s.readInPlace()
 	if snapshot.Pool.Exists {
-		lent, _, _ = s.millicores(s.tree.Pool(), &s.pool)
-		snapshot.Pool.Use = s.usage(s.tree.Pool(), &s.poolUse)
+		pooled, _, _ := s.millicores(s.tree.Pool(), &s.pool)
+		s.lent, snapshot.Pool.Use = s.lent+pooled, s.usage(s.tree.Pool(), &s.poolUse)
 	}
-	for _, t := range s.tenants {
-		// A sandbox alone is not worth a read.
-		if t.RunsInOwn() {
-			use, _, _ := s.millicores(t.Own, &t.ownCPU)
-			lent += use
-		} else {
-			t.ownCPU = meter{}
-		}
-	}
-	snapshot.Sample.SystemUse.CPU, snapshot.Sample.OnlinePodsUse.CPU = max(node-pods, 0), max(pods-lent, 0)
+	snapshot.Sample.SystemUse.CPU, snapshot.Sample.OnlinePodsUse.CPU = max(node-pods, 0), max(pods-s.lent, 0)
 	return nodeKnown && podsKnown, cmp.Or(nodeErr, podsErr)
 }
 
-func (s *Sensor) readMemory(snapshot *Snapshot, short bool) error {
+// readInPlace returns the CPU use of the tenants outside the pool. On a crowded node, those that were idle are taken to be
+// so still, for as long as the BestEffort cgroup's total agrees.
+func (s *Sensor) readInPlace() (lent int64) {
+	const crowded, idle, agrees = 20, 5, 25
+	parent := s.tree.BestEffort()
+	unexplained, known, _ := s.millicores(parent, &s.bestEffort)
+	var skipped []*tracked
+	for _, t := range s.tenants {
+		within := strings.HasPrefix(string(t.Own), string(parent))
+		switch {
+		case !t.RunsInOwn(): // a sandbox alone is not worth a read
+			t.ownCPU = meter{}
+		case len(s.tenants) >= crowded && within && t.ownCPU.known && t.ownCPU.milli < idle && t.published != nil:
+			skipped = append(skipped, t)
+		default:
+			_, _, _ = s.millicores(t.Own, &t.ownCPU)
+		}
+		if within {
+			unexplained -= t.ownCPU.milli
+		}
+	}
+	if !known || max(unexplained, -unexplained) > agrees {
+		for _, t := range skipped {
+			_, _, _ = s.millicores(t.Own, &t.ownCPU)
+		}
+	}
+	for _, t := range s.tenants {
+		lent += t.ownCPU.milli
+	}
+	return lent
+}
+
+func (s *Sensor) readMemory(snapshot *Snapshot, last *lending.Decision) error {
 	sample := &snapshot.Sample
 	pods, err := s.memory(s.tree.Pods, &s.podsHold)
 	if err != nil {
@@ -138,9 +169,14 @@ func (s *Sensor) readMemory(snapshot *Snapshot, short bool) error {
 		return err
 	}
 	// The total is always fresh. Whose it is matters once it has moved.
-	if moved := pods.WorkingSet - s.podsMemory; short || max(moved, -moved) > sample.Capacity.Memory/100 {
+	moved := pods.WorkingSet - s.podsMemory
+	all := last.ReclaimCache > 0 || max(moved, -moved) > sample.Capacity.Memory/100
+	if all {
 		s.podsMemory = pods.WorkingSet
-		for _, t := range s.tenants {
+	}
+	for _, t := range s.tenants {
+		// The cache of one that is reading or writing can grow fast, and the total stay the same.
+		if all || t.InPlace && (last.CacheLimit > 0 || s.stalls.last.Refaults > 0) && (t.OwnMemory.Cache() > 16<<20 || s.stalls.diskUse[t.UID].Busy()) {
 			s.readTenantMemory(t)
 		}
 	}
@@ -156,6 +192,10 @@ func (s *Sensor) readMemory(snapshot *Snapshot, short bool) error {
 	}
 	sample.SystemUse.Memory, sample.LeftoverCache = max(node-pods.WorkingSet, 0), leftover.ActiveCache
 	sample.OnlinePodsUse.Memory = max(pods.WorkingSet-lent.WorkingSet-leftover.ActiveCache, 0)
+	sample.ReclaimedCache = snapshot.Pool.Memory.Cache()
+	for _, t := range s.tenants {
+		sample.ReclaimedCache += t.OwnMemory.Cache()
+	}
 	sample.OnlineCache = max(pods.InactiveCache-lent.InactiveCache-leftover.InactiveCache, 0)
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/agent/network"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -60,8 +61,15 @@ type Tenant struct {
 
 	OwnUse, PooledUse       Usage
 	OwnMemory, PooledMemory cgroup.Memory
+	// Network is its namespace, once that has been needed. Queued is whether that had a queue of ours when it was last read.
+	Network network.Namespace
+	Queued  bool
+	Traffic lending.Traffic
 	// unconfined is the memory of containers that run outside its cgroups, and is above zero if there are any.
 	unconfined int64
+
+	terminating, inTransit bool
+	grace                  time.Duration
 }
 
 // Find returns a tenant, or nil.
@@ -89,21 +97,24 @@ func (t *Tenant) MayJoinPool() bool {
 	return !t.Gone && t.Object.Labels[v1alpha1.LabelReclaimed] == "true"
 }
 
-func (t *Tenant) terminating() bool { return t.Gone || t.Object.DeletionTimestamp != nil }
-
 // InTransit reports whether it is starting or exiting.
-func (t *Tenant) InTransit() bool {
-	return t.terminating() || t.Object.Status.Phase == corev1.PodPending ||
+func (t *Tenant) InTransit() bool { return t.inTransit }
+
+// noteObject keeps what every tick asks of the pod's object, which is large and so seldom in the processor's cache.
+func (t *Tenant) noteObject() {
+	grace := cmp.Or(t.Object.DeletionGracePeriodSeconds, t.Object.Spec.TerminationGracePeriodSeconds)
+	t.grace = time.Duration(min(ptr.Deref(grace, corev1.DefaultTerminationGracePeriodSeconds), 1<<30)) * time.Second
+	t.terminating = t.Gone || t.Object.DeletionTimestamp != nil
+	t.inTransit = t.terminating || t.Object.Status.Phase == corev1.PodPending ||
 		slices.ContainsFunc(t.Object.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Waiting != nil })
 }
 
 func (t *Tenant) sample(pool *Pool) lending.ReclaimedPod {
-	grace := cmp.Or(t.Object.DeletionGracePeriodSeconds, t.Object.Spec.TerminationGracePeriodSeconds)
 	p := lending.ReclaimedPod{
-		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating(), Throttled: t.OwnUse.Throttled || t.InPool() && pool.Use.Throttled,
+		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating, Throttled: t.OwnUse.Throttled || t.InPool() && pool.Use.Throttled,
 		Use:         reclaimed.Resources{CPU: t.OwnUse.Millicores + t.PooledUse.Millicores, Memory: t.Memory().WorkingSet},
 		ActiveCache: t.Memory().ActiveCache, MemoryLimit: t.MemoryLimit, Unconfined: t.unconfined,
-		Grace: time.Duration(min(ptr.Deref(grace, corev1.DefaultTerminationGracePeriodSeconds), 1<<30)) * time.Second,
+		Pooled: t.InPool(), InTransit: t.inTransit, Traffic: t.Traffic, Grace: t.grace,
 	}
 	if t.Gone {
 		p.Requests = reclaimed.Resources{}

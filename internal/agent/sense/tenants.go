@@ -23,12 +23,14 @@ const (
 type tracked struct {
 	Tenant
 
-	published *Tenant // the copy that snapshots share; nil after a change
-	due       bool    // for a visit
+	published  *Tenant // the copy that snapshots share; nil after a change
+	due        bool    // for a visit
+	passedOver bool
 
 	ownCPU            meter // over one tick
 	ownUse, pooledUse usageMeter
 	firstSeen         map[cgroup.Group]time.Time // when each of OwnChildren appeared
+	flow              flow
 	strays            strays
 }
 
@@ -66,6 +68,9 @@ func (s *Sensor) follow(v *kube.View) {
 			t.Pod, t.MaxLimitRatio, t.Limits, t.due = p, ratio, p.Original.PodLimits(p.Object, ratio), true
 		}
 	}
+	for _, t := range s.tenants {
+		t.noteObject()
+	}
 }
 
 // visit looks at a few tenants in turn, and at once at those that have changed or are starting.
@@ -76,7 +81,10 @@ func (s *Sensor) visit(snapshot *Snapshot) {
 	}
 	for range visits {
 		s.next = (s.next + 1) % len(s.tenants)
-		s.tenants[s.next].due = true
+		// On a crowded node, one that is under the pool's limits misses every second lap.
+		t := s.tenants[s.next]
+		t.passedOver = !t.passedOver && len(s.tenants) > visitsPerTick*ticksPerLap && t.InPool() && !t.InPlace
+		t.due = t.due || !t.passedOver
 	}
 	for _, t := range s.tenants {
 		// Until its limits are on, a pod outside the pool has none.

@@ -105,6 +105,12 @@ func (e *examination) examineNode(node *inspect.Node) []Finding {
 	default:
 		findings = append(findings, Finding{Severity: Warning, Message: "not lending: " + node.State, Fix: fix})
 	}
+	for _, p := range node.Status.Protections {
+		// The conditions below speak for CPU and memory.
+		if p.Resource != v1alpha1.ProtectionCPU && p.Resource != v1alpha1.ProtectionMemory && p.State == v1alpha1.ProtectionUnavailable {
+			findings = append(findings, Finding{Severity: Note, Message: "its " + p.Resource + " protection is unavailable: " + p.Reason, Fix: p.Message})
+		}
+	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == v1alpha1.ConditionLending || condition.Status == metav1.ConditionTrue {
 			continue

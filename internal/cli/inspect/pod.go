@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -140,8 +141,17 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 				Cores(reclaimed.MilliValue(terms.OnlineUse)), Cores(reclaimed.MilliValue(terms.Capacity)), Cores(reclaimed.MilliValue(terms.ReclaimedUse)))
 		}
 		explainTolerance(e, tenant, node, settings)
+		explainHeld(e, pod, node)
 	}
 	explainLimits(e, pod, settings)
+}
+
+func explainHeld(e *PodExplanation, pod *corev1.Pod, node *Node) {
+	for _, p := range node.Status.Protections {
+		if slices.Contains(p.HeldPods, pod.UID) {
+			e.detail("It is slowed by a limit on its %s use: %s.", strings.ToLower(p.Resource), p.Message)
+		}
+	}
 }
 
 func explainTolerance(e *PodExplanation, tenant placement.Tenant, node *Node, settings *v1alpha1.Settings) {

@@ -32,6 +32,7 @@ type NodeUsage struct {
 	NodePool        string                 `json:"nodePool,omitempty"`
 	Cgroup          string                 `json:"cgroup,omitempty"`
 	AgentVersion    string                 `json:"agentVersion,omitempty"`
+	Protections     []v1alpha1.Protection  `json:"protections,omitempty"`
 }
 
 // Figures are amounts of one resource. Those that only an agent knows are absent if it has not said.
@@ -68,8 +69,9 @@ func (n *Node) usage() NodeUsage {
 	capacity := reclaimed.FromList(n.Node.Status.Capacity)
 	usage := NodeUsage{
 		Name: n.Name, State: n.State, Unreadable: n.Unreadable, Mode: n.Status.IsolationMode, Reported: n.Report.Time, NodePool: n.Status.NodePool, AgentVersion: n.Status.AgentVersion,
-		CPU:    Figures{Capacity: capacity.CPU, Requested: n.Occupancy.Online.CPU, Offered: n.Report.Offered.CPU, Lent: n.Occupancy.Lent.CPU},
-		Memory: Figures{Capacity: capacity.Memory, Requested: n.Occupancy.Online.Memory, Offered: n.Report.Offered.Memory, Lent: n.Occupancy.Lent.Memory},
+		Protections: n.Status.Protections,
+		CPU:         Figures{Capacity: capacity.CPU, Requested: n.Occupancy.Online.CPU, Offered: n.Report.Offered.CPU, Lent: n.Occupancy.Lent.CPU},
+		Memory:      Figures{Capacity: capacity.Memory, Requested: n.Occupancy.Online.Memory, Offered: n.Report.Offered.Memory, Lent: n.Occupancy.Lent.Memory},
 	}
 	usage.CPU.fill(n.Status.CPU, n.Lends(), reclaimed.MilliValue)
 	usage.Memory.fill(n.Status.Memory, n.Lends(), reclaimed.Value)

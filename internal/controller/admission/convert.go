@@ -71,6 +71,9 @@ func convert(pod *corev1.Pod, maxLimitRatio float64) (warnings []string, err err
 	if ptr.Deref(pod.Spec.Priority, 0) >= reclaimed.PriorityBound {
 		warnings = append(warnings, reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimed)...)
 	}
+	if pod.Spec.HostNetwork {
+		warnings = append(warnings, "the traffic of a pod with hostNetwork cannot be limited, so it may slow the services on its node")
+	}
 	keepDownwardAPI(pod, original, maxLimitRatio)
 	return slices.Concat(warnings, keepMemoryVolumes(pod, original, maxLimitRatio), memoryWarnings(pod, original, maxLimitRatio)), nil
 }

@@ -189,3 +189,11 @@ func TestABoostIsSkippedWhereNoResizeCouldEndIt(t *testing.T) {
 		t.Errorf("got %v and %q for %v", err, warnings, pod)
 	}
 }
+
+func TestAHostNetworkPodIsWarnedOf(t *testing.T) {
+	for spec, want := range map[string]bool{"{hostNetwork: true, containers: [{name: a}]}": true, "containers: [{name: a}]": false} {
+		if warnings := converted(t, podWith(t, spec)); strings.Contains(warnings, "hostNetwork") != want {
+			t.Errorf("%s got %q", spec, warnings)
+		}
+	}
+}

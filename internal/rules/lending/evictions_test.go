@@ -246,7 +246,9 @@ func TestSuppressionEviction(t *testing.T) {
 			settings: `thresholds: {maxSuppressionToleranceRate: "10"}`, adjust: func(n *testNode) { n.pod("a").Tolerance = 1.5 }, want: "a",
 		},
 		"nor for a starter's waiting": {
-			settings: "{}", adjust: func(n *testNode) { n.Boosts, n.UnmetCPU = []Boost{{Whole: 7000, Use: 7000}}, 7000 },
+			settings: "{}", adjust: func(n *testNode) {
+				n.Boosts, n.Stalls.CPU, n.Stalls.ReclaimedCPU = []Boost{{Whole: 7000, Use: 7000}}, 7000, 1000
+			},
 		},
 		"never for a boost alone": {
 			settings: "{}", adjust: func(n *testNode) { n.Boosts = []Boost{{Whole: 8000, Use: 7000}} },

@@ -34,10 +34,13 @@ type guard struct {
 // Conditions are a report's conditions, without their times. Lending comes first.
 type Conditions [4]metav1.Condition
 
-func (h *health) conditions(now time.Time, s *Sample, p *Policy, memoryFull, recovering bool) Conditions {
+func (h *health) conditions(now time.Time, s *Sample, p *Policy, cuts *cuts, memoryFull, recovering bool) Conditions {
 	memoryFull = h.memoryFull.update(now, memoryFull, 0, pressureHold)
-	memoryStall := h.memoryStall.update(now, s.MemoryStall > memoryStallLimit, pressureHold, pressureHold)
-	ioStall := h.ioStall.update(now, s.IOStall > ioStallLimit, pressureHold, pressureHold)
+	// A stall counts if a cut has shown that reclaimed pods add to it. Where no cut can be tried, it counts if there are any.
+	cacheToBlame := cuts.cache.kept() || !s.protectsCache(p) && len(s.Reclaimed) > 0
+	diskToBlame := cuts.disk.kept() || !s.protectsDisk(p) && len(s.Reclaimed) > 0
+	memoryStall := h.memoryStall.update(now, cacheToBlame && s.MemoryStall > memoryStallLimit, pressureHold, pressureHold)
+	ioStall := h.ioStall.update(now, diskToBlame && s.IOStall > ioStallLimit, pressureHold, pressureHold)
 	var enforceError error
 	if h.notEnforcing.update(now, s.EnforceError != nil, enforceHold, 0) {
 		enforceError = s.EnforceError

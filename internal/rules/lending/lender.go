@@ -4,6 +4,8 @@ import (
 	"math"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -27,10 +29,13 @@ type Lender struct {
 	steady       struct{ online, reclaimed, budget, unboosted average }
 	steadyRule   Rule
 	// idleShare is 1 − utilization, so that its zero value oversells nothing.
-	idleShare average
-	throttled latch
-	health    health
-	evictions evictions
+	idleShare   average
+	throttled   latch
+	health      health
+	evictions   evictions
+	cuts        cuts
+	shaper      shaper
+	protections protections
 }
 
 // observation is what is kept of the last Observe.
@@ -85,6 +90,12 @@ type Decision struct {
 	MemoryLimit int64
 	// ReclaimCache is how many bytes of reclaimed pods' page cache to take back.
 	ReclaimCache int64
+	// CacheLimit is the most page cache that they may keep, or 0 for no limit.
+	CacheLimit int64
+	// DiskLimits has the limits of the pool, and of the pods outside it that have any. It is never changed.
+	DiskLimits map[types.UID]Disks
+	// Network limits their traffic.
+	Network Shaping
 	// Evictions are new requests, in order. Tell Refused of each that fails.
 	Evictions []Eviction
 	// Kills are pods whose processes are to be killed on the spot.
@@ -105,9 +116,10 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 	needs := needs{cpuBudget: reclaimed.Saturated, marks: marks}
 	if s.CPUError == nil {
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(l.online.add(now, t.online.CPU, s.Capacity.CPU)), s.Capacity.CPU)
+		lasting := l.cuts.takeCPU(&d, s, p)
 		d.IdleCPU = max(s.Capacity.CPU-l.busy.add(now, reclaimed.Sum(s.SystemUse.CPU, s.OnlinePodsUse.CPU), s.Capacity.CPU), 0)
 		d.Outlook.CPU = l.cpuTerms(now, s, &t, cpuRule, &p.Settings)
-		d.Outlook.CPU.Budget, needs.cpuBudget = l.enforced(now, d.CPUBudget, &t, cpuRule, p.Paused)
+		d.Outlook.CPU.Budget, needs.cpuBudget = l.enforced(now, lasting, &t, cpuRule, p.Paused)
 	} else {
 		// What cannot be measured is not idle.
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(reclaimed.Saturated), s.Capacity.CPU)
@@ -119,8 +131,11 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 		d.ReclaimCache = max(reclaimed.Sum(t.online.Memory, t.use.Memory)-(marks.lower-s.LeftoverCache), 0)
 		needs.memoryUse = reclaimed.Sum(t.online.Memory, t.heldMemory)
 	}
+	l.cuts.takeDiskAndCache(&d, s, p)
 	d.Evictions, d.Kills = l.evictions.decide(now, s, p, needs)
-	d.Outlook.Conditions = l.health.conditions(now, s, p, needs.memoryUse > marks.lower, l.evictions.recovering(now))
+	d.Outlook.Conditions = l.health.conditions(now, s, p, &l.cuts, needs.memoryUse > marks.lower, l.evictions.recovering(now))
+	d.Network = l.shaper.decide(s, &p.Settings)
+	d.Outlook.Protections = l.protections.describe(now, s, p, &d, &l.cuts, t.anyPodIsThrottled)
 	return d
 }
 

@@ -65,6 +65,7 @@ func (n *testNode) pod(name string) *ReclaimedPod {
 
 func (n *testNode) step(elapsed time.Duration) *Decision {
 	n.now = n.now.Add(elapsed)
+	n.Stalls.At = n.now
 	n.Observe(n.now, &n.Sample, n.online)
 	n.decision = n.Decide(n.now, &n.Sample, &n.policy)
 	return &n.decision

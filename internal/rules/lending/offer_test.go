@@ -222,12 +222,12 @@ func TestWhatCannotBeMeasuredIsNotOffered(t *testing.T) {
 	}
 }
 
-func TestOnlySustainedPressureStopsLending(t *testing.T) {
+func TestWhereNoCutCanBeTriedSustainedPressureStopsLending(t *testing.T) {
 	for reason, stall := range map[string]func(*Sample, float64){
 		v1alpha1.ReasonIOPressure:     func(s *Sample, share float64) { s.IOStall = share },
 		v1alpha1.ReasonMemoryPressure: func(s *Sample, share float64) { s.MemoryStall = share },
 	} {
-		n := newTestNode(t, "{}")
+		n := newTestNode(t, "protect: {disk: false, pageCache: false}")
 		n.add("a", 0, 1000, percent)
 		for _, phase := range []struct {
 			share  float64

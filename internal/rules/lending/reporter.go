@@ -2,6 +2,7 @@ package lending
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -35,6 +36,7 @@ const (
 type Outlook struct {
 	Policy         Policy
 	Conditions     Conditions
+	Protections    Protections
 	OnlineRequests reclaimed.Resources
 	CPU, Memory    *Terms // nil if not measured
 	// IsolationMode is the caller's to fill.
@@ -61,6 +63,7 @@ type Reporter struct {
 	state      state
 	requests   reclaimed.Resources
 	conditions []metav1.Condition
+	protected  [len(Protections{})]string // each one's reason
 	written    time.Time
 	heartbeat  time.Time
 
@@ -97,11 +100,16 @@ func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomS
 	moved := r.cpuOffer.add(now, afresh, cpu.Offer, cpu.Capacity, offerNoise)
 	moved = r.memoryOffer.add(now, afresh, memory.Offer, memory.Capacity, offerNoise) || moved
 	moved = r.cpuBudget.add(now, afresh, cpu.Budget, cpu.Capacity, realChange) || moved
+	protected := r.protected
+	for i := range outlook.Protections {
+		protected[i] = outlook.Protections[i].Reason
+	}
+	moved = moved || protected != r.protected
 	if current == r.state && now.Before(r.heartbeat) && (!moved && !afresh || now.Sub(r.written) < minReportGap) {
 		return nil
 	}
 
-	r.state, r.requests, r.written = current, outlook.OnlineRequests, now
+	r.state, r.requests, r.protected, r.written = current, outlook.OnlineRequests, protected, now
 	r.heartbeat = now.Add(heartbeat - heartbeatJitter/2 + time.Duration(r.random.Int64N(int64(heartbeatJitter))))
 	return r.status(now, outlook)
 }
@@ -123,6 +131,7 @@ func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroo
 		OnlineRequests:              outlook.OnlineRequests.List(),
 		MaxSuppressionToleranceRate: outlook.Policy.Settings.Thresholds.MaxSuppressionToleranceRate,
 		Conditions:                  append([]metav1.Condition(nil), r.conditions...),
+		Protections:                 slices.Clone(outlook.Protections[:]),
 		CPU:                         outlook.CPU.api(reclaimed.CPUQuantity),
 		Memory:                      outlook.Memory.api(wholeMebibytes),
 		NodePool:                    outlook.Policy.NodePool,

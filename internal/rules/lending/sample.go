@@ -5,6 +5,8 @@ package lending
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -28,16 +30,25 @@ type Sample struct {
 	// SystemUse is what runs outside pods, and OnlinePodsUse what online pods use. Memory is the working set.
 	SystemUse     reclaimed.Resources
 	OnlinePodsUse reclaimed.Resources
-	// UnmetCPU is what online pods do not use and yet lay claim to: pinned cores, and time spent waiting for a CPU.
-	UnmetCPU int64
+	// PinnedCPU is what online pods do not use of the cores that the kubelet keeps for them alone.
+	PinnedCPU int64
 	// Boosts are the online pods with a startup boost.
 	Boosts []Boost
 	// OnlineCache is online pods' inactive page cache, in bytes.
 	OnlineCache int64
 	// LeftoverCache is the active page cache of reclaimed pods that have gone.
 	LeftoverCache int64
+	// ReclaimedCache is all the page cache of reclaimed pods, those included.
+	ReclaimedCache int64
 	// MemoryStall and IOStall are the shares of recent time, from 0 to 1, in which the worst-off online pods were stalled.
 	MemoryStall, IOStall float64
+	Stalls               Stalls
+	// DiskUse is that of the pool and of the busy pods outside it, over the same time as Stalls. It is never changed.
+	DiskUse map[types.UID]Disks
+	// DiskError and CacheError say why the node cannot protect its disks, or its page cache.
+	DiskError, CacheError error
+
+	Uplink Uplink
 
 	Reclaimed    []ReclaimedPod
 	SpareMembers reclaimed.SpareMembers
@@ -80,6 +91,10 @@ type ReclaimedPod struct {
 	Unconfined  int64
 	Throttled   bool
 	Terminating bool
+	Pooled      bool
+	InTransit   bool // it is starting or exiting
+	// Traffic is what it has sent and received lately. It is zero for a pod that cannot be shaped.
+	Traffic Traffic
 	// Grace is the pod's termination grace period, or that of its deletion once it is Terminating.
 	Grace time.Duration
 }
@@ -106,15 +121,11 @@ type totals struct {
 
 func (s *Sample) totals() totals {
 	t := totals{system: system(s.SystemUse, s.Capacity, s.Allocatable)}
-	t.online = t.system.Add(s.OnlinePodsUse).Add(reclaimed.Resources{CPU: s.UnmetCPU})
-	var boostedUse int64
+	t.online = t.system.Add(s.OnlinePodsUse).Add(reclaimed.Resources{CPU: s.PinnedCPU})
 	for _, boost := range s.Boosts {
-		boostedUse = reclaimed.Sum(boostedUse, boost.Use)
 		t.online.CPU = reclaimed.Sum(t.online.CPU, max(boost.Whole-boost.Use, 0))
 		t.boosted = reclaimed.Sum(t.boosted, max(boost.Whole, boost.Use))
 	}
-	// A starter that runs into its own limit also shows as waiting.
-	t.boosted = reclaimed.Sum(t.boosted, min(s.UnmetCPU, boostedUse))
 	for i := range s.Reclaimed {
 		pod := &s.Reclaimed[i]
 		t.requests, t.use = t.requests.Add(pod.Requests), t.use.Add(pod.Use)
@@ -124,7 +135,8 @@ func (s *Sample) totals() totals {
 	return t
 }
 
-// UnmetCPU is one cgroup's part of Sample.UnmetCPU, given the share of the time in which some of its tasks waited.
+// UnmetCPU is what a cgroup lays claim to and does not use: its pinned cores, or else what it lost in the share of
+// the time in which some of its tasks waited.
 func UnmetCPU(use, pinned int64, waiting float64) int64 {
 	const ordinaryWaiting = 0.1
 	if pinned > 0 || waiting <= ordinaryWaiting {

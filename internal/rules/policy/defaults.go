@@ -37,8 +37,10 @@ func baseLayer() v1alpha1.Settings {
 			CacheLendPercent:   new(v1alpha1.Percent(50)),
 			MaxLimitRatio:      "2",
 		},
+		Protect: v1alpha1.Protect{Disk: new(true), PageCache: new(true), Network: new(true)},
 		Thresholds: v1alpha1.Thresholds{
 			CPUSuppressPercent:              new(v1alpha1.Percent(90)),
+			NetworkSuppressPercent:          new(v1alpha1.Percent(85)),
 			MemoryEvictPercent:              new(v1alpha1.Percent(90)),
 			MaxSuppressionToleranceRate:     "5",
 			MinSuppressionToleranceDuration: &metav1.Duration{Duration: 5 * time.Minute},

@@ -37,7 +37,7 @@ func StoredSpec(object *unstructured.Unstructured) (*v1alpha1.ReclaimPolicySpec,
 func dropBadAmounts(path string, value any) (errs []error) {
 	fields, _ := value.(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if text, isText := fields[name].(string); isText && (name == "cpu" || name == "memory") {
+		if text, isText := fields[name].(string); isText && (name == "cpu" || name == "memory" || name == "networkBandwidth") {
 			if _, err := reclaimed.ParseQuantity(text); err != nil {
 				delete(fields, name)
 				errs = append(errs, fmt.Errorf("%s.%s: %.50q: %w", path, name, text, err))

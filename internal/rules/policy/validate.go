@@ -111,6 +111,7 @@ func validateSettings(path *field.Path, inherited, own v1alpha1.Settings) field.
 		validatePercent(memory.Child("cacheLendPercent"), own.MemoryHeadroom.CacheLendPercent),
 		validateRatio(memory.Child("maxLimitRatio"), own.MemoryHeadroom.MaxLimitRatio),
 		validatePercent(thresholds.Child("cpuSuppressPercent"), own.Thresholds.CPUSuppressPercent),
+		validatePercent(thresholds.Child("networkSuppressPercent"), own.Thresholds.NetworkSuppressPercent),
 		validatePercent(thresholds.Child("memoryEvictPercent"), own.Thresholds.MemoryEvictPercent),
 		validatePercent(thresholds.Child("memoryEvictLowerPercent"), own.Thresholds.MemoryEvictLowerPercent),
 		validateMemoryMarks(thresholds, inherited.Thresholds, own.Thresholds),
@@ -121,6 +122,9 @@ func validateSettings(path *field.Path, inherited, own v1alpha1.Settings) field.
 	}
 	if wait := own.Thresholds.MinSuppressionToleranceDuration; wait != nil && wait.Duration < 0 {
 		errs = append(errs, field.Invalid(thresholds.Child("minSuppressionToleranceDuration"), wait.Duration.String(), "must not be negative"))
+	}
+	if bandwidth := own.NetworkBandwidth; bandwidth != nil && (reclaimed.Value(*bandwidth) < 1e6 || reclaimed.Value(*bandwidth) > 1e15) {
+		errs = append(errs, field.Invalid(path.Child("networkBandwidth"), bandwidth.String(), "must be bits a second from 1M to 1P, such as 10G"))
 	}
 	for _, list := range amountLists(own) {
 		errs = append(errs, ValidateAmounts(path.Child(list.name), list.amounts)...)

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: The agent on {{ $labels.node }} cannot limit reclaimed pods.
           description: Services there may feel them. `kubectl gleaner explain node/NAME` has the error, and `kubectl gleaner drain` removes the pods.
+      - alert: GleanerNotProtecting
+        expr: gleaner_agent_protection{resource=~"Disk|PageCache|Network", state="Unavailable"} == 1 and on (node) gleaner_agent_reclaimed_pods > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.node }} cannot protect services' {{ $labels.resource }} from its reclaimed pods.
+          description: "`kubectl gleaner doctor` gives the cause. To do without, turn it off under protect in the policy."
       - alert: GleanerEvictionsRefused
         expr: sum by (node) (increase(gleaner_agent_evictions_total{result="refused"}[5m])) > 0
         for: 10m

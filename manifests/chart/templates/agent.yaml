@@ -1,5 +1,7 @@
 {{- $component := list . "agent" -}}
 {{- $agent := .Values.agent -}}
+{{- /* Absent after an upgrade with --reuse-values, which thus adds no privilege. */ -}}
+{{- $limitNetwork := $agent.limitNetwork -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -57,7 +59,7 @@ spec:
       {{- end }}
     spec:
       {{- include "gleaner.podSpec" $component | nindent 6 }}
-      {{- if $agent.hostPID }}
+      {{- if or $agent.hostPID $limitNetwork }}
       hostPID: true
       {{- end }}
       containers:
@@ -72,6 +74,9 @@ spec:
             - --systemd-socket={{ with $agent.systemdSocket }}/host/systemd/{{ base . }}{{ end }}
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+            {{- if $limitNetwork }}
+            - --network-pid=1
+            {{- end }}
             {{- with $agent.kubeletCgroupRoot }}
             - --kubelet-cgroup-root={{ . }}
             {{- end }}
@@ -89,12 +94,21 @@ spec:
           resources:
             {{- toYaml $agent.resources | nindent 12 }}
           securityContext:
-            # Root owns the cgroup files and both sockets. Being their owner is enough: no capability is needed.
+            # Root owns the cgroup files and both sockets. Being their owner is enough: they need no capability.
             runAsUser: 0
             seLinuxOptions: {type: spc_t}
             {{- $confined := include "gleaner.confined" . | fromYaml }}
+            {{- $added := list }}
             {{- if $agent.hostPID }}
-            {{- $_ := set $confined.capabilities "add" (list "KILL") }}
+            {{- $added = append $added "KILL" }}
+            {{- end }}
+            {{- if $limitNetwork }}
+            {{- $added = concat $added (list "NET_ADMIN" "SYS_ADMIN" "SYS_PTRACE") }}
+            # The runtime's profile would keep it from opening other processes' namespaces.
+            appArmorProfile: {type: Unconfined}
+            {{- end }}
+            {{- with $added }}
+            {{- $_ := set $confined.capabilities "add" . }}
             {{- end }}
             {{- toYaml $confined | nindent 12 }}
           volumeMounts:

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // NodeHeadroom is one node's report of what it can lend. It is named after its Node, and written by that node's agent.
@@ -69,6 +70,12 @@ type NodeHeadroomStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
+	// Protections say, for each resource, whether services are protected from reclaimed pods.
+	// +optional
+	// +listType=map
+	// +listMapKey=resource
+	Protections []Protection `json:"protections,omitempty"`
+
 	// CPU shows how the CPU offer was reached.
 	// +optional
 	CPU *Terms `json:"cpu,omitempty"`
@@ -101,6 +108,39 @@ type NodeHeadroomStatus struct {
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
 }
+
+// Protection says whether services are protected from reclaimed pods' use of one resource.
+type Protection struct {
+	// Resource is CPU, Memory, Disk, PageCache or Network.
+	Resource string `json:"resource"`
+	// State is Limiting if reclaimed pods are held back, or lately were, and Ready if they would be.
+	// It is Off by a setting or a pause, and Unavailable if the node cannot do it.
+	State string `json:"state"`
+	// Reason is the cause of any state but Ready, in one word.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// Message gives the figures, or the fix.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// HeldPods are the UIDs of the pods that a disk or network limit holds back.
+	// +optional
+	// +listType=atomic
+	HeldPods []types.UID `json:"heldPods,omitempty"`
+}
+
+// The resources and the states of a Protection.
+const (
+	ProtectionCPU       = "CPU"
+	ProtectionMemory    = "Memory"
+	ProtectionDisk      = "Disk"
+	ProtectionPageCache = "PageCache"
+	ProtectionNetwork   = "Network"
+
+	ProtectionReady       = "Ready"
+	ProtectionLimiting    = "Limiting"
+	ProtectionOff         = "Off"
+	ProtectionUnavailable = "Unavailable"
+)
 
 // Terms are the steps from a node's capacity down to its offer of one resource, as of the last report.
 type Terms struct {

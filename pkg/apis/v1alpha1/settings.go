@@ -62,6 +62,30 @@ type Settings struct {
 	// Thresholds say when reclaimed pods are suppressed and evicted.
 	// +optional
 	Thresholds Thresholds `json:"thresholds,omitzero"`
+
+	// Protect turns the protections beyond CPU and memory on and off.
+	// +optional
+	Protect Protect `json:"protect,omitzero"`
+
+	// NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
+	// Absent, it is the uplink's own speed, if that reports one.
+	// +optional
+	NetworkBandwidth *resource.Quantity `json:"networkBandwidth,omitempty"`
+}
+
+// Protect turns the protections beyond CPU and memory on and off.
+type Protect struct {
+	// Disk limits reclaimed pods' reads and writes while that makes online pods wait less. Default true.
+	// +optional
+	Disk *bool `json:"disk,omitempty"`
+
+	// PageCache shrinks reclaimed pods' page cache while that spares online pods theirs. Default true.
+	// +optional
+	PageCache *bool `json:"pageCache,omitempty"`
+
+	// Network holds reclaimed pods to the bandwidth that online traffic leaves. Default true.
+	// +optional
+	Network *bool `json:"network,omitempty"`
 }
 
 // CPUHeadroom tunes the CPU offer.
@@ -121,6 +145,10 @@ type Thresholds struct {
 	// CPUSuppressPercent is the node CPU use that reclaimed pods may fill up to. Default 90.
 	// +optional
 	CPUSuppressPercent *Percent `json:"cpuSuppressPercent,omitempty"`
+
+	// NetworkSuppressPercent is the share of networkBandwidth that reclaimed pods may fill up to. Default 85.
+	// +optional
+	NetworkSuppressPercent *Percent `json:"networkSuppressPercent,omitempty"`
 
 	// MemoryEvictPercent is the node working set above which reclaimed pods are evicted. Default 90.
 	// +optional

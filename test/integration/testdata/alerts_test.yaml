@@ -30,6 +30,10 @@ tests:
       - *scheduler
       - *controller
       - {series: 'gleaner_agent_condition{node="unenforced", type="Enforcing"}', values: 0x60}
+      - {series: 'gleaner_agent_protection{node="open", resource="Network", state="Unavailable"}', values: 1x60}
+      - {series: 'gleaner_agent_reclaimed_pods{node="open", mode="Pool"}', values: 2x60}
+      - {series: 'gleaner_agent_protection{node="empty", resource="Network", state="Unavailable"}', values: 1x60}
+      - {series: 'gleaner_agent_reclaimed_pods{node="empty", mode="Pool"}', values: 0x60}
       - {series: 'gleaner_agent_condition{node="unmeasured", type="Measured"}', values: 0x60}
       - {series: 'gleaner_agent_evictions_total{node="blocked", reason="EvictedForMemory", result="refused"}', values: 0+1x60}
       - {series: 'gleaner_agent_evictions_total{node="killing", reason="KilledForMemory", result="done"}', values: 0x55 1x5}
@@ -42,6 +46,7 @@ tests:
         eval_time: 1h
         exp_samples:
           - {value: 1, labels: '{alertname="GleanerNotEnforcing", node="unenforced"}'}
+          - {value: 1, labels: '{alertname="GleanerNotProtecting", node="open"}'}
           - {value: 1, labels: '{alertname="GleanerNotMeasured", node="unmeasured"}'}
           - {value: 1, labels: '{alertname="GleanerEvictionsRefused", node="blocked"}'}
           - {value: 1, labels: '{alertname="GleanerKilledPods", node="killing"}'}

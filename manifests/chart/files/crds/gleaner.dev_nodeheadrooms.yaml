@@ -153,8 +153,9 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: 'Budget is what reclaimed pods may use now: ceiling
-                      − onlineUse − reservedResourceForAllocate, or its floor.'
+                    description: |-
+                      Budget is what reclaimed pods may use: ceiling − onlineUse − reservedResourceForAllocate, or its floor.
+                      For CPU it is what the agent has held them to, averaged over a few seconds.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   capacity:
@@ -271,8 +272,8 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: CPUBudget is the CPU that reclaimed pods may use right
-                  now.
+                description: CPUBudget is the CPU that the agent has held reclaimed
+                  pods to, averaged over a few seconds.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               isolationMode:
@@ -305,8 +306,9 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: 'Budget is what reclaimed pods may use now: ceiling
-                      − onlineUse − reservedResourceForAllocate, or its floor.'
+                    description: |-
+                      Budget is what reclaimed pods may use: ceiling − onlineUse − reservedResourceForAllocate, or its floor.
+                      For CPU it is what the agent has held them to, averaged over a few seconds.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   capacity:
@@ -420,8 +422,8 @@ spec:
                 - systemUse
                 type: object
               nodePool:
-                description: NodePool is the pool whose settings the node uses, if
-                  any.
+                description: NodePool is the node pool whose settings the node uses,
+                  if any.
                 type: string
               offered:
                 additionalProperties:
@@ -450,6 +452,47 @@ spec:
                   in force here.
                 format: int64
                 type: integer
+              protections:
+                description: Protections say, for each resource, whether services
+                  are protected from reclaimed pods.
+                items:
+                  description: Protection says whether services are protected from
+                    reclaimed pods' use of one resource.
+                  properties:
+                    heldPods:
+                      description: HeldPods are the UIDs of the pods that a disk or
+                        network limit holds back.
+                      items:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    message:
+                      description: Message gives the figures, or the fix.
+                      type: string
+                    reason:
+                      description: Reason is the cause of any state but Ready, in
+                        one word.
+                      type: string
+                    resource:
+                      description: Resource is CPU, Memory, Disk, PageCache or Network.
+                      type: string
+                    state:
+                      description: |-
+                        State is Limiting if reclaimed pods are held back, or lately were, and Ready if they would be.
+                        It is Off by a setting or a pause, and Unavailable if the node cannot do it.
+                      type: string
+                  required:
+                  - resource
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - resource
+                x-kubernetes-list-type: map
               updateTime:
                 description: UpdateTime is when the agent wrote the report, by the
                   node's clock.

@@ -120,18 +120,18 @@ spec:
                 x-kubernetes-map-type: atomic
               nodePools:
                 description: NodePools override settings on some nodes. Of several
-                  matching pools the highest priority wins, then the first.
+                  that match, the highest priority wins, then the first.
                 items:
                   description: NodePool gives some nodes settings of their own.
                   properties:
                     name:
-                      description: Name identifies the pool in reports and messages.
+                      description: Name identifies the node pool in reports and messages.
                       maxLength: 253
                       minLength: 1
                       type: string
                     nodeSelector:
-                      description: NodeSelector picks the pool's nodes by label. It
-                        must not be empty.
+                      description: NodeSelector picks the node pool's nodes by label.
+                        It must not be empty.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector
@@ -177,8 +177,8 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     priority:
-                      description: 'Priority decides between pools that match one
-                        node: the highest wins. Default 0.'
+                      description: 'Priority decides between node pools that match
+                        one node: the highest wins. Default 0.'
                       format: int32
                       type: integer
                     settings:
@@ -320,6 +320,33 @@ spec:
                           - message: must not be negative
                             rule: 'self.all(name, type(self[name]) == int ? self[name]
                               >= 0 : !self[name].startsWith(''-''))'
+                        networkBandwidth:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: |-
+                            NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
+                            Absent, it is the uplink's own speed, if that reports one.
+                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          x-kubernetes-int-or-string: true
+                        protect:
+                          description: Protect turns the protections beyond CPU and
+                            memory on and off.
+                          properties:
+                            disk:
+                              description: Disk limits reclaimed pods' reads and writes
+                                while that makes online pods wait less. Default true.
+                              type: boolean
+                            network:
+                              description: Network holds reclaimed pods to the bandwidth
+                                that online traffic leaves. Default true.
+                              type: boolean
+                            pageCache:
+                              description: PageCache shrinks reclaimed pods' page
+                                cache while that spares online pods theirs. Default
+                                true.
+                              type: boolean
+                          type: object
                         reservedResourceForAllocate:
                           additionalProperties:
                             anyOf:
@@ -401,6 +428,14 @@ spec:
                               - message: must be a duration that is not negative,
                                   such as 5m
                                 rule: duration(self) >= duration('0s')
+                            networkSuppressPercent:
+                              description: NetworkSuppressPercent is the share of
+                                networkBandwidth that reclaimed pods may fill up to.
+                                Default 85.
+                              format: int32
+                              maximum: 100
+                              minimum: 0
+                              type: integer
                           type: object
                           x-kubernetes-validations:
                           - fieldPath: .memoryEvictLowerPercent
@@ -441,7 +476,7 @@ spec:
                 x-kubernetes-list-type: map
               paused:
                 description: |-
-                  Paused is the emergency switch, and no pool overrides it. Agents offer nothing, evict nothing
+                  Paused is the emergency switch, and no node pool overrides it. Agents offer nothing, evict nothing
                   and leave every limit as it is.
                 type: boolean
               settings:
@@ -578,6 +613,32 @@ spec:
                     - message: must not be negative
                       rule: 'self.all(name, type(self[name]) == int ? self[name] >=
                         0 : !self[name].startsWith(''-''))'
+                  networkBandwidth:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
+                      Absent, it is the uplink's own speed, if that reports one.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  protect:
+                    description: Protect turns the protections beyond CPU and memory
+                      on and off.
+                    properties:
+                      disk:
+                        description: Disk limits reclaimed pods' reads and writes
+                          while that makes online pods wait less. Default true.
+                        type: boolean
+                      network:
+                        description: Network holds reclaimed pods to the bandwidth
+                          that online traffic leaves. Default true.
+                        type: boolean
+                      pageCache:
+                        description: PageCache shrinks reclaimed pods' page cache
+                          while that spares online pods theirs. Default true.
+                        type: boolean
+                    type: object
                   reservedResourceForAllocate:
                     additionalProperties:
                       anyOf:
@@ -657,6 +718,13 @@ spec:
                         - message: must be a duration that is not negative, such as
                             5m
                           rule: duration(self) >= duration('0s')
+                      networkSuppressPercent:
+                        description: NetworkSuppressPercent is the share of networkBandwidth
+                          that reclaimed pods may fill up to. Default 85.
+                        format: int32
+                        maximum: 100
+                        minimum: 0
+                        type: integer
                     type: object
                     x-kubernetes-validations:
                     - fieldPath: .memoryEvictLowerPercent
@@ -751,16 +819,16 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               nodePools:
-                description: NodePools counts the nodes that each pool wins.
+                description: NodePools counts the nodes that each node pool wins.
                 items:
-                  description: NodePoolStatus counts one pool's nodes.
+                  description: NodePoolStatus counts one node pool's nodes.
                   properties:
                     name:
-                      description: Name is the pool's name.
+                      description: Name is the node pool's name.
                       type: string
                     nodes:
-                      description: Nodes is the number of nodes that take this pool's
-                        settings.
+                      description: Nodes is the number of nodes that take this node
+                        pool's settings.
                       format: int32
                       type: integer
                   required:
@@ -782,20 +850,20 @@ spec:
                 type: integer
               overlappingNodes:
                 description: OverlappingNodes is the number of nodes that match two
-                  pools of the same, winning priority.
+                  node pools of the same, winning priority.
                 format: int32
                 type: integer
               overlaps:
                 description: Overlaps names some of those nodes.
                 items:
-                  description: PoolOverlap is a node that matches several pools of
-                    equal priority.
+                  description: PoolOverlap is a node that matches several node pools
+                    of equal priority.
                   properties:
                     node:
                       description: Node is the node's name.
                       type: string
                     pools:
-                      description: Pools are the pools that it matches. The first
+                      description: Pools are the node pools that it matches. The first
                         wins.
                       items:
                         type: string

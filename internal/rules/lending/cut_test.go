@@ -1,0 +1,147 @@
+package lending
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// plant is a resource of which batch would take 1. Its stall is noisy, and follows batch's use late and slowly.
+type plant struct {
+	// knee is the use above which batch does harm, and own the stall that it has no part in, at so many seconds.
+	knee, own func(seconds float64) float64
+}
+
+type outcome struct {
+	harvest, harmed float64 // batch's mean use, and the share of the time in which it was above the knee
+	trials          int
+	firstCut        time.Duration
+}
+
+func (p plant) run(seed uint64) (o outcome) {
+	const readings, batchStarts, harm = 9000, 25, 40 // an hour
+	random := rand.New(rand.NewPCG(seed, 0))
+	var c cut
+	var base, use, queue float64
+	for i := range readings {
+		seconds := (time.Duration(i) * StallEvery).Seconds()
+		// What is read now is of the use before the last decision.
+		over := 0.0
+		if use > p.knee(seconds) {
+			over, o.harmed = harm, o.harmed+1.0/readings
+		}
+		stall := (queue + p.own(seconds)) * math.Exp(0.15*random.NormFloat64())
+		queue += 0.7 * (over - queue)
+		if c = c.next(stall, use > 0); c.began() {
+			base = use
+			if o.trials++; o.trials == 1 {
+				o.firstCut = time.Duration(i-batchStarts) * StallEvery
+			}
+		}
+		if use = 1; i < batchStarts {
+			use = 0
+		} else if c.stage != uncut {
+			use = min(c.share*base, 1)
+		}
+		o.harvest += use / readings
+	}
+	return o
+}
+
+func always(value float64) func(float64) float64 { return func(float64) float64 { return value } }
+
+// sometimes is on for the last part of each period.
+func sometimes(period, length, on, off float64) func(float64) float64 {
+	return func(seconds float64) float64 {
+		if math.Mod(seconds, period) >= period-length {
+			return on
+		}
+		return off
+	}
+}
+
+func TestACutMustEarnItsKeep(t *testing.T) {
+	for name, c := range map[string]struct {
+		plant
+		want outcome // the least harvest, and the most of the rest
+	}{
+		"batch does harm":                               {plant{always(0.85), always(0)}, outcome{0.7, 0.015, 2, 2 * time.Second}},
+		"batch does harm from a third":                  {plant{always(0.3), always(0)}, outcome{0.2, 0.02, 6, 2 * time.Second}},
+		"the harm is not batch's":                       {plant{always(2), always(30)}, outcome{0.95, 0, 15, time.Hour}},
+		"both at once":                                  {plant{always(0.85), always(15)}, outcome{0.65, 0.03, 25, 2 * time.Second}},
+		"batch's harm comes and goes":                   {plant{sometimes(600, 300, 0.6, 2), always(2)}, outcome{0.55, 0.02, 20, time.Hour}},
+		"other harm comes for minutes":                  {plant{always(2), sometimes(600, 300, 30, 0)}, outcome{0.95, 0, 15, time.Hour}},
+		"for a second in every three":                   {plant{always(2), sometimes(3, 1, 30, 0)}, outcome{0.9, 0, 40, time.Hour}},
+		"for a second in every twenty":                  {plant{always(2), sometimes(20, 1, 30, 0)}, outcome{0.9, 0, 40, time.Hour}},
+		"for five seconds in every twenty":              {plant{always(2), sometimes(20, 5, 30, 0)}, outcome{0.9, 0, 40, time.Hour}},
+		"batch does harm, among short stalls of others": {plant{always(0.85), sometimes(20, 1, 30, 0)}, outcome{0.65, 0.03, 10, 2 * time.Second}},
+		"for a second in every five minutes":            {plant{always(2), sometimes(300, 1, 30, 0)}, outcome{0.9, 0, 15, time.Hour}},
+	} {
+		worst := outcome{harvest: 1}
+		for seed := range uint64(20) {
+			got := c.run(seed)
+			worst = outcome{min(worst.harvest, got.harvest), max(worst.harmed, got.harmed), max(worst.trials, got.trials), max(worst.firstCut, got.firstCut)}
+		}
+		t.Logf("%s: %+v", name, worst)
+		if worst.harvest < c.want.harvest || worst.harmed > c.want.harmed || worst.trials > c.want.trials || worst.firstCut > c.want.firstCut {
+			t.Errorf("%s: want %+v", name, c.want)
+		}
+	}
+}
+
+// stalledNode has a reclaimed pod that takes all that it may of CPU, a disk and the page cache.
+func stalledNode(t *testing.T, during time.Duration, stalls func(cpu, disk, cache int64) Stalls) *testNode {
+	n := newTestNode(t, `thresholds: {minSuppressionToleranceDuration: 0s}`)
+	n.add("a", 0, 9000, percent)
+	n.pod("a").Pooled, n.pod("a").Tolerance = true, 1.5
+	n.step(StallEvery)
+	for range during / StallEvery {
+		cpu, disk, cache := n.decision.CPUBudget, int64(100<<20), int64(percent)
+		if limit := n.decision.DiskLimits[ThePool]["8:0"][0]; limit > 0 {
+			disk = min(disk, limit)
+		}
+		if n.decision.CacheLimit > 0 {
+			cache = min(cache, n.decision.CacheLimit)
+		}
+		n.pod("a").Use.CPU, n.DiskUse, n.ReclaimedCache = cpu, map[types.UID]Disks{ThePool: {"8:0": {disk, 0, 10, 0}}}, cache
+		n.Stalls, n.IOStall, n.MemoryStall = stalls(cpu, disk, cache), 0.5, 0.5
+		n.Stalls.ReclaimedCPU = cpu
+		if d := n.step(StallEvery); len(d.Evictions) > 0 || d.Outlook.CPU.Budget < 6000 {
+			t.Fatalf("evicted %q, with a budget of %d", namesOf(d.Evictions), d.Outlook.CPU.Budget)
+		}
+	}
+	return n
+}
+
+func TestAStallThatIsNotBatchsLowersNothingAndEvictsNothing(t *testing.T) {
+	n := stalledNode(t, 5*time.Minute, func(_, _, _ int64) Stalls { return Stalls{CPU: 4000, IO: 0.5, Refaults: 5000} })
+	n.expectReason(v1alpha1.ReasonLending)
+	if d := n.decision; d.CPUBudget != 9000 || d.Outlook.CPU.Offer != 9000 || len(d.DiskLimits) > 0 || d.CacheLimit != 0 {
+		t.Errorf("budget %d, offer %d, disks %v, cache %d", d.CPUBudget, d.Outlook.CPU.Offer, d.DiskLimits, d.CacheLimit)
+	}
+}
+
+func TestAStallThatIsBatchsKeepsItsCutAndSaysSo(t *testing.T) {
+	n := stalledNode(t, 40*time.Second, func(cpu, disk, cache int64) Stalls {
+		return Stalls{CPU: 300 * (cpu / 8800), IO: float64(disk / (90 << 20)), Refaults: float64(5000 * (cache / (percent * 9 / 10)))}
+	})
+	n.expectReason(v1alpha1.ReasonMemoryPressure)
+	if d := n.decision; d.CPUBudget != 8760 || d.DiskLimits[ThePool]["8:0"] != (DiskRates{80 << 20}) || d.CacheLimit>>20 != 819 {
+		t.Errorf("budget %d, disks %v, cache %d", d.CPUBudget, d.DiskLimits, d.CacheLimit)
+	}
+	for _, i := range []int{0, 2, 3} {
+		if p := n.decision.Outlook.Protections[i]; p.State != v1alpha1.ProtectionLimiting || p.Reason != "OnlinePodsStalled" || i == 2 && len(p.HeldPods) != 1 {
+			t.Errorf("got %+v", p)
+		}
+	}
+
+	n.configure("protect: {disk: false, pageCache: false}")
+	if d := n.step(StallEvery); len(d.DiskLimits) > 0 || d.CacheLimit != 0 || d.Outlook.Protections[2].State != v1alpha1.ProtectionOff {
+		t.Errorf("when turned off: disks %v, cache %d, %+v", d.DiskLimits, d.CacheLimit, d.Outlook.Protections[2])
+	}
+}

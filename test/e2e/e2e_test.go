@@ -30,6 +30,9 @@ var scenarios = []struct {
 	{"Pool-SuppressesAJob", in(v1alpha1.IsolationPool, suppressesAJob)},
 	{"Pool-ContainerSeesItsLimits", in(v1alpha1.IsolationPool, containerSeesItsLimits)},
 	{"Pool-KubeletSeesAPooledPod", in(v1alpha1.IsolationPool, kubeletSeesAPooledPod)},
+	{"Pool-HoldsTheNetwork", in(v1alpha1.IsolationPool, holdsTheNetwork)},
+	{"Pool-HoldsTheDisk", in(v1alpha1.IsolationPool, holdsTheDisk)},
+	{"Pool-SparesThePageCache", in(v1alpha1.IsolationPool, sparesThePageCache)},
 	{"Pool-SurvivesRestarts", in(v1alpha1.IsolationPool, survivesRestarts)},
 	{"Pool-HungAgentBlocksNoContainer", in(v1alpha1.IsolationPool, hungAgentBlocksNoContainer)},
 	{"Pool-GivesMemoryBack", in(v1alpha1.IsolationPool, givesMemoryBack)},
@@ -41,6 +44,9 @@ var scenarios = []struct {
 	{"InPlace-SuppressesAJob", in(v1alpha1.IsolationInPlace, suppressesAJob)},
 	{"InPlace-SurvivesRestarts", in(v1alpha1.IsolationInPlace, survivesRestarts)},
 	{"InPlace-GivesMemoryBackWithoutAPI", in(v1alpha1.IsolationInPlace, givesMemoryBackWithoutAPI)},
+	{"InPlace-HoldsTheNetwork", in(v1alpha1.IsolationInPlace, holdsTheNetwork)},
+	{"InPlace-HoldsTheDisk", in(v1alpha1.IsolationInPlace, holdsTheDisk)},
+	{"InPlace-SparesThePageCache", in(v1alpha1.IsolationInPlace, sparesThePageCache)},
 	{"Helm-InstallUpgradeDrainUninstall", helmLifecycle},
 }
 
@@ -48,7 +54,7 @@ func TestNode(t *testing.T) {
 	for _, driver := range []string{"systemd", "cgroupfs"} {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
-			n := startNode(t, driver)
+			n := startNode(t, driver, false)
 			for _, scenario := range scenarios {
 				t.Run(scenario.name, func(t *testing.T) {
 					s := newScene(t, n)

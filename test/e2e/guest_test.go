@@ -55,7 +55,7 @@ func machine(cpu ...string) []string {
 }
 
 // processor chooses KVM if it really runs the kernel: under some hypervisors /dev/kvm opens, and the guest then hangs.
-func processor(t *testing.T) []string {
+func processor(t *testing.T, hostsClock bool) []string {
 	kvm := []string{"-accel", "kvm", "-cpu", "host"}
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
@@ -64,13 +64,16 @@ func processor(t *testing.T) []string {
 		return kvm
 	}
 	t.Log("KVM does not work here, so the CPU is emulated")
+	if hostsClock {
+		return []string{"-accel", "tcg", "-cpu", "Westmere"}
+	}
 	// Time passes by instructions, 4 ns each, so the guest sees the same CPU on any host. By the host's clock its own
 	// daemons would use most of it, and leave nothing to lend. Westmere has no AVX, which is slow to emulate.
 	return []string{"-accel", "tcg", "-icount", "shift=2", "-cpu", "Westmere"}
 }
 
 // boot starts a guest whose kubelet joins the cluster. It ends with the cluster.
-func boot(t *testing.T, cluster *sandbox.Cluster, driver string) *guest {
+func boot(t *testing.T, cluster *sandbox.Cluster, driver string, hostsClock bool) *guest {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	authorized := base64.StdEncoding.EncodeToString(ssh.MarshalAuthorizedKey(check(ssh.NewPublicKey(public))(t)))
@@ -78,12 +81,16 @@ func boot(t *testing.T, cluster *sandbox.Cluster, driver string) *guest {
 	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(check(ssh.MarshalPrivateKey(private, ""))(t)), 0o600))
 	address := check(sandbox.FreeAddress())(t)
 
-	qemu := cluster.NewProcess("qemu", "qemu-system-x86_64", slices.Concat(machine(processor(t)...), []string{
-		"-append", kernelArgs + " root=/dev/nvme0n1 rootwait rw systemd.set_credential_binary=ssh.authorized_keys.root:" + authorized,
+	qemu := cluster.NewProcess("qemu", "qemu-system-x86_64", slices.Concat(machine(processor(t, hostsClock)...), []string{
+		"-append", kernelArgs + " root=PARTUUID=0000e2e0-01 rootwait rw systemd.set_credential_binary=ssh.authorized_keys.root:" + authorized,
 		"-serial", "file:" + artifact(driver, "console.log"),
 		"-drive", "if=none,id=root,format=raw,snapshot=on,file=" + artifact("root.img"),
 		"-device", "nvme,drive=root,serial=root",
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=" + payload(t, cluster, driver),
+		// These two are capped, as a cloud's volumes are.
+		"-drive", "if=none,id=shared,format=raw,cache=unsafe,throttling.iops-total=800,throttling.bps-total=20971520,file=" + emptyDisk(t, cluster, "shared"),
+		"-device", "nvme,drive=shared,serial=shared",
+		"-drive", "if=virtio,format=raw,cache=unsafe,throttling.iops-total=800,throttling.bps-total=104857600,file=" + emptyDisk(t, cluster, "other"),
 		"-netdev", fmt.Sprintf("user,id=net,restrict=on,ipv6=off,hostfwd=tcp:%s-10.0.2.15:22,guestfwd=tcp:%s:6443-cmd:socat - TCP:%s",
 			address, apiServerIP, strings.TrimPrefix(cluster.Config.Host, "https://")),
 		"-device", "virtio-net-pci,netdev=net,romfile=",
@@ -137,6 +144,12 @@ func (g *guest) reboot(t *testing.T) {
 	}
 }
 
+func emptyDisk(t *testing.T, cluster *sandbox.Cluster, name string) string {
+	disk := filepath.Join(cluster.Dir, name+".img")
+	run(t, "truncate", "--size=8G", disk)
+	return disk
+}
+
 // payload makes the guest's second disk, which holds what differs between runs.
 func payload(t *testing.T, cluster *sandbox.Cluster, driver string) string {
 	dir := t.TempDir()
@@ -144,6 +157,7 @@ func payload(t *testing.T, cluster *sandbox.Cluster, driver string) string {
 	identity.Host = "https://" + apiServerIP + ":6443"
 	run(t, "cp", check(cluster.WriteKubeconfig(identity))(t), filepath.Join(dir, "kubeconfig"))
 	run(t, "cp", check(sandbox.Build(t.Context(), "k8s.io/kubernetes/cmd/kubelet"))(t), sandbox.Path("out", "image.tar"), dir)
+	run(t, "cp", check(sandbox.Build(t.Context(), "gleaner.dev/gleaner/test/e2e/load"))(t), dir)
 	for _, name := range []string{"kubelet.yaml", "containerd.toml"} {
 		var content strings.Builder
 		must(t, template.Must(template.ParseFiles(filepath.Join("guest", name))).Execute(&content, driver))

@@ -31,7 +31,7 @@ type node struct {
 	applied bool
 }
 
-func startNode(t *testing.T, driver string) *node {
+func startNode(t *testing.T, driver string, hostsClock bool) *node {
 	must(t, os.RemoveAll(artifact(driver)))
 	must(t, os.MkdirAll(artifact(driver), 0o755))
 	cluster := check(sandbox.Start(t.Context(), sandbox.Options{Bare: true, SANs: []string{apiServerIP, "10.96.0.1"}}))(t)
@@ -49,7 +49,7 @@ func startNode(t *testing.T, driver string) *node {
 		must(t, cluster.NewProcess(name, binary, args...).Start(t.Context()))
 	}
 
-	n := &node{Cluster: cluster, guest: boot(t, cluster, driver), driver: driver}
+	n := &node{Cluster: cluster, guest: boot(t, cluster, driver, hostsClock), driver: driver}
 	n.Route("gleaner-webhook."+sandbox.Namespace, n.forward(t, n.webhookEndpoint))
 	t.Cleanup(func() { n.saveLogs(t, "end") })
 	t.Logf("kubectl --kubeconfig %s\n%s", n.Kubeconfig, n.login)

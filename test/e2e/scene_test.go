@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -97,6 +98,17 @@ func (s *scene) batchPod(name, cpu, memory, script string) *corev1.Pod {
 
 func limited(pod *corev1.Pod, cpu, memory string) *corev1.Pod {
 	pod.Spec.Containers[0].Resources.Limits = sandbox.Resources(cpu, memory)
+	return pod
+}
+
+// serveProbes starts the script of a pod that is probed.
+const serveProbes = `trap "exit 0" TERM; httpd -p 8080 -h /etc; `
+
+func probed(pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(60))
+	pod.Spec.Containers[0].LivenessProbe = &corev1.Probe{
+		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/hostname", Port: intstr.FromInt(8080)}}, PeriodSeconds: 3, InitialDelaySeconds: 5,
+	}
 	return pod
 }
 

@@ -6,7 +6,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1" && cd "$1"
 
 missing=()
-for need in qemu-system-x86_64:qemu-system-x86 debootstrap:debootstrap mke2fs:e2fsprogs socat:socat; do
+for need in qemu-system-x86_64:qemu-system-x86 debootstrap:debootstrap mke2fs:e2fsprogs sfdisk:fdisk socat:socat; do
 	command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
 done
 if [ ${#missing[@]} -gt 0 ]; then
@@ -15,10 +15,10 @@ if [ ${#missing[@]} -gt 0 ]; then
 fi
 
 # The slow part, kept between runs. vmlinuz is written last, and marks it complete.
-if [ ! -e vmlinuz ]; then
-	rm -rf debian kernel
+if [ ! -e vmlinuz ] || [ ! -e debian/usr/sbin/dmsetup ]; then
+	rm -rf debian kernel vmlinuz
 	unshare --mount debootstrap --variant=minbase \
-		--include=systemd,systemd-sysv,dbus,udev,kmod,iproute2,procps,openssh-server,containerd,runc,containernetworking-plugins,busybox-static \
+		--include=systemd,systemd-sysv,dbus,udev,kmod,iproute2,procps,openssh-server,containerd,runc,containernetworking-plugins,busybox-static,dmsetup,fdisk,e2fsprogs \
 		trixie debian ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
 
 	# Unpacked rather than installed: NVMe and ext4 are built in, so no initrd is needed.
@@ -56,7 +56,10 @@ JSON
 echo '[{"Config": "config.json", "RepoTags": ["localhost/busybox:1"], "Layers": ["layer.tar"]}]' >busybox/manifest.json
 tar -C busybox -cf root/busybox.tar manifest.json config.json layer.tar
 
-rm -f root.img
-mke2fs -q -t ext4 -d root root.img.tmp 6G
+# The kernel numbers NVMe disks in no fixed order, and without an initrd can look for a root only by its partition's ID.
+rm -f root.img root.img.tmp
+truncate --size=6145M root.img.tmp
+printf 'label: dos\nlabel-id: 0x0000e2e0\n2048,\n' | sfdisk --quiet root.img.tmp
+mke2fs -q -F -t ext4 -E offset=1048576 -d root root.img.tmp 6G
 mv root.img.tmp root.img
 rm -rf root busybox

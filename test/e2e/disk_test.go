@@ -1,0 +1,146 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+const (
+	sharedDisk = "/dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_shared"
+	otherDisk  = "/dev/vdb"
+
+	// The arguments of load.
+	database    = "-file " + sharedDisk + "-part1 -log /mnt/log database"
+	directReads = "-file /dev/mapper/scratch -size 1024 read"
+	cached      = "-file " + sharedDisk + "-part1 cached"
+	scan        = "-file " + otherDisk + " -size 2048 scan"
+)
+
+// attachVolumes divides the shared disk into a service's data, a file system at /mnt, and a device-mapper volume.
+func (s *scene) attachVolumes(t *testing.T) (detach func()) {
+	s.sh(t, "disk="+sharedDisk+`
+		if [ ! -e $disk-part3 ]; then
+			printf ',256M\n,4G\n,2G\n' | sfdisk --quiet $disk; udevadm settle
+			mke2fs -q -t ext4 -J size=16 -E nodiscard,assume_storage_prezeroed=1 $disk-part2
+		fi
+		mount $disk-part2 /mnt; dmsetup create scratch --table "0 4194304 linear $disk-part3 0"`)
+	return func() {
+		s.sh(t, "pkill -x load || true; while pgrep -x load; do sleep 1; done; umount /mnt; dmsetup remove --retry scratch")
+	}
+}
+
+// fillMemory leaves the node so many MiB that are free or cache.
+func (s *scene) fillMemory(t *testing.T, leave int) (empty func()) {
+	s.sh(t, fmt.Sprintf(`sync; echo 3 >/proc/sys/vm/drop_caches; mkdir -p /run/ballast; mount -t tmpfs -o size=100%% ballast /run/ballast
+		fallocate -l $(($(awk '/MemFree/ { print int($2 / 1024) }' /proc/meminfo) - %d))M /run/ballast/file`, leave))
+	return func() { s.sh(t, "umount /run/ballast") }
+}
+
+// play starts load in a pod's container. It ends with the pod.
+func (s *scene) play(t *testing.T, pod *corev1.Pod, arguments string) {
+	s.sh(t, "setsid /payload/load -cgroup "+s.containerCgroup(t, pod)+" "+arguments+" >/dev/null 2>&1 &")
+}
+
+func (s *scene) waitForProtection(t *testing.T, resource, state string) {
+	t.Helper()
+	eventually(t, resource+" is "+state, func() error {
+		got := s.kubectl(t, "get", "nodeheadroom", nodeName, "-o", `jsonpath={.status.protections[?(@.resource=="`+resource+`")]['state', 'message']}`)
+		return expect(strings.HasPrefix(got, state), "it is %s", got)
+	})
+}
+
+// rise returns by how much a second a number grows, which a shell command prints.
+func (s *scene) rise(t *testing.T, command string) float64 {
+	return check(strconv.ParseFloat(s.sh(t, "before=$("+command+"); sleep 5; echo $((($("+command+") - before) / 5))"), 64))(t)
+}
+
+// pause holds the agent's limits as they are.
+func (s *scene) pause(t *testing.T) (resume func()) {
+	s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"=true")
+	s.waitForReport(t, v1alpha1.ReasonPaused)
+	return func() { s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"-") }
+}
+
+func (s *scene) cleanUpBesideTheAgent(t *testing.T) {
+	s.sh(t, "cp /proc/$(pgrep -x agent)/exe /tmp/agent; /tmp/agent cleanup --node-name="+nodeName)
+}
+
+// removeInTime fails unless a pod ends by its own handler, and so within its grace.
+func (s *scene) removeInTime(t *testing.T, pod *corev1.Pod) {
+	began := s.sh(t, "date +%s")
+	s.remove(t, pod)
+	if s.sh(t, fmt.Sprintf("echo $(($(date +%%s) - %s < %d))", began, *pod.Spec.TerminationGracePeriodSeconds)) != "1" {
+		t.Error("the pod used all its grace")
+	}
+}
+
+func holdsTheDisk(t *testing.T, s *scene) {
+	service, pod := s.onlinePod("database", "200m", "64Mi", idle), probed(s.batchPod("reader", "200m", "64Mi", serveProbes+idle+" & wait"))
+	s.start(t, service, pod)
+	defer s.attachVolumes(t)()
+	waited := "sed -n '1s/.*total=//p' " + s.containerCgroup(t, service) + "/io.pressure"
+	limited := s.budgetCgroup(t, pod)
+	s.waitForProtection(t, v1alpha1.ProtectionDisk, v1alpha1.ProtectionReady)
+
+	resume := s.pause(t)
+	s.play(t, service, database)
+	s.play(t, pod, directReads)
+	unprotected := s.rise(t, waited) / 1e6
+	resume()
+	s.waitForProtection(t, v1alpha1.ProtectionDisk, v1alpha1.ProtectionLimiting)
+	eventually(t, "the service waits less than half as much, and the pod still reads", func() error {
+		now, read := s.rise(t, waited)/1e6, s.rise(t, "sed -n 's/^read_bytes: //p' /proc/$(pgrep -f '^/payload/load .* read$')/io")/(1<<20)
+		t.Logf("the service waits %.2f of the time, from %.2f, and the pod reads %.1f MiB/s under\n%s", now, unprotected, read, s.read(t, limited, "io.max"))
+		return expect(now < unprotected/2 && read > 5, "not yet")
+	})
+	if explained := s.gleaner(t, "explain", "-n", s.namespace, pod.Name); !strings.Contains(explained, "limit on its disk") {
+		t.Errorf("explain says:\n%s", explained)
+	}
+
+	s.sh(t, "cd "+limited+`; for device in $(cut -d' ' -f1 io.max); do echo $device rbps=max riops=max >io.max; done`)
+	eventually(t, "the limit is repaired", func() error { return expect(s.read(t, limited, "io.max") != "", "there is none") })
+	s.checkAlive(t, service, pod)
+
+	defer s.pause(t)()
+	before := s.read(t, limited, "io.max")
+	s.sh(t, "systemctl daemon-reload")
+	s.start(t, s.onlinePod("sibling", "", "", idle))
+	must(t, expect(before != "" && s.read(t, limited, "io.max") == before, "the limit %q did not outlast a reload", before))
+	if s.mode == v1alpha1.IsolationInPlace {
+		s.cleanUpBesideTheAgent(t)
+		must(t, expect(s.read(t, limited, "io.max") == "", "cleanup left a limit"))
+	}
+	s.removeInTime(t, pod)
+}
+
+func sparesThePageCache(t *testing.T, s *scene) {
+	service, pod := s.onlinePod("cached", "200m", "200Mi", idle), s.batchPod("scanner", "200m", "800Mi", idle)
+	s.start(t, service, pod)
+	defer s.fillMemory(t, 900)()
+	defer s.attachVolumes(t)()
+	s.waitForProtection(t, v1alpha1.ProtectionPageCache, v1alpha1.ProtectionReady)
+	// The service reads too seldom for the kernel to favour its pages.
+	s.play(t, service, "-size 256 "+cached)
+	s.play(t, pod, scan)
+
+	s.waitForProtection(t, v1alpha1.ProtectionPageCache, v1alpha1.ProtectionLimiting)
+	eventually(t, "the service loses no cache, and the pod still reads", func() error {
+		lost := s.rise(t, "sed -n 's/^pgsteal //p' "+s.containerCgroup(t, service)+"/memory.stat")
+		read := s.rise(t, "sed -n 's/^read_bytes: //p' /proc/$(pgrep -f '^/payload/load .* scan$')/io") / (1 << 20)
+		t.Logf("the service loses %.0f pages a second, and the pod reads %.1f MiB/s", lost, read)
+		return errors.Join(expect(lost == 0, "it does"), expect(read > 5, "the pod does not read"))
+	})
+	if high := s.read(t, s.budgetCgroup(t, pod), "memory.high"); high != "max" {
+		t.Errorf("memory.high is %s", high)
+	}
+	s.checkAlive(t, service, pod)
+}

@@ -3,14 +3,12 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"syscall"
@@ -130,17 +128,11 @@ func (r *rig) limitBestEffort(cores float64) error {
 
 // measure adds a round to an arm: the service's p99 in milliseconds, and batch work's share of the CPU that the service left.
 func (r *rig) measure(ctx context.Context, a *arm, service, batch string, round int, duration time.Duration) error {
-	self, err := os.Executable()
+	finish, err := r.startSelf(ctx, service, fmt.Sprint("-seed=", round), fmt.Sprint("-duration=", duration), fmt.Sprint("-bursty=", a.bursty), serviceCommand)
 	if err != nil {
 		return err
 	}
-	var output bytes.Buffer
-	command := exec.CommandContext(ctx, self, fmt.Sprint("-seed=", round), fmt.Sprint("-duration=", duration), fmt.Sprint("-bursty=", a.bursty), serviceCommand)
-	command.Stdout, command.Stderr, command.Env = &output, os.Stderr, append(os.Environ(), "GODEBUG=asyncpreemptoff=1")
-	if err := command.Start(); err != nil {
-		return err
-	}
-	errs := []error{r.cgroups.Enter(service, command.Process.Pid), sleep(ctx, warmUp)}
+	errs := []error{sleep(ctx, warmUp)}
 
 	// A node would not host its own API server. The agent has heard all that it needs by now.
 	errs = append(errs, syscall.Kill(r.cluster.APIServer.PID(), syscall.SIGSTOP))
@@ -158,9 +150,9 @@ func (r *rig) measure(ctx context.Context, a *arm, service, batch string, round 
 	ceiling := float64(cmp.Or(a.ceiling, *policy.Defaults().Thresholds.CPUSuppressPercent)) / 100
 	a.harvest, a.underCeiling = append(a.harvest, harvested/(whole-served)), append(a.underCeiling, harvested/(ceiling*whole-served))
 
-	errs = append(errs, command.Wait(), syscall.Kill(r.cluster.APIServer.PID(), syscall.SIGCONT))
+	output, err := finish()
 	var latencies []float64
-	if err := errors.Join(append(errs, json.Unmarshal(output.Bytes(), &latencies))...); err != nil {
+	if err := errors.Join(append(errs, err, syscall.Kill(r.cluster.APIServer.PID(), syscall.SIGCONT), json.Unmarshal(output, &latencies))...); err != nil {
 		return err
 	}
 	a.p99 = append(a.p99, quantile(latencies, 0.99))

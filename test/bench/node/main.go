@@ -3,6 +3,7 @@
 // Command node benchmarks the real agent on real cgroups of this machine. It needs the right to create them.
 //
 //	node latency   what each way of running batch work does to a service's tail latency
+//	node neighbours   the same for each kind of neighbour
 //	node agent     what the agent costs with many pods, and how soon it reacts
 package main
 
@@ -22,6 +23,12 @@ type options struct {
 	duration time.Duration
 	arms     string
 	out      string
+
+	// These are for the service and the neighbour, which are this program too.
+	seed      uint64
+	bursty    bool
+	steps     int
+	namespace string
 }
 
 func main() {
@@ -35,17 +42,24 @@ func run() (err error) {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 11, "how often to measure each arm")
 	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long one measurement lasts")
-	flag.StringVar(&o.arms, "arms", "", "a regular expression that picks the arms to run")
+	flag.StringVar(&o.arms, "arms", "", "a regular expression that picks the arms, or the neighbours, to run")
 	flag.StringVar(&o.out, "out", "out", "where to write the results")
-	seed := flag.Uint64("seed", 0, "seeds the service's arrivals")
-	bursty := flag.Bool("bursty", false, "makes the service's arrivals come in bursts")
+	flag.Uint64Var(&o.seed, "seed", 0, "seeds the service's arrivals")
+	flag.BoolVar(&o.bursty, "bursty", false, "makes the service's arrivals come in bursts")
+	flag.IntVar(&o.steps, "steps", 0, "makes each request so many steps of a pointer chase")
+	flag.StringVar(&o.namespace, "namespace", "", "makes each request an echo from this network namespace")
 	flag.Parse()
 	if flag.Arg(0) == serviceCommand {
-		return serve(*seed, *bursty, o.duration)
+		return serve(&o)
 	}
-	benchmark, known := map[string]func(context.Context, *rig, options) error{"latency": benchLatency, "agent": benchAgent}[flag.Arg(0)]
+	for _, n := range neighbours() {
+		if flag.Arg(0) == neighbourCommand && flag.Arg(1) == n.key {
+			return n.run(o.namespace, o.duration)
+		}
+	}
+	benchmark, known := map[string]func(context.Context, *rig, options) error{"latency": benchLatency, "neighbours": benchNeighbours, "agent": benchAgent}[flag.Arg(0)]
 	if !known || o.rounds < 1 {
-		return errors.New("usage: node [flags] latency|agent")
+		return errors.New("usage: node [flags] latency|neighbours|agent")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

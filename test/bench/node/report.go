@@ -27,7 +27,6 @@ type result struct {
 
 // report prints each arm's medians over the rounds, and writes latency.json and latency.svg.
 func report(arms []*arm, dir string) error {
-	at := func(values []float64, q float64) float64 { return math.Round(quantile(values, q)*1000) / 1000 }
 	results := map[string]result{}
 	fmt.Printf("%-18s %8s  %-22s %s\n", "", "p99, ms", "× alone (quartiles)", "Harvest (quartiles), and of what is left under the ceiling")
 	for _, a := range arms {
@@ -40,20 +39,27 @@ func report(arms []*arm, dir string) error {
 		fmt.Printf("%-18s %8.2f  %.2f (%.2f to %.2f)    %3.0f%% (%.0f to %.0f)  %3.0f%%\n", a.label, r.P99Milliseconds,
 			r.P99Ratio, r.P99RatioQuartiles[0], r.P99RatioQuartiles[1], 100*r.Harvest, 100*r.HarvestQuartiles[0], 100*r.HarvestQuartiles[1], 100*r.UnderCeiling)
 	}
+	if err := writeJSON(filepath.Join(dir, "latency.json"), results); err != nil {
+		return err
+	}
+	return drawLatency(arms, filepath.Join(dir, "latency.svg"))
+}
+
+// at is a rounded quantile.
+func at(values []float64, q float64) float64 { return math.Round(quantile(values, q)*1000) / 1000 }
+
+func writeJSON[T any](file string, results map[string]T) error {
 	encoded, err := json.MarshalIndent(results, "", "  ")
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(dir, "latency.json"), append(encoded, '\n'), 0o644); err != nil {
-		return err
-	}
-	return draw(arms, filepath.Join(dir, "latency.svg"))
+	return os.WriteFile(file, append(encoded, '\n'), 0o644)
 }
 
-func draw(arms []*arm, file string) error {
+func drawLatency(arms []*arm, file string) error {
 	p := plot.New()
 	p.Title.Text, p.Y.Label.Text = "A service beside busy batch work (lower is better)", "p99 latency ÷ the service alone"
 	p.Add(plotter.NewGrid())

@@ -3,13 +3,17 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"path"
 	"runtime"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
@@ -26,6 +30,7 @@ const (
 type rig struct {
 	cluster *sandbox.Cluster
 	cgroups *sandbox.Cgroups
+	link    *sandbox.Link
 	tree    *cgroup.Tree
 	agent   *sandbox.Process
 	cores   int
@@ -57,7 +62,14 @@ func (r *rig) start(ctx context.Context) (err error) {
 	if err := r.cluster.AddNode(ctx, sandbox.Node(nodeName, fmt.Sprint(r.cores), "256Gi")); err != nil {
 		return err
 	}
-	if r.agent, err = r.cluster.StartAgent(ctx, nodeName, r.cgroups.Root); err != nil {
+	if r.link, err = sandbox.NewLink(); err != nil {
+		return err
+	}
+	holder, err := r.hold(ctx, r.link.Node)
+	if err != nil {
+		return err
+	}
+	if r.agent, err = r.cluster.StartAgent(ctx, nodeName, r.cgroups.Root, fmt.Sprint("--network-pid=", holder)); err != nil {
 		return err
 	}
 	// The agent is a pod too, with the request that the chart gives it.
@@ -68,9 +80,21 @@ func (r *rig) start(ctx context.Context) (err error) {
 	return errors.Join(r.cgroups.Enter(group, r.agent.PID()), r.agent.WaitReady(ctx))
 }
 
+// hold starts a process in a network namespace, as a pod's sandbox is.
+func (r *rig) hold(ctx context.Context, namespace string) (pid int, err error) {
+	process := r.cluster.NewProcess("holder", "ip", "netns", "exec", namespace, "sleep", "86400")
+	if err := process.Start(ctx); err != nil {
+		return 0, err
+	}
+	return process.PID(), nil
+}
+
 func (r *rig) close() (err error) {
 	if r.cluster != nil {
 		err = r.cluster.Close()
+	}
+	if r.link != nil {
+		err = errors.Join(err, r.link.Close())
 	}
 	return errors.Join(err, r.cgroups.Close())
 }
@@ -80,7 +104,7 @@ func (r *rig) setCeiling(ctx context.Context, percent v1alpha1.Percent) error {
 	if err := r.cluster.Client.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, policy); err != nil {
 		return err
 	}
-	policy.Spec.Settings = v1alpha1.Settings{EnableReclaim: new(true)}
+	policy.Spec.Settings = v1alpha1.Settings{EnableReclaim: new(true), NetworkBandwidth: new(resource.MustParse("100M"))}
 	if percent != 0 {
 		policy.Spec.Settings.Thresholds.CPUSuppressPercent = &percent
 	}
@@ -150,4 +174,22 @@ func (r *rig) burn(ctx context.Context, group string, loops int) error {
 		}
 	}
 	return nil
+}
+
+// startSelf runs this program in a cgroup. finish waits for it to end, and returns what it printed.
+func (r *rig) startSelf(ctx context.Context, group string, args ...string) (finish func() ([]byte, error), err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	var output bytes.Buffer
+	command := exec.CommandContext(ctx, self, args...)
+	command.Stdout, command.Stderr, command.Env = &output, os.Stderr, append(os.Environ(), "GODEBUG=asyncpreemptoff=1")
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	return func() ([]byte, error) {
+		err := command.Wait()
+		return output.Bytes(), err
+	}, r.cgroups.Enter(group, command.Process.Pid)
 }

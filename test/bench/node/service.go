@@ -10,10 +10,10 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"sync"
 	"time"
 	"unsafe"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
 
@@ -23,6 +23,7 @@ const (
 	// Each core's thread is busy 30% of the time.
 	arrivalsPerSecond = 600
 	workPerRequest    = 500 * time.Microsecond
+	echoesPerSecond   = 200
 	// A bursty service is at full speed for a part of each second, and otherwise idle.
 	shortestBurst, longestBurst = 100 * time.Millisecond, 300 * time.Millisecond
 	// warmUp lets the budget settle after the service's start, and is not measured.
@@ -30,14 +31,19 @@ const (
 )
 
 // arrivals plans one thread's requests, from the service's start.
-func arrivals(seed, thread uint64, bursty bool, until time.Duration) (planned []time.Duration) {
+func arrivals(o *options, thread uint64) (planned []time.Duration) {
+	seed, until := o.seed, warmUp+o.duration
 	random := rand.New(rand.NewPCG(seed, thread))
 	fill := func(from, to time.Duration, perSecond float64) {
 		for at := from; at < min(to, until); at += time.Duration(random.ExpFloat64() / perSecond * float64(time.Second)) {
 			planned = append(planned, at)
 		}
 	}
-	if !bursty {
+	switch {
+	case o.namespace != "":
+		fill(0, until, echoesPerSecond)
+		return planned
+	case !o.bursty:
 		fill(0, until, arrivalsPerSecond)
 		return planned
 	}
@@ -51,29 +57,43 @@ func arrivals(seed, thread uint64, bursty bool, until time.Duration) (planned []
 
 // serve is an open-loop service with one thread for each core. It prints its latencies in milliseconds.
 // They run from each request's planned arrival, so a late start counts.
-func serve(seed uint64, bursty bool, duration time.Duration) error {
+func serve(o *options) error {
 	threads := runtime.NumCPU()
 	runtime.GOMAXPROCS(threads + 1)
 	debug.SetGCPercent(-1)
 	latencies := make([][]float64, threads)
-	var group sync.WaitGroup
+	var group errgroup.Group
 	for thread := range threads {
-		group.Go(func() {
+		request, err := newRequest(o)
+		if err != nil {
+			return err
+		}
+		group.Go(func() error {
 			runtime.LockOSThread()
-			planned, start := arrivals(seed, uint64(thread), bursty, warmUp+duration), clockTime(unix.CLOCK_MONOTONIC)
+			planned, start := arrivals(o, uint64(thread)), clockTime(unix.CLOCK_MONOTONIC)
 			for _, after := range planned {
 				arrival := start + after
 				sleepUntil(arrival)
-				for done := clockTime(unix.CLOCK_THREAD_CPUTIME_ID) + workPerRequest; clockTime(unix.CLOCK_THREAD_CPUTIME_ID) < done; {
-					spin()
+				// An echo is timed by itself, and one that is overdue is not sent: a full queue would hold them all up.
+				if now := clockTime(unix.CLOCK_MONOTONIC); o.namespace != "" {
+					if now-arrival > time.Second/echoesPerSecond {
+						continue
+					}
+					arrival = now
 				}
-				if arrival >= start+warmUp {
+				if err := request(); err != nil {
+					return err
+				}
+				if after >= warmUp {
 					latencies[thread] = append(latencies[thread], (clockTime(unix.CLOCK_MONOTONIC)-arrival).Seconds()*1000)
 				}
 			}
+			return nil
 		})
 	}
-	group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
 	return json.NewEncoder(os.Stdout).Encode(slices.Concat(latencies...))
 }
 

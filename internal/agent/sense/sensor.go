@@ -77,7 +77,9 @@ func (s *Sensor) Read(v *kube.View, pooling bool, last *lending.Decision) *Snaps
 	}
 
 	snapshot.Tenants, sample.Reclaimed = make([]*Tenant, len(s.tenants)), make([]lending.ReclaimedPod, len(s.tenants))
+	sample.AllPooled = snapshot.Pool.Exists
 	for i, t := range s.tenants {
+		sample.AllPooled = sample.AllPooled && !t.InPlace
 		snapshot.Tenants[i], sample.Reclaimed[i] = t.publish(), t.sample(&snapshot.Pool)
 	}
 	snapshot.Census = s.census.take(snapshot, v, changed)

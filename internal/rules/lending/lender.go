@@ -115,9 +115,15 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 	d := Decision{MemoryLimit: reclaimed.Saturated, Outlook: Outlook{Policy: *p, OnlineRequests: l.observed.requests}}
 	needs := needs{cpuBudget: reclaimed.Saturated, marks: marks}
 	if s.CPUError == nil {
+		// A burst that fills the node has already left the pool nothing. A quota would only make it stop and resume, and each
+		// time that it resumes it delays the service.
+		busy := reclaimed.Sum(s.SystemUse.CPU, s.OnlinePodsUse.CPU)
+		if s.AllPooled && busy >= percentOf(s.Capacity.CPU, 90) {
+			l.budget.rideOut(now)
+		}
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(l.online.add(now, t.online.CPU, s.Capacity.CPU)), s.Capacity.CPU)
 		lasting := l.cuts.takeCPU(&d, s, p)
-		d.IdleCPU = max(s.Capacity.CPU-l.busy.add(now, reclaimed.Sum(s.SystemUse.CPU, s.OnlinePodsUse.CPU), s.Capacity.CPU), 0)
+		d.IdleCPU = max(s.Capacity.CPU-l.busy.add(now, busy, s.Capacity.CPU), 0)
 		d.Outlook.CPU = l.cpuTerms(now, s, &t, cpuRule, &p.Settings)
 		d.Outlook.CPU.Budget, needs.cpuBudget = l.enforced(now, lasting, &t, cpuRule, p.Paused)
 	} else {

@@ -301,3 +301,26 @@ func TestTheReportedBudgetLagsAsTheEnforcedOneDoes(t *testing.T) {
 		t.Errorf("a pause changes no quota, and the budget went from %d to %d", last, got)
 	}
 }
+
+func TestThePoolRidesOutOnlyAShortBurstThatFillsTheNode(t *testing.T) {
+	for name, c := range map[string]struct {
+		use    int64
+		during time.Duration
+		want   int64
+	}{
+		"full speed for 300 ms":       {10_000, 300 * time.Millisecond, 9000},
+		"for a second":                {10_000, time.Second, 0},
+		"a rise that leaves CPU idle": {6000, 100 * time.Millisecond, 3000},
+	} {
+		n := newTestNode(t, "{}")
+		n.AllPooled = true
+		n.step(time.Second)
+		n.OnlinePodsUse.CPU = c.use
+		for range c.during / (100 * time.Millisecond) {
+			n.step(100 * time.Millisecond)
+		}
+		if n.decision.CPUBudget != c.want {
+			t.Errorf("%s: the budget is %d, want %d", name, n.decision.CPUBudget, c.want)
+		}
+	}
+}

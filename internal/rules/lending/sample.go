@@ -50,6 +50,8 @@ type Sample struct {
 
 	Uplink Uplink
 
+	// AllPooled is whether every reclaimed pod is in the pool, and so has the lowest priority that there is.
+	AllPooled    bool
 	Reclaimed    []ReclaimedPod
 	SpareMembers reclaimed.SpareMembers
 

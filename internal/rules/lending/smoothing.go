@@ -92,6 +92,7 @@ const (
 	budgetRiseEvery = time.Second
 	// A rise in online use that is over within burstWindow was a burst.
 	burstWindow = 500 * time.Millisecond
+	burstTail   = 150 * time.Millisecond
 )
 
 // follower makes the CPU budget fall at once. It comes back at once after a burst, and in steps after anything longer:
@@ -100,7 +101,11 @@ type follower struct {
 	shortfall lowest // of the target, below the node's capacity
 	settled   int64  // the budget between bursts
 	moved     time.Time
+	ridden    time.Time // when a burst was last ridden out
 }
+
+// rideOut leaves the budget where it is for this sample and the next, which holds the burst's end, unless the burst lasts.
+func (f *follower) rideOut(now time.Time) { f.ridden = now }
 
 func (f *follower) follow(now time.Time, target, capacity int64) int64 {
 	calm := capacity - f.shortfall.add(now, capacity-target, burstWindow)
@@ -117,7 +122,7 @@ func (f *follower) follow(now time.Time, target, capacity int64) int64 {
 	case calm == f.settled:
 		f.moved = now // calm time does not add up to one large step
 	}
-	if target < f.settled-noise {
+	if target < f.settled-noise && now.Sub(f.ridden) > burstTail {
 		return target
 	}
 	return f.settled

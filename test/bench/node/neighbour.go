@@ -54,7 +54,7 @@ func neighbours() []neighbour {
 		{key: "fork", threads: 2 * cores, work: forever(func() error { return exec.Command("true").Run() })},
 		{key: "stream", threads: cores, work: func(_ string, done *atomic.Int64) error {
 			const cacheLine, page = 64, 4096
-			for memory := make([]byte, 128<<20); ; {
+			for memory := make([]byte, 128<<20); ; runtime.Gosched() { // or the collector would wait for ever to stop this loop
 				for i := 0; i < len(memory); i += cacheLine {
 					if memory[i]++; i%(256*page) == 0 {
 						done.Add(1)

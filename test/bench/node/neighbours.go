@@ -57,7 +57,6 @@ func benchNeighbours(ctx context.Context, r *rig, o options) error {
 	chosen := slices.DeleteFunc(neighbours(), func(n neighbour) bool { return !wanted.MatchString(n.key) })
 	ways, trials := []string{alone, burstable, bestEffort, gleaner}, map[string]map[string][]trial{}
 	for _, n := range chosen {
-		fmt.Fprintln(os.Stderr, n.key)
 		trials[n.key] = map[string][]trial{}
 		for round := range o.rounds {
 			// Every way meets the same arrivals, and a different one goes first.
@@ -67,6 +66,7 @@ func benchNeighbours(ctx context.Context, r *rig, o options) error {
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", n.key, way, err)
 				}
+				fmt.Fprintf(os.Stderr, "%s, %s: %+v\n", n.key, way, result)
 				trials[n.key][way] = append(trials[n.key][way], result)
 			}
 		}

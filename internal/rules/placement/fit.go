@@ -115,7 +115,8 @@ const (
 	ShortOfSlots
 	PastOwnTolerance
 	PastResidentTolerance
-	Refusals // how many values there are
+	KeptForOthers // never from Fit: the scheduler has set the room aside
+	Refusals      // how many values there are
 )
 
 // String is the fixed reason that the scheduler counts nodes by.
@@ -131,6 +132,7 @@ func (r Refusal) String() string {
 		ShortOfSlots:          "node(s) had only the pod slots reserved for online pods",
 		PastOwnTolerance:      "node(s) would exceed the pod's suppression tolerance",
 		PastResidentTolerance: "node(s) would exceed a running pod's suppression tolerance",
+		KeptForOthers:         "node(s) had room that is kept for a team or a gang that is ahead in line",
 	}[r]
 }
 

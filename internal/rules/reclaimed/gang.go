@@ -8,11 +8,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 )
 
 // AnnotationQuorum stands in for a PodGroup on the members of a gang that was declared in a peer's way.
 const AnnotationQuorum = "gleaner.dev/gang-quorum"
+
+// GangName names the pod's PodGroup: that of scheduler-plugins, or else Kubernetes' own. It is empty for a lone pod.
+func GangName(pod *corev1.Pod) string {
+	if name := pod.Labels[podgroup.PodGroupLabel]; name != "" || pod.Spec.SchedulingGroup == nil {
+		return name
+	}
+	return ptr.Deref(pod.Spec.SchedulingGroup.PodGroupName, "")
+}
 
 // Quorum returns how many live members a gang needs, when this many are waiting for a node. Members that have succeeded
 // count towards minMember, or an evicted straggler's replacement could never start. They count only while their run

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
-	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -36,7 +35,7 @@ func Describe(pod *corev1.Pod) Pod {
 	if pod.Status.StartTime != nil {
 		described.Started = pod.Status.StartTime.Time
 	}
-	if group := pod.Labels[podgroup.PodGroupLabel]; group != "" {
+	if group := GangName(pod); group != "" {
 		described.Gang = pod.Namespace + "/" + group
 	}
 	return described

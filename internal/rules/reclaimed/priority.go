@@ -2,6 +2,7 @@ package reclaimed
 
 import (
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,6 +12,9 @@ import (
 // PriorityBound is above every reclaimed pod's priority. The cluster autoscaler adds no nodes for pods below it.
 const PriorityBound = -10
 
+// DefaultPriority is that of a reclaimed pod that names no class of its own.
+const DefaultPriority = -1000
+
 // nonPreempting ends the name of each shipped class's twin, whose preemptionPolicy is Never.
 const nonPreempting = "-nonpreempting"
 
@@ -19,7 +23,7 @@ const nonPreempting = "-nonpreempting"
 func SetPriorityClass(pod *corev1.Pod, class string) (warnings []string) {
 	priority := map[string]int32{
 		v1alpha1.PriorityClassReclaimedHigh: -100,
-		v1alpha1.PriorityClassReclaimed:     -1000,
+		v1alpha1.PriorityClassReclaimed:     DefaultPriority,
 		v1alpha1.PriorityClassReclaimedLow:  -10000,
 	}[class]
 	if !MayPreempt(pod) {
@@ -30,4 +34,15 @@ func SetPriorityClass(pod *corev1.Pod, class string) (warnings []string) {
 	}
 	pod.Spec.PriorityClassName, pod.Spec.Priority = class, &priority
 	return warnings
+}
+
+// DropPriorityClass takes a shipped class off an online pod that is being admitted, or no autoscaler would add a node for it.
+// The API server then gives it the cluster's default.
+func DropPriorityClass(pod *corev1.Pod) (warnings []string) {
+	switch class := pod.Spec.PriorityClassName; strings.TrimSuffix(class, nonPreempting) {
+	case v1alpha1.PriorityClassReclaimedHigh, v1alpha1.PriorityClassReclaimed, v1alpha1.PriorityClassReclaimedLow:
+		pod.Spec.PriorityClassName, pod.Spec.Priority, pod.Spec.PreemptionPolicy = "", nil, nil
+		return []string{fmt.Sprintf("priority class %q is for reclaimed pods, so this online pod gets the default priority and preemption policy", class)}
+	}
+	return nil
 }

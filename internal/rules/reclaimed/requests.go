@@ -2,6 +2,7 @@ package reclaimed
 
 import (
 	"iter"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,8 +21,10 @@ func Is(pod *corev1.Pod) bool {
 	return false
 }
 
-// IsSparkDriver reports whether the pod's loss would end a whole Spark application. It stays online unless it asks not to.
-func IsSparkDriver(pod *corev1.Pod) bool { return pod.Labels["spark-role"] == "driver" }
+// IsDriver reports whether the pod is a Spark driver or a Ray head, whose loss ends the whole job. It stays online unless it asks not to.
+func IsDriver(pod *corev1.Pod) bool {
+	return pod.Labels["spark-role"] == "driver" || pod.Labels["ray.io/node-type"] == "head"
+}
 
 // IsMirror reports whether the pod only shows a static one, which runs as its file says whatever admission does.
 func IsMirror(pod *corev1.Pod) bool {
@@ -55,6 +58,16 @@ func OnlineRequests(pod *corev1.Pod) Resources {
 // Finished reports whether the pod has ended for good, and so holds nothing.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Disrupted reports whether the pod is being deleted, evicted or preempted.
+func Disrupted(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || Evicted(pod) }
+
+// Evicted reports whether the cluster, and not its owner, has ended the pod.
+func Evicted(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.DisruptionTarget && condition.Status == corev1.ConditionTrue
+	})
 }
 
 // Containers yields the pod's init containers, then its regular ones.

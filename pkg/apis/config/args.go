@@ -63,6 +63,22 @@ type HeadroomPreemptionArgs struct {
 	MinCandidateNodesAbsolute   int32 `json:"minCandidateNodesAbsolute"`
 }
 
+// FairShareArgs configures the FairShare plugin.
+type FairShareArgs struct {
+	metav1.TypeMeta `json:",inline"`
+
+	// TakeBackAfter is how long a team waits below its fair share before it preempts pods of equal priority. Zero is never.
+	TakeBackAfter metav1.Duration `json:"takeBackAfter"`
+}
+
+// Validate reports every field that is out of range.
+func (a *FairShareArgs) Validate() field.ErrorList {
+	if a.TakeBackAfter.Duration < 0 {
+		return field.ErrorList{field.Invalid(field.NewPath("takeBackAfter"), a.TakeBackAfter.Duration.String(), "must not be negative")}
+	}
+	return nil
+}
+
 // DefaultHeadroomArgs returns the values of the args that a configuration leaves out.
 func DefaultHeadroomArgs() HeadroomArgs {
 	return HeadroomArgs{

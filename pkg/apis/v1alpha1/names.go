@@ -19,13 +19,16 @@ const (
 
 // Pod labels.
 const (
-	// LabelClass set to ClassOnline skips the conversion. ClassReclaimed converts a Spark driver too.
+	// LabelClass set to ClassOnline skips the conversion. ClassReclaimed converts a Spark driver or a Ray head too.
 	LabelClass     = "gleaner.dev/class"
 	ClassOnline    = "online"
 	ClassReclaimed = "reclaimed"
 
 	// LabelReclaimed is set to "true" at admission, because the container runtime sees labels but not requests.
 	LabelReclaimed = "gleaner.dev/reclaimed"
+
+	// LabelFellBack is set to "true" on an ordinary pod that replaces a reclaimed one which waited past its deadline.
+	LabelFellBack = "gleaner.dev/fell-back"
 )
 
 // Pod annotations.
@@ -34,6 +37,9 @@ const (
 	AnnotationOriginalResources = "gleaner.dev/original-resources"
 	// AnnotationSuppressionTolerance is the highest suppression rate that a reclaimed pod accepts, at least 1.
 	AnnotationSuppressionTolerance = "gleaner.dev/suppression-tolerance"
+
+	// AnnotationFallbackAfter is how long a reclaimed pod may wait for a node before an ordinary pod replaces it: "30m".
+	AnnotationFallbackAfter = "gleaner.dev/fallback-after"
 
 	// AnnotationStartupBoost asks for more CPU while an online pod starts: "3x", "+2" or "+1500m".
 	AnnotationStartupBoost = "gleaner.dev/startup-boost"
@@ -45,6 +51,14 @@ const (
 	AnnotationStartupBoostContainers = "gleaner.dev/startup-boost-containers"
 	// AnnotationStartupBoostMode set to "LimitOnly" leaves requests alone.
 	AnnotationStartupBoostMode = "gleaner.dev/startup-boost-mode"
+)
+
+// A Namespace's marks.
+const (
+	// LabelTeam names the namespace's team. Without it, the team has the namespace's name.
+	LabelTeam = "gleaner.dev/team"
+	// AnnotationShareWeight is the team's weight, 1 by default.
+	AnnotationShareWeight = "gleaner.dev/share-weight"
 )
 
 // AnnotationPaused set to "true" on a Node pauses its agent.

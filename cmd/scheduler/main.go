@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"gleaner.dev/gleaner/internal/scheduler"
+	"gleaner.dev/gleaner/pkg/plugins/fairshare"
 	"gleaner.dev/gleaner/pkg/plugins/gang"
 	"gleaner.dev/gleaner/pkg/plugins/headroom"
 	"gleaner.dev/gleaner/pkg/plugins/preemption"
@@ -18,6 +19,7 @@ import (
 
 func main() {
 	os.Exit(cli.Run(scheduler.NewCommand(runtime.Registry{
+		fairshare.Name:  fairshare.New,
 		gang.Name:       gang.New,
 		headroom.Name:   headroom.New,
 		preemption.Name: preemption.New,

@@ -33,7 +33,7 @@ func NewCommand(ours runtime.Registry) *cobra.Command {
 	opts := options.NewOptions()
 	command := &cobra.Command{
 		Use:     "scheduler",
-		Long:    "Gleaner's scheduler is kube-scheduler with three more plugins: Headroom, HeadroomPreemption and Gang.\nPass --config a KubeSchedulerConfiguration such as manifests/scheduler-config.yaml.",
+		Long:    "Gleaner's scheduler is kube-scheduler with four more plugins: Headroom, HeadroomPreemption, Gang and FairShare.\nPass --config a KubeSchedulerConfiguration such as manifests/scheduler-config.yaml.",
 		Version: version.String(),
 		Args:    cobra.NoArgs,
 		// Feature gates must be set before anything reads them.

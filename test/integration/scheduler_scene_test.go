@@ -28,17 +28,21 @@ type scene struct {
 	cluster
 	t  *testing.T
 	ns string
+	id string // the first namespace, which names the nodes for every team
 }
 
 type podEdit func(*corev1.Pod)
 
-func (c cluster) scene(t *testing.T) scene { return scene{cluster: c, t: t, ns: c.fresh(t)} }
+func (c cluster) scene(t *testing.T) scene {
+	ns := c.fresh(t)
+	return scene{cluster: c, t: t, ns: ns, id: ns}
+}
 
-func (s scene) nodeName(short string) string { return s.ns + "-" + short }
+func (s scene) nodeName(short string) string { return s.id + "-" + short }
 
 func (s scene) node(short string, edits ...func(*corev1.Node)) *corev1.Node {
 	node := sandbox.Node(s.nodeName(short), "64", "256Gi")
-	node.Labels[sceneLabel] = s.ns
+	node.Labels[sceneLabel] = s.id
 	for _, edit := range edits {
 		edit(node)
 	}
@@ -92,7 +96,7 @@ func (s scene) service(name, cpu string, edits ...podEdit) *corev1.Pod {
 
 func (s scene) submit(pod *corev1.Pod, edits []podEdit) *corev1.Pod {
 	s.t.Helper()
-	pod.Spec.NodeSelector = map[string]string{sceneLabel: s.ns}
+	pod.Spec.NodeSelector = map[string]string{sceneLabel: s.id}
 	for _, edit := range edits {
 		edit(pod)
 	}
@@ -135,7 +139,7 @@ func (s scene) placement(prefix string) map[string]int {
 		switch {
 		case !strings.HasPrefix(pod.Name, prefix):
 		case pod.Spec.NodeName != "":
-			counts[strings.TrimPrefix(pod.Spec.NodeName, s.ns+"-")]++
+			counts[strings.TrimPrefix(pod.Spec.NodeName, s.id+"-")]++
 		case sandbox.WhyUnschedulable(&pod) != "":
 			counts["refused"]++
 		default:

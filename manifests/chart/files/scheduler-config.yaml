@@ -18,6 +18,7 @@ profiles:
           - name: Headroom
             weight: 2
           - name: HeadroomPreemption
+          - name: FairShare
         disabled:
           - name: DefaultPreemption
       # Headroom scores in its place, online pods too.

@@ -1,8 +1,9 @@
 // Package gang is the Gang scheduler plugin. It binds the pods of a scheduler-plugins PodGroup all or none.
 //
-// When a member comes up, the plugin rehearses the placement of the whole gang. If that fails, nothing is held and
-// nothing is preempted. If it succeeds, each member is nominated to its seat, which keeps other pods off it, and
-// goes there through an ordinary scheduling cycle. None binds until all are ready to.
+// When a member comes up, the plugin rehearses the placement of the whole gang. If that fails, nothing is
+// preempted, and room is held only under FairShare, for the gang that is next in line. If it succeeds, each member
+// is nominated to its seat, which keeps other pods off it, and goes there through an ordinary scheduling cycle.
+// None binds until all are ready to.
 //
 // Enable it under multiPoint, ahead of Headroom.
 package gang
@@ -20,15 +21,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
+	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
 
 // Name is the plugin's name in a KubeSchedulerConfiguration.
@@ -42,14 +46,17 @@ type plugin struct {
 	logger    klog.Logger
 	whole     framework.Framework
 	groups    *podgroups.Directory
-	lender    profile.Lender    // nil without Headroom
+	lender    waitline.Lender   // nil without Headroom
 	preemptor profile.Preemptor // nil without HeadroomPreemption
 	changes   chan struct{}
 
 	// The queue calls hints with its lock held, so they must not take mu.
-	mu        sync.Mutex
-	gangs     map[string]*gang // those with members still to bind, by namespace/name
-	nextRetry time.Time
+	mu         sync.Mutex
+	gangs      map[string]*gang // those with members still to bind, by namespace/name
+	nextRetry  time.Time
+	nextGather time.Time
+	gathering  gathering
+	keeping    keeping
 }
 
 type gang struct {
@@ -62,6 +69,13 @@ type gang struct {
 	pausedTill time.Time // after a plan fell through
 	setbacks   int
 	spokesman  *corev1.Pod // the member to retry for all
+
+	lacksRoom       bool // and nothing else
+	short           bool // some of its members hold lent room already
+	eldest          *corev1.Pod
+	priority        int32
+	standsBackTill  time.Time // after it gathered in vain
+	disappointments int
 }
 
 var (
@@ -72,6 +86,7 @@ var (
 	_ fwk.PreBindPlugin     = &plugin{}
 	_ fwk.SignPlugin        = &plugin{}
 	_ fwk.EnqueueExtensions = &plugin{}
+	_ waitline.Gangs        = &plugin{}
 )
 
 // New builds the plugin, which takes no args. Pass it to app.WithPlugin.
@@ -94,10 +109,13 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 		groups:  groups,
 		changes: make(chan struct{}, 1),
 		gangs:   map[string]*gang{},
+		keeping: keeping{lost: map[string][]loss{}, stale: true},
 	}
 	go pl.retryLoop(ctx)
+	go wait.Until(pl.expire, time.Second, ctx.Done())
 	return pl, errors.Join(
 		profile.OnChange(groups.Informer, pl.groupChanged),
+		profile.OnChange(groups.Natives, func(_, _ *podgroups.Native, _ bool) { pl.changed() }),
 		profile.OnChange(handle.SharedInformerFactory().Core().V1().Pods().Informer(), pl.podChanged),
 		profile.RegisterMetrics(handle, prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "waiting_gangs",
@@ -138,6 +156,9 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *core
 		if refusal, err = pl.review(ctx, g, pod, nodes); err != nil {
 			return nil, fwk.AsStatus(err)
 		}
+		if !g.lacksRoom {
+			pl.stopGathering(g)
+		}
 		if refusal != g.refusal || g.plan.underWay() {
 			g.refusal = refusal
 			pl.activateMembers(g, pod.UID) // to take their seats, or to bring their status up to date
@@ -160,8 +181,8 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *core
 // review decides anew what becomes of a gang that is not being bound. It returns why the gang waits, or else
 // it leaves a plan that is under way, or no plan if the gang is whole.
 func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []fwk.NodeInfo) (refusal string, err error) {
-	group := pl.groups.Get(g.key)
-	if group == nil {
+	group, lackedRoom := pl.groups.Get(g.key), g.lacksRoom
+	if g.lacksRoom = false; group == nil {
 		pl.dropPlan(g)
 		return "not found", nil
 	}
@@ -169,17 +190,8 @@ func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []
 		pl.dropPlan(g)
 		return "cannot be read: " + group.Unreadable.Error(), nil
 	}
-	bound, unbound := pl.groups.Members(g.key)
-	need := reclaimed.Quorum(&group.PodGroup, len(unbound)) - len(bound)
-	var ready []*corev1.Pod
-	for _, member := range unbound {
-		if g.binding.Has(member.UID) {
-			need--
-		} else if pl.placesItself(member) {
-			ready = append(ready, member)
-		}
-	}
-	now := time.Now()
+	wanted, now := pl.requestOf(g, &group.PodGroup, nodes), time.Now()
+	need, ready := wanted.need, wanted.ready
 	switch {
 	case need <= 0:
 		pl.dropPlan(g)
@@ -189,6 +201,7 @@ func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []
 		g.standsTill = now
 		return fmt.Sprintf("has fewer pods that can be scheduled than its minMember of %d", group.Spec.MinMember), nil
 	case g.refusal != "" && (now.Before(g.standsTill) || now.Before(g.pausedTill)):
+		g.lacksRoom = lackedRoom
 		return g.refusal, nil
 	}
 
@@ -196,12 +209,53 @@ func (pl *plugin) review(ctx context.Context, g *gang, pod *corev1.Pod, nodes []
 	if i := slices.IndexFunc(ready, func(member *corev1.Pod) bool { return member.UID == pod.UID }); i > 0 {
 		ready[0], ready[i] = ready[i], ready[0]
 	}
-	refusal, err = pl.replan(ctx, g, &group.PodGroup, request{need: need, ready: ready, bound: bound, nodes: nodes})
+	refusal, err = pl.replan(ctx, g, &group.PodGroup, wanted)
+	if g.lacksRoom && pl.gathering.gang == g {
+		pl.gather(ctx, g, nodes)
+	}
 	if refusal != "" {
 		g.standsTill = time.Now().Add(refusalLife)
 		pl.chargeRehearsal(time.Since(now))
 	}
 	return refusal, err
+}
+
+func (pl *plugin) requestOf(g *gang, group *podgroup.PodGroup, nodes []fwk.NodeInfo) request {
+	bound, unbound := pl.groups.Members(g.key)
+	wanted := request{need: reclaimed.Quorum(group, len(unbound)) - len(bound), bound: bound, nodes: nodes}
+	for _, member := range unbound {
+		if g.binding.Has(member.UID) {
+			wanted.need--
+		} else if pl.placesItself(member) {
+			wanted.ready = append(wanted.ready, member)
+		}
+	}
+	return wanted
+}
+
+// findSeats returns why there are none, if so. It lets a gang that is ahead in line claim them first.
+func (pl *plugin) findSeats(ctx context.Context, g *gang, group *podgroup.PodGroup, wanted request) (seats []*seat, refusal string, err error) {
+	g.eldest = slices.MinFunc(wanted.ready, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	g.priority, g.short = lentPriority(wanted.ready), slices.ContainsFunc(wanted.bound, reclaimed.Is)
+	if pl.takesTurns() {
+		pl.keepSeats(wanted.nodes)
+	}
+	for {
+		if short := pl.shortOfMinResources(group, wanted); short != "" {
+			return nil, fmt.Sprintf("needs more %s for its minResources than the nodes offer", short), nil
+		}
+		found, err := pl.rehearse(ctx, wanted)
+		if err == nil && len(found.seats) < wanted.need {
+			return nil, fmt.Sprintf("has no room for its minMember of %d pods: %s", group.Spec.MinMember, found.obstacles), nil
+		}
+		if err != nil || !pl.takesTurns() || g.plan != nil {
+			return found.seats, "", err
+		}
+		own := pl.turnOf(g)
+		if !pl.gatherAhead(ctx, wanted.nodes, func(other placement.Turn) bool { return other.Compare(own) < 0 }) {
+			return found.seats, "", nil
+		}
+	}
 }
 
 // replan rehearses the gang, and adopts the outcome.
@@ -216,21 +270,16 @@ func (pl *plugin) replan(ctx context.Context, g *gang, group *podgroup.PodGroup,
 	for _, member := range wanted.ready {
 		pl.whole.DeleteNominatedPodIfExists(member) // or the gang would stand in its own way
 	}
-	var found outcome
-	if short := pl.shortOfMinResources(group, wanted); short != "" {
-		refusal = fmt.Sprintf("needs more %s for its minResources than the nodes offer", short)
-	} else if found, err = pl.rehearse(ctx, wanted); err == nil && len(found.seats) < wanted.need {
-		refusal = fmt.Sprintf("has no room for its minMember of %d pods: %s", group.Spec.MinMember, found.obstacles)
-	}
+	seats, refusal, err := pl.findSeats(ctx, g, group, wanted)
 	if (refusal != "" || err != nil) && stillClearing {
 		pl.nominate(g.plan)
 		return clearing, err
 	}
 	pl.dropPlan(g)
-	if refusal != "" || err != nil {
+	if g.lacksRoom = refusal != ""; g.lacksRoom || err != nil {
 		return refusal, err
 	}
-	if pl.adopt(g, group, found.seats); !g.plan.underWay() {
+	if pl.adopt(g, group, seats); !g.plan.underWay() {
 		return clearing, nil
 	}
 	return "", nil

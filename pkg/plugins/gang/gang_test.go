@@ -24,6 +24,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/pkg/plugins/fairshare"
 	"gleaner.dev/gleaner/pkg/plugins/headroom"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/reports"
@@ -47,11 +48,12 @@ func build(t *testing.T, oldAndNew ...string) (scene, error) {
 		return source
 	}
 	s.groups, s.reports = feed(&podgroups.Group{}), feed(&reports.Digest{})
+	feed(&podgroups.Native{})
 	shipped, err := os.ReadFile("../../../manifests/scheduler-config.yaml")
 	s.Must(err)
 	s.Add(inprocess.Node("a"), inprocess.Node("b"))
 	return s, s.Build(strings.NewReplacer(oldAndNew...).Replace(string(shipped)),
-		frameworkruntime.Registry{Name: New, headroom.Name: headroom.New, preemption.Name: preemption.New})
+		frameworkruntime.Registry{Name: New, fairshare.Name: fairshare.New, headroom.Name: headroom.New, preemption.Name: preemption.New})
 }
 
 // start runs the scene with these offers on a and b.

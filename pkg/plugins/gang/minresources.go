@@ -26,6 +26,14 @@ func (pl *plugin) shortOfMinResources(group *podgroup.PodGroup, wanted request) 
 		delete(missing, v1alpha1.ResourceMilliCPU)
 		delete(missing, v1alpha1.ResourceMemory)
 	}
+	if wanted.gathersFrom == nil {
+		claimed := pl.claimedByOthers(group.Namespace+"/"+group.Name, lentPriority(wanted.ready))
+		for name, amount := range map[corev1.ResourceName]int64{v1alpha1.ResourceMilliCPU: claimed.CPU, v1alpha1.ResourceMemory: claimed.Memory} {
+			if missing[name] > 0 {
+				missing[name] = reclaimed.Sum(missing[name], amount)
+			}
+		}
+	}
 	yields := yieldsTo(group, wanted)
 	for _, node := range wanted.nodes {
 		for name, amount := range missing {
@@ -77,11 +85,13 @@ func yieldsTo(group *podgroup.PodGroup, wanted request) func(*corev1.Pod) bool {
 			floor = min(floor, corehelpers.PodPriority(member))
 		}
 	}
-	if floor == math.MaxInt32 {
+	if wanted.gathersFrom != nil {
+		floor = math.MaxInt32 // every one of them ends some day
+	} else if floor == math.MaxInt32 {
 		floor = math.MinInt32
 	}
 	return func(pod *corev1.Pod) bool {
-		return pod.Namespace == group.Namespace && pod.Labels[podgroup.PodGroupLabel] == group.Name ||
+		return pod.Namespace == group.Namespace && reclaimed.GangName(pod) == group.Name ||
 			corehelpers.PodPriority(pod) < floor && reclaimed.Is(pod)
 	}
 }

@@ -37,6 +37,7 @@ type seat struct {
 	member  fwk.PodInfo
 	node    string
 	victims preemption.Candidate // nil if the room is free
+	lacking float64              // for a gang that gathers, the part of the seat that is not free yet
 }
 
 func (p *plan) underWay() bool { return p != nil && !p.hasVictims }
@@ -71,7 +72,7 @@ func (pl *plugin) adopt(g *gang, group *podgroup.PodGroup, seats []*seat) {
 			adopted.leaders++
 		}
 	}
-	g.plan = adopted
+	g.plan, pl.keeping.stale = adopted, true
 	pl.nominate(adopted)
 	fail := func(reason string) {
 		pl.mu.Lock()
@@ -83,6 +84,11 @@ func (pl *plugin) adopt(g *gang, group *podgroup.PodGroup, seats []*seat) {
 	if adopted.underWay() {
 		adopted.deadline = time.AfterFunc(adopted.timeout, func() { fail("its members took longer than scheduleTimeoutSeconds") })
 		return
+	}
+	for _, seat := range seats {
+		if seat.victims != nil {
+			pl.preemptor.Doom(seat.member.GetPod(), seat.victims.Victims().Pods)
+		}
 	}
 	go pl.whole.Parallelizer().Until(pl.ctx, len(seats), func(i int) {
 		if seats[i].victims == nil {
@@ -124,10 +130,10 @@ func (pl *plugin) dropPlan(g *gang) {
 	for _, seat := range g.plan.seats {
 		pl.whole.DeleteNominatedPodIfExists(seat.member.GetPod())
 		if pl.lender != nil {
-			pl.lender.RoomFreed(seat.node)
+			pl.lender.Line().RoomGrew(seat.node)
 		}
 	}
-	g.plan = nil
+	g.plan, pl.keeping.stale = nil, true
 	pl.changed()
 }
 

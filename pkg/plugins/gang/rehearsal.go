@@ -17,6 +17,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
+	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
 
 // nodesToScore is how many feasible nodes a member chooses from. It is upstream's minimum.
@@ -29,6 +30,8 @@ type request struct {
 	bound     []*corev1.Pod
 	nodes     []fwk.NodeInfo
 	preemptor profile.Preemptor // nil if it may not preempt
+	// gathersFrom is set to look for seats that will be free once other reclaimed pods have ended.
+	gathersFrom waitline.Lender
 }
 
 type outcome struct {
@@ -141,7 +144,9 @@ func (r *rehearsal) run(ctx context.Context, members []member) (outcome, error) 
 // seat places one member. It returns no seat if the member does not fit.
 func (r *rehearsal) seat(ctx context.Context, pod *corev1.Pod) (*seat, *fwk.Status) {
 	state := framework.NewCycleState()
-	profile.Rehearsal.Set(state)
+	if profile.Rehearsal.Set(state); r.gathersFrom != nil {
+		profile.Gathering.Set(state)
+	}
 	allowed, status := r.PreFilter(ctx, state, pod)
 	if status != nil {
 		return nil, status
@@ -151,7 +156,9 @@ func (r *rehearsal) seat(ctx context.Context, pod *corev1.Pod) (*seat, *fwk.Stat
 		return nil, nil
 	}
 	found := &seat{}
-	if found.node, status = r.search(ctx, state, pod, candidates); status != nil {
+	if r.gathersFrom != nil {
+		found.node, found.lacking = r.nearest(ctx, state, pod, candidates)
+	} else if found.node, status = r.search(ctx, state, pod, candidates); status != nil {
 		return nil, status
 	}
 	if found.node == "" {

@@ -17,6 +17,7 @@ import (
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
+	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
 
 const (
@@ -33,13 +34,13 @@ func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint,
 		return nil, err
 	}
 	pl.preemptor, _ = upstream.Sibling[profile.Preemptor](pl.whole)
-	if lender, found := upstream.Sibling[profile.Lender](pl.whole); found {
+	if lender, found := upstream.Sibling[waitline.Lender](pl.whole); found {
 		pl.lender = lender
-		lender.OnMoreRoom(func() {
+		lender.Line().First = func() {
 			if rest := pl.retry(); rest > 0 {
 				pl.changed()
 			}
-		})
+		}
 	}
 	if err := pl.checkOrder(points); err != nil {
 		return nil, err
@@ -90,11 +91,15 @@ func (pl *plugin) changed() {
 func (pl *plugin) groupChanged(before, after *podgroups.Group, _ bool) {
 	if before == nil || after == nil || before.Generation != after.Generation || before.Unreadable != nil ||
 		reclaimed.Quorum(&before.PodGroup, 0) != reclaimed.Quorum(&after.PodGroup, 0) {
+		pl.mu.Lock()
+		defer pl.mu.Unlock()
+		pl.keeping.stale = true
 		pl.changed()
 	}
 }
 
 func (pl *plugin) podChanged(before, after *corev1.Pod, _ bool) {
+	pl.noteMember(before, after)
 	was, is := waitsIn(before), waitsIn(after)
 	if was != "" && was != is {
 		pl.memberLeft(was, before)
@@ -126,8 +131,22 @@ func (pl *plugin) memberLeft(key string, member *corev1.Pod) {
 		pl.abandon(g, "a member left")
 	}
 	if _, unbound := pl.groups.Members(key); len(unbound) == 0 && g.plan == nil {
-		delete(pl.gangs, key)
+		pl.forget(g)
 	}
+}
+
+// forget needs mu.
+func (pl *plugin) forget(g *gang) {
+	pl.stopGathering(g)
+	delete(pl.gangs, g.key)
+}
+
+// expire ends the claims whose time is up.
+func (pl *plugin) expire() {
+	pl.mu.Lock()
+	defer pl.mu.Unlock()
+	pl.expireGathering(time.Now())
+	pl.expireSeats(time.Now())
 }
 
 func (pl *plugin) retryLoop(ctx context.Context) {
@@ -164,7 +183,7 @@ func (pl *plugin) retry() (rest time.Duration) {
 		g.standsTill = now
 		_, unbound := pl.groups.Members(key)
 		if len(unbound) == 0 && g.plan == nil {
-			delete(pl.gangs, key)
+			pl.forget(g)
 		}
 		unbound = slices.DeleteFunc(unbound, func(member *corev1.Pod) bool { return !pl.placesItself(member) || g.binding.Has(member.UID) })
 		if len(unbound) > 0 {

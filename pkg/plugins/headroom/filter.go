@@ -7,10 +7,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
@@ -19,7 +21,11 @@ import (
 // attempt is one pod's scheduling cycle.
 type attempt struct {
 	waitline.Shape
+	pod        *corev1.Pod
 	freshSince time.Time
+	takesTurns bool // room that is kept for others is not its to take
+	takesBack  bool // it may preempt pods of its own priority
+	gathering  bool
 	searched   bool // the other plugins had their say on each node
 }
 
@@ -33,11 +39,8 @@ func attemptIn(state fwk.CycleState) *attempt {
 
 // PreFilter turns a pod away at once if no node could take it. A full cluster with a long backlog is the normal state
 // of batch, and this costs a small fraction of running every filter, and then preemption, on every node.
-func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	current := &attempt{
-		Shape:      waitline.Shape{Tenant: placement.TenantOf(pod), MayPreempt: reclaimed.MayPreempt(pod)},
-		freshSince: pl.ledger.FreshSince(),
-	}
+func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	current := &attempt{Shape: waitline.ShapeOf(pod), pod: pod, freshSince: pl.ledger.FreshSince(), gathering: profile.Gathering.On(state)}
 	if !current.Tenant.Reclaimed() {
 		state.Write(Name, current)
 		return nil, fwk.NewStatus(fwk.Skip)
@@ -48,7 +51,13 @@ func (pl *plugin) PreFilter(_ context.Context, state fwk.CycleState, pod *corev1
 	state.Write(Name, current)
 	upstream.HideFromFit(state)
 	rehearsal := profile.Rehearsal.On(state)
-	if !rehearsal {
+	if book := pl.waker.Book(); book != nil && !current.gathering && !profile.Ganged.On(state) {
+		pl.waker.Settle(klog.FromContext(ctx))
+		current.takesTurns, current.takesBack = true, book.MayTakeBack(pod)
+	}
+	if state.IsPodGroupSchedulingCycle() {
+		pl.waker.WakeOnAnyRoom(pod)
+	} else if !rehearsal {
 		pl.waker.AttemptBegan(pod, current.Shape)
 	}
 
@@ -93,13 +102,37 @@ func (pl *plugin) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Pod,
 // judge applies the admission rule, and says whether preemption might lift a refusal.
 func (pl *plugin) judge(current *attempt, node fwk.NodeInfo) (refusal placement.Refusal, resolvable bool) {
 	report, occupancy := pl.ledger.lookUp(node)
-	refusal = placement.Fit(&current.Tenant, &report, &occupancy, current.freshSince).Refusal
-	if refusal == placement.Admitted || !current.MayPreempt || occupancy.LowestPriority >= current.Tenant.Priority {
+	if current.gathering {
+		occupancy = pl.vacated(node, current.Gang)
+	}
+	fit := func() placement.Refusal {
+		return placement.Fit(&current.Tenant, &report, &occupancy, current.freshSince).Refusal
+	}
+	lowest := occupancy.LowestPriority
+	if refusal = fit(); refusal == placement.Admitted && current.takesTurns {
+		if name := node.Node().Name; name != current.pod.Status.NominatedNodeName &&
+			pl.waker.AddKept(&occupancy, name, current.pod.UID, current.Shape) && fit() != placement.Admitted {
+			refusal = placement.KeptForOthers
+		}
+	}
+	outranks := lowest < current.Tenant.Priority || current.takesBack && lowest == current.Tenant.Priority
+	if refusal == placement.Admitted || !current.MayPreempt || !outranks {
 		return refusal, false
 	}
 	emptied := placement.Vacant(1, 0)
 	emptied.Online = occupancy.Online
 	return refusal, placement.Fit(&current.Tenant, &report, &emptied, current.freshSince).Refusal == placement.Admitted
+}
+
+// vacated is the node's occupancy once all reclaimed pods but the gang's own have ended.
+func (pl *plugin) vacated(node fwk.NodeInfo, gang string) placement.Occupancy {
+	occupancy := pl.ledger.Vacant(node.GetAllocatable().GetAllowedPodNumber())
+	for _, info := range node.GetPods() {
+		if pod := info.GetPod(); !reclaimed.Is(pod) || podgroups.Key(pod) == gang {
+			occupancy.Add(placement.TenantOf(pod))
+		}
+	}
+	return occupancy
 }
 
 // PostFilter only tells the waker that the attempt failed, and where.

@@ -43,7 +43,7 @@ var (
 	_ fwk.ReservePlugin     = &plugin{}
 	_ fwk.SignPlugin        = &plugin{}
 	_ fwk.EnqueueExtensions = &plugin{}
-	_ profile.Lender        = &plugin{}
+	_ waitline.Lender       = &plugin{}
 )
 
 // New builds the plugin from config.HeadroomArgs. Pass it to app.WithPlugin.
@@ -79,9 +79,19 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 
 func (pl *plugin) Name() string { return Name }
 
-func (pl *plugin) OnMoreRoom(notify func()) { pl.waker.First = notify }
+func (pl *plugin) Line() *waitline.Waker { return pl.waker }
 
-func (pl *plugin) RoomFreed(node string) { pl.waker.RoomGrew(node) }
+func (pl *plugin) Offered() reclaimed.Resources { return pl.ledger.offered() }
+
+func (pl *plugin) Free(node fwk.NodeInfo, pod waitline.Shape) (free reclaimed.Resources, fits bool) {
+	report, occupancy := pl.ledger.lookUp(node)
+	freshSince := pl.ledger.FreshSince()
+	if report.Closed(freshSince) != placement.Admitted {
+		return reclaimed.Resources{}, false
+	}
+	pl.waker.AddClaims(&occupancy, node.Node().Name, pod)
+	return report.Lendable(&occupancy).Sub(occupancy.Lent), placement.Fit(&pod.Tenant, &report, &occupancy, freshSince).Refusal == placement.Admitted
+}
 
 func (pl *plugin) Lendable(node fwk.NodeInfo) reclaimed.Resources {
 	report, occupancy := pl.ledger.lookUp(node)
@@ -106,8 +116,12 @@ func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithH
 }
 
 // afterRoomFreed is a hint, and not an informer's handler, because by now the scheduler's cache has seen the change.
-func (pl *plugin) afterRoomFreed(_ klog.Logger, _ *corev1.Pod, before, _ any) (fwk.QueueingHint, error) {
+func (pl *plugin) afterRoomFreed(_ klog.Logger, _ *corev1.Pod, before, after any) (fwk.QueueingHint, error) {
 	gone, known := before.(*corev1.Pod)
+	// The book may not have heard yet. A pod whose binding failed is told of in the same way, and is still there.
+	if book := pl.waker.Book(); book != nil && known && after == nil && pl.isGone(gone) {
+		book.Remove(gone.UID)
+	}
 	switch {
 	case !known:
 		return fwk.Queue, nil
@@ -117,6 +131,11 @@ func (pl *plugin) afterRoomFreed(_ klog.Logger, _ *corev1.Pod, before, _ any) (f
 		pl.waker.RoomGrew(gone.Status.NominatedNodeName)
 	}
 	return fwk.QueueSkip, nil
+}
+
+func (pl *plugin) isGone(pod *corev1.Pod) bool {
+	latest, err := pl.handle.SharedInformerFactory().Core().V1().Pods().Lister().Pods(pod.Namespace).Get(pod.Name)
+	return err != nil || latest.UID != pod.UID
 }
 
 func afterOwnUpdate(_ klog.Logger, _ *corev1.Pod, oldObject, newObject any) (fwk.QueueingHint, error) {
@@ -136,6 +155,14 @@ func (pl *plugin) reportChanged(before, after *reports.Digest, initial bool) {
 }
 
 func (pl *plugin) podChanged(before, after *corev1.Pod, _ bool) {
+	if book := pl.waker.Book(); book != nil {
+		if before != nil && (after == nil || after.UID != before.UID) {
+			book.Remove(before.UID)
+		}
+		if after != nil {
+			book.Record(after)
+		}
+	}
 	if before != nil && before.Spec.NodeName == "" && !pending(after) {
 		pl.waker.Forget(before.UID)
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,12 +34,20 @@ type ledger struct {
 	// expected holds, by node, the online pods for which another scheduler has preempted.
 	// Giving their room to a reclaimed pod would make that scheduler preempt again, without end.
 	expected map[string]map[types.UID]placement.Tenant
+
+	total atomic.Pointer[total] // nil when an offer has changed
+}
+
+type total struct {
+	offered reclaimed.Resources
+	at      time.Time
 }
 
 type account struct {
 	report     placement.Report
 	occupancy  placement.Occupancy // of the NodeInfo with this generation
 	generation int64
+	pods       int                             // upstream's cycle for groups tries out pods on a node and leaves its generation as it was
 	tenants    map[podVersion]placement.Tenant // spares the next generation from summing each pod's containers again
 }
 
@@ -73,6 +82,7 @@ func (l *ledger) record(before, after *reports.Digest, initial bool) (grew bool)
 		if gone := l.accounts[before.Name]; gone != nil {
 			delete(l.byGeneration, gone.generation)
 			delete(l.accounts, before.Name)
+			l.total.Store(nil)
 		}
 		return false
 	}
@@ -97,12 +107,33 @@ func (l *ledger) record(before, after *reports.Digest, initial bool) (grew bool)
 	}
 	old, freshSince := l.accounts[after.Name].report, l.FreshSince()
 	l.accounts[after.Name].report = report
+	if old.Offered != report.Offered || old.Closed(freshSince) != report.Closed(freshSince) {
+		l.total.Store(nil)
+	}
 	if report.Closed(freshSince) != placement.Admitted {
 		return false
 	}
 	return old.Closed(freshSince) != placement.Admitted ||
 		anyAbove(report.Offered, old.Offered) || anyAbove(report.OnlineRequests, old.OnlineRequests) ||
 		report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate
+}
+
+// offered sums the offers of the nodes that lend.
+func (l *ledger) offered() reclaimed.Resources {
+	now := l.clock.Now()
+	if known := l.total.Load(); known != nil && now.Sub(known.at) < time.Second { // reports go out of date unannounced
+		return known.offered
+	}
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	sum, freshSince := &total{at: now}, l.FreshSince()
+	for _, account := range l.accounts {
+		if account.report.Closed(freshSince) == placement.Admitted {
+			sum.offered = sum.offered.Add(account.report.Offered)
+		}
+	}
+	l.total.Store(sum)
+	return sum.offered
 }
 
 func anyAbove(a, b reclaimed.Resources) bool { return a.CPU > b.CPU || a.Memory > b.Memory }
@@ -138,11 +169,12 @@ func (l *ledger) Read(node string) (report placement.Report, expected []placemen
 func (l *ledger) lookUp(node fwk.NodeInfo) (report placement.Report, occupancy placement.Occupancy) {
 	l.mu.RLock()
 	found, anyExpected := l.byGeneration[node.GetGeneration()], len(l.expected) > 0
-	if found != nil {
+	known := found != nil && found.pods == len(node.GetPods())
+	if known {
 		report, occupancy = found.report, found.occupancy
 	}
 	l.mu.RUnlock()
-	if found == nil {
+	if !known {
 		report, occupancy = l.recount(node)
 	}
 	if anyExpected {
@@ -190,7 +222,7 @@ func (l *ledger) recount(node fwk.NodeInfo) (placement.Report, placement.Occupan
 	defer l.mu.Unlock()
 	if l.accounts[name] == found {
 		delete(l.byGeneration, found.generation)
-		found.occupancy, found.generation, found.tenants = occupancy, node.GetGeneration(), tenants
+		found.occupancy, found.generation, found.pods, found.tenants = occupancy, node.GetGeneration(), len(node.GetPods()), tenants
 		l.byGeneration[found.generation] = found
 	}
 	return last.report, occupancy

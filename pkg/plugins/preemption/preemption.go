@@ -27,7 +27,9 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/teams"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
+	"gleaner.dev/gleaner/pkg/plugins/internal/waitline"
 )
 
 // Name is the plugin's name in a KubeSchedulerConfiguration.
@@ -39,6 +41,7 @@ type plugin struct {
 	order  reclaimed.Order
 	groups *podgroups.Directory
 	brake  *brake
+	lender waitline.Lender // nil without Headroom
 }
 
 var (
@@ -96,7 +99,16 @@ func (pl *plugin) EventsToRegister(ctx context.Context) ([]fwk.ClusterEventWithH
 	if err := upstream.Require(whole, Name, points.PreEnqueue, points.PostFilter); err != nil {
 		return nil, err
 	}
+	pl.lender, _ = upstream.Sibling[waitline.Lender](whole)
 	return pl.base.EventsToRegister(ctx)
+}
+
+// book is nil without FairShare.
+func (pl *plugin) book() *teams.Book {
+	if pl.lender == nil {
+		return nil
+	}
+	return pl.lender.Line().Book()
 }
 
 func (pl *plugin) PreEnqueue(ctx context.Context, pod *corev1.Pod) *fwk.Status {
@@ -110,8 +122,10 @@ func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *cor
 	if pl.brake.engaged(pod.UID) {
 		return nil, fwk.NewStatus(fwk.Unschedulable, "preemption: backing off, because other pods keep taking the room that it frees")
 	}
-	result, status := pl.newSearch(pod, nil).PostFilter(ctx, state, pod, statuses)
+	search := pl.newSearch(pod, nil)
+	result, status := search.PostFilter(ctx, state, pod, statuses)
 	if status.IsSuccess() {
+		pl.Doom(pod, search.found[result.NominatedNodeName])
 		pl.countRound(klog.FromContext(ctx), pod)
 	}
 	return result, status
@@ -132,6 +146,12 @@ func (pl *plugin) Choose(ctx context.Context, state fwk.CycleState, pod *corev1.
 		return nil, err
 	}
 	return evaluator.SelectCandidate(ctx, candidates), nil
+}
+
+func (pl *plugin) Doom(pod *corev1.Pod, victims []*corev1.Pod) {
+	if book := pl.book(); book != nil {
+		book.Exchange(pod, victims)
+	}
 }
 
 func (pl *plugin) Evict(ctx context.Context, pod *corev1.Pod, choice preemption.Candidate) error {

@@ -15,9 +15,11 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
+	"gleaner.dev/gleaner/pkg/plugins/internal/teams"
 	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
 )
 
@@ -28,12 +30,20 @@ type search struct {
 	groups *podgroups.Directory
 	doomed []*corev1.Pod
 
+	priority  int32
+	book      *teams.Book                   // nil without FairShare
+	standings map[string]placement.Standing // nil unless the pod may take back
+
 	mu    sync.Mutex
-	spare reclaimed.SpareMembers // of the gangs met so far
+	spare reclaimed.SpareMembers   // of the gangs met so far
+	found map[string][]*corev1.Pod // the victims on each node
 }
 
 func (pl *plugin) newSearch(pod *corev1.Pod, doomed []*corev1.Pod) *search {
-	s := &search{groups: pl.groups, doomed: doomed, spare: reclaimed.SpareMembers{}}
+	s := &search{groups: pl.groups, doomed: doomed, spare: reclaimed.SpareMembers{}, found: map[string][]*corev1.Pod{}}
+	if s.priority, s.book = corehelpers.PodPriority(pod), pl.book(); s.book != nil && s.book.MayTakeBack(pod) {
+		s.standings = s.standingsWithout(doomed)
+	}
 	if reclaimed.Is(pod) {
 		s.order = pl.order
 	}
@@ -44,15 +54,24 @@ func (pl *plugin) newSearch(pod *corev1.Pod, doomed []*corev1.Pod) *search {
 func (s *search) SelectVictimsOnNode(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo,
 	residents []*preemption.DomainVictim, budgets []*policyv1.PodDisruptionBudget,
 ) ([]*corev1.Pod, int, *fwk.Status) {
+	peers := s.takeable(pod, node, residents)
 	// Upstream sorts only once it knows that the node can be made to fit.
 	turns := sync.OnceValue(func() map[types.UID]int {
-		return s.turns(slices.DeleteFunc(slices.Clone(residents), func(victim *preemption.DomainVictim) bool {
+		turns := s.turns(slices.DeleteFunc(slices.Clone(residents), func(victim *preemption.DomainVictim) bool {
 			return victim.Priority() >= corehelpers.PodPriority(pod) || !eligible(node, victim, pod)
 		}))
+		for _, peer := range peers {
+			turns[podOf(peer).UID] = len(turns)
+		}
+		return turns
 	})
 	onNode := s.DefaultPreemption
 	onNode.MoreImportantVictim = func(a, b preemption.Victim) bool { return turns()[podOf(a).UID] > turns()[podOf(b).UID] }
-	return onNode.SelectVictimsOnNode(ctx, state, pod, node, residents, budgets)
+	victims, violations, status := onNode.SelectVictimsOnNode(ctx, state, pod, node, slices.Concat(residents, peers), budgets)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found[node.Node().Name] = victims
+	return victims, violations, status
 }
 
 // turns numbers the victims in the order in which they are taken.
@@ -127,6 +146,7 @@ type loss struct {
 	budgetViolations int64
 	topPriority      int32
 	brokenGangs      int
+	surplus          float64
 	victims          int
 	dearest          reclaimed.Pod
 }
@@ -140,6 +160,7 @@ func (s *search) lossOn(node string, victims *extenderv1.Victims) loss {
 		node:             node,
 		budgetViolations: victims.NumPDBViolations,
 		topPriority:      slices.MaxFunc(pods, func(a, b reclaimed.Pod) int { return cmp.Compare(a.Priority, b.Priority) }).Priority,
+		surplus:          s.surplusAt(victims.Pods),
 		victims:          len(pods),
 		dearest:          slices.MinFunc(pods, s.order.Compare),
 	}
@@ -193,7 +214,7 @@ func (s *search) OrderedScoreFuncs(_ context.Context, candidates map[string]*ext
 		return nil
 	}
 	best := slices.MinFunc(s.losses(candidates), func(a, b loss) int {
-		return cmp.Or(s.compareHarm(a, b), cmp.Compare(a.victims, b.victims), s.order.Compare(b.dearest, a.dearest))
+		return cmp.Or(s.compareHarm(a, b), cmp.Compare(b.surplus, a.surplus), cmp.Compare(a.victims, b.victims), s.order.Compare(b.dearest, a.dearest))
 	})
 	return []func(string) int64{func(node string) int64 {
 		if node == best.node {

@@ -17,26 +17,15 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 	strictjson "sigs.k8s.io/json"
-
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// Lender is what Gang needs of the Headroom plugin.
-type Lender interface {
-	fwk.Plugin
-	// Lendable returns what the node has for reclaimed pods, those already on it included.
-	Lendable(node fwk.NodeInfo) reclaimed.Resources
-	// OnMoreRoom sets a function to call whenever a node gains room, before any pod is woken for it.
-	OnMoreRoom(notify func())
-	// RoomFreed tells of room that came free without an event.
-	RoomFreed(node string)
-}
-
-// Preemptor is what Gang needs of the HeadroomPreemption plugin: preemption in two steps.
+// Preemptor is what Gang needs of the HeadroomPreemption plugin: preemption in steps.
 type Preemptor interface {
 	fwk.Plugin
 	// Choose picks one of the nodes and its victims, or nil. The pods in doomed are already chosen, and not yet evicted.
 	Choose(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo, doomed []*corev1.Pod) (preemption.Candidate, error)
+	// Doom takes the victims out of their teams' shares. Call it within the cycle that chose them.
+	Doom(pod *corev1.Pod, victims []*corev1.Pod)
 	// Evict preempts the victims that Choose returned.
 	Evict(ctx context.Context, pod *corev1.Pod, choice preemption.Candidate) error
 }
@@ -78,6 +67,8 @@ type Mark fwk.StateKey
 const (
 	// Rehearsal means that Gang is only trying whether the pod would fit.
 	Rehearsal Mark = "gleaner.dev/rehearsal"
+	// Gathering means that the rehearsal asks where the pod would fit once other gangs' and lone reclaimed pods have ended.
+	Gathering Mark = "gleaner.dev/gathering"
 	// Ganged means that the pod may not preempt by itself, because its gang is not yet whole.
 	Ganged Mark = "gleaner.dev/ganged"
 )

@@ -19,6 +19,17 @@ func Fork(base *defaultpreemption.DefaultPreemption, hooks preemption.Interface)
 	return fork
 }
 
+// Outranked returns the victim as one that a pod of its own priority may preempt.
+func Outranked(victim *preemption.DomainVictim) *preemption.DomainVictim {
+	lowered := *victim
+	lowered.Victim = outranked{victim.Victim}
+	return &lowered
+}
+
+type outranked struct{ preemption.Victim }
+
+func (o outranked) Priority() int32 { return o.Victim.Priority() - 1 }
+
 // Preempt evicts one victim as the plugin would, outside its PostFilter.
 func Preempt(ctx context.Context, base *defaultpreemption.DefaultPreemption, pod, victim *corev1.Pod, choice preemption.Candidate) error {
 	_, err := base.Executor.PreemptPod(ctx, choice, preemptor{pod}, victim, base.Evaluator.PluginName)

@@ -48,14 +48,16 @@ func (w *Waker) examine(logger klog.Logger, name string) map[string]*corev1.Pod 
 	for _, holder := range here.holders {
 		residents = append(residents, holder.Tenant)
 	}
-	view := outlook{vacant: w.ledger.Vacant(int(node.Status.Allocatable.Pods().Value())), residents: residents}
+	view := outlook{vacant: w.ledger.Vacant(int(node.Status.Allocatable.Pods().Value())), residents: residents, byFloor: map[int32]*placement.Occupancy{}}
 	fits := func(pod Shape) bool {
-		return placement.Fit(&pod.Tenant, &report, view.seenBy(pod), freshSince).Refusal == placement.Admitted
+		occupancy := *view.seenBy(pod)
+		here.addClaims(&occupancy, pod)
+		return placement.Fit(&pod.Tenant, &report, &occupancy, freshSince).Refusal == placement.Admitted
 	}
-	for entry := range w.line.fitting(fits) {
-		if entry.holds != "" || !entry.hasNews(here) || nominated.Has(entry.pod.UID) || !welcome(logger, entry.pod, node) {
-			continue
-		}
+	eligible := func(entry *waiter) bool {
+		return entry.holds == "" && entry.hasNews(here) && !nominated.Has(entry.pod.UID) && Welcome(logger, entry.pod, node)
+	}
+	for entry := range w.line.fitting(fits, eligible, w.turn) {
 		woken[string(entry.pod.UID)], here.contested = entry.pod, true
 		w.move(entry, name)
 		view.add(entry.Tenant)
@@ -68,8 +70,9 @@ func (e *waiter) hasNews(node *room) bool {
 	return e.triedAt < node.changedAt || e.triedAt < node.grewAt && e.unsuitable.Bit(node.bit) == 0
 }
 
-// welcome saves a backlog that is bound to other nodes from being tried here, one pod after another.
-func welcome(logger klog.Logger, pod *corev1.Pod, node *corev1.Node) bool {
+// Welcome applies the pod's tolerations and node affinity. It saves a backlog that is bound to other nodes from being
+// tried here, one pod after another.
+func Welcome(logger klog.Logger, pod *corev1.Pod, node *corev1.Node) bool {
 	const comparisonOperators = true // the API server admits them only if they are on
 	if _, repelled := corehelpers.FindMatchingUntoleratedTaint(logger, node.Spec.Taints, pod.Spec.Tolerations,
 		helper.DoNotScheduleTaintsFilterFunc(), comparisonOperators); repelled {
@@ -80,12 +83,10 @@ func welcome(logger klog.Logger, pod *corev1.Pod, node *corev1.Node) bool {
 }
 
 // outlook is a node's occupancy without the pods that a waiter could preempt.
-// Waiters come by priority, so one result serves a long run of waiters.
 type outlook struct {
 	vacant    placement.Occupancy
 	residents []placement.Tenant
-	floor     int32 // reclaimed pods below this priority are left out of last
-	last      *placement.Occupancy
+	byFloor   map[int32]*placement.Occupancy // without the reclaimed pods below each priority
 }
 
 func (o *outlook) seenBy(pod Shape) *placement.Occupancy {
@@ -93,18 +94,19 @@ func (o *outlook) seenBy(pod Shape) *placement.Occupancy {
 	if pod.MayPreempt {
 		floor = pod.Tenant.Priority
 	}
-	if o.last == nil || o.floor != floor {
+	if o.byFloor[floor] == nil {
 		occupancy := o.vacant
 		for _, resident := range o.residents {
 			if !resident.Reclaimed() || resident.Priority >= floor {
 				occupancy.Add(resident)
 			}
 		}
-		o.floor, o.last = floor, &occupancy
+		o.byFloor[floor] = &occupancy
 	}
-	return o.last
+	return o.byFloor[floor]
 }
 
 func (o *outlook) add(tenant placement.Tenant) {
-	o.residents, o.last = append(o.residents, tenant), nil
+	o.residents = append(o.residents, tenant)
+	clear(o.byFloor)
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+
+	"gleaner.dev/gleaner/internal/rules/placement"
 )
 
 // line holds the waiters by shape, the most deserving of each first. A backlog is mostly a few jobs, so a node's room
@@ -22,28 +24,46 @@ func (l line) remove(entry *waiter) {
 	}
 }
 
-// fitting yields the waiters, the most deserving first. It gives up on a shape the first time that fits refuses it.
-func (l line) fitting(fits func(Shape) bool) iter.Seq[*waiter] {
-	byFirst := func(a, b []*waiter) int { return compareWaiters(a[0], b[0]) }
+// job is the waiters of one shape that are still to be served, and the turn of the first.
+type job struct {
+	waiters []*waiter
+	turn    placement.Turn
+}
+
+// fitting yields the eligible waiters in turn. It gives up on a shape the first time that fits refuses it.
+func (l line) fitting(fits func(Shape) bool, eligible func(*waiter) bool, turn func(*waiter) placement.Turn) iter.Seq[*waiter] {
+	from := func(waiters []*waiter) *job {
+		if first := slices.IndexFunc(waiters, eligible); first >= 0 {
+			return &job{waiters[first:], turn(waiters[first])}
+		}
+		return &job{}
+	}
 	return func(yield func(*waiter) bool) {
-		var jobs [][]*waiter
-		for kind, alike := range l {
-			if fits(kind) {
-				jobs = append(jobs, alike)
+		var jobs []*job
+		for shape, alike := range l {
+			if fits(shape) {
+				jobs = append(jobs, from(alike))
 			}
 		}
-		slices.SortFunc(jobs, byFirst)
-		for len(jobs) > 0 {
-			entry, rest := jobs[0][0], jobs[0][1:]
-			if jobs = jobs[1:]; !fits(entry.Shape) {
-				continue
-			}
-			if !yield(entry) {
+		for {
+			if jobs = slices.DeleteFunc(jobs, func(j *job) bool { return len(j.waiters) == 0 }); len(jobs) == 0 {
 				return
 			}
-			if len(rest) > 0 {
-				place, _ := slices.BinarySearchFunc(jobs, rest, byFirst)
-				jobs = slices.Insert(jobs, place, rest)
+			next := slices.MinFunc(jobs, func(a, b *job) int {
+				return cmp.Or(a.turn.Compare(b.turn), cmp.Compare(a.waiters[0].pod.UID, b.waiters[0].pod.UID))
+			})
+			served := next.turn.Team
+			if !yield(next.waiters[0]) {
+				return
+			}
+			*next = *from(next.waiters[1:])
+			for _, j := range jobs {
+				switch {
+				case len(j.waiters) == 0 || !fits(j.waiters[0].Shape):
+					j.waiters = nil
+				case j.turn.Team == served: // its share has grown
+					j.turn = turn(j.waiters[0])
+				}
 			}
 		}
 	}

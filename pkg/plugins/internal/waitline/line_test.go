@@ -21,7 +21,8 @@ func waiterOf(name string, cpu int64, priority int32, created int64) *waiter {
 
 // fill gives the room to the waiters in turn, and counts how often it weighs a shape.
 func fill(l line, room int64) (served []string, weighed int) {
-	for entry := range l.fitting(func(s Shape) bool { weighed++; return s.Tenant.Lent.CPU <= room }) {
+	fits := func(s Shape) bool { weighed++; return s.Tenant.Lent.CPU <= room }
+	for entry := range l.fitting(fits, func(*waiter) bool { return true }, new(Waker).turn) {
 		served, room = append(served, entry.pod.Name), room-entry.Tenant.Lent.CPU
 	}
 	return served, weighed

@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,7 +19,10 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/plugins/internal/podgroups"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/pkg/plugins/internal/teams"
 )
 
 // cacheLag is how long the scheduler's cache, which has a handler of its own, is given to take in a change to a Node.
@@ -36,6 +40,9 @@ type Waker struct {
 	Wakeups prometheus.Counter
 	work    chan struct{}
 	First   func() // lets waiting gangs into the queue before lone pods take the room
+	book    atomic.Pointer[teams.Book]
+
+	settling sync.Mutex
 
 	// The queue calls hints with its lock held, so nothing may call the queue with mu held.
 	mu        sync.Mutex
@@ -45,7 +52,9 @@ type Waker struct {
 	rooms     map[string]*room
 	freeBits  []int
 	toExamine sets.Set[string]
-	unseen    map[string]*corev1.Node // changes that no attempt is known to have seen
+	claims    map[Claimant]map[string][]placement.Tenant // by node
+	outside   map[string]*corev1.Pod                     // by UID, pods that are in no line, and are woken by any room
+	unseen    map[string]*corev1.Node                    // changes that no attempt is known to have seen
 }
 
 // Ledger knows what the nodes lend.
@@ -55,10 +64,17 @@ type Ledger interface {
 	Vacant(allocatablePods int) placement.Occupancy
 }
 
-// Shape is all about a pod that decides whether there is room for it.
+// Shape is all about a pod that decides whether there is room for it, and whose turn it is.
 type Shape struct {
 	Tenant     placement.Tenant
 	MayPreempt bool
+	Namespace  string
+	Gang       string
+}
+
+// ShapeOf reads a pod.
+func ShapeOf(pod *corev1.Pod) Shape {
+	return Shape{Tenant: placement.TenantOf(pod), MayPreempt: reclaimed.MayPreempt(pod), Namespace: pod.Namespace, Gang: podgroups.Key(pod)}
 }
 
 // waiter is a reclaimed pod from its first attempt until it is bound.
@@ -66,7 +82,8 @@ type waiter struct {
 	Shape
 	pod        *corev1.Pod
 	triedAt    uint64
-	holds      string  // the node for which it was woken, or on which it is being bound
+	holds      string // the node for which it was woken, or on which it is being bound
+	binding    bool
 	unsuitable big.Int // by room.bit, the nodes that another plugin refused, where more room is of no use
 }
 
@@ -77,6 +94,8 @@ type room struct {
 	holders   []*waiter
 	reopening bool
 	contested bool // a hold here may be keeping another pod asleep
+	heeded    bool // a hold here may have turned a pod away
+	claims    map[Claimant][]placement.Tenant
 }
 
 // New returns a Waker that does nothing until it is Run.
@@ -99,6 +118,8 @@ func New(handle fwk.Handle, ledger Ledger) (*Waker, error) {
 		line:      line{},
 		rooms:     map[string]*room{},
 		toExamine: sets.New[string](),
+		claims:    map[Claimant]map[string][]placement.Tenant{},
+		outside:   map[string]*corev1.Pod{},
 		unseen:    map[string]*corev1.Node{},
 	}, err
 }
@@ -112,20 +133,43 @@ func (w *Waker) Run(ctx context.Context) {
 			return
 		case <-w.work:
 		}
-		w.mu.Lock()
-		nodes, idle := w.toExamine, len(w.byUID) == 0
-		w.toExamine = sets.New[string]()
-		w.mu.Unlock()
-		if w.First(); idle {
-			continue
-		}
-		for node := range nodes {
-			if woken := w.examine(logger, node); len(woken) > 0 {
-				w.Wakeups.Add(float64(len(woken)))
-				w.handle.Activate(logger, woken)
-			}
-		}
+		w.First()
+		w.Settle(logger)
 	}
+}
+
+// Settle returns once all the room that has come free has been given out.
+func (w *Waker) Settle(logger klog.Logger) {
+	w.settling.Lock()
+	defer w.settling.Unlock()
+	w.mu.Lock()
+	nodes, outside, idle := w.toExamine, w.outside, len(w.byUID) == 0
+	if len(nodes) == 0 {
+		w.mu.Unlock()
+		return
+	}
+	w.toExamine, w.outside = sets.New[string](), map[string]*corev1.Pod{}
+	w.mu.Unlock()
+	if w.wake(logger, outside); idle {
+		return
+	}
+	for node := range nodes {
+		w.wake(logger, w.examine(logger, node))
+	}
+}
+
+func (w *Waker) wake(logger klog.Logger, pods map[string]*corev1.Pod) {
+	if len(pods) > 0 {
+		w.Wakeups.Add(float64(len(pods)))
+		w.handle.Activate(logger, pods)
+	}
+}
+
+// WakeOnAnyRoom is for a pod whose attempts end without a word to the plugins, so that it cannot hold room.
+func (w *Waker) WakeOnAnyRoom(pod *corev1.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outside[string(pod.UID)] = pod
 }
 
 // Waiting counts the pods in the line.
@@ -173,19 +217,27 @@ func (w *Waker) NodeRemoved(node string) {
 func (w *Waker) AttemptBegan(pod *corev1.Pod, shape Shape) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if entry := w.enter(pod, shape); entry != nil {
+		entry.triedAt = w.tick
+	}
+}
+
+// enter needs mu.
+func (w *Waker) enter(pod *corev1.Pod, shape Shape) *waiter {
 	entry := w.byUID[pod.UID]
 	if entry == nil {
 		// If it is gone already, nothing would ever take it out of the line.
 		if latest, err := w.pods.Pods(pod.Namespace).Get(pod.Name); err != nil || latest.UID != pod.UID || latest.Spec.NodeName != "" || latest.DeletionTimestamp != nil {
-			return
+			return nil
 		}
 		entry = &waiter{}
 		w.byUID[pod.UID] = entry
 	} else {
 		w.line.remove(entry)
 	}
-	*entry = waiter{pod: pod, Shape: shape, triedAt: w.tick, holds: entry.holds}
+	*entry = waiter{pod: pod, Shape: shape, holds: entry.holds}
 	w.line.add(entry)
+	return entry
 }
 
 // AttemptFailed passes on the room that the pod held. More room on the unsuitable nodes will not wake it.
@@ -214,6 +266,7 @@ func (w *Waker) Hold(pod types.UID, node string) {
 	defer w.mu.Unlock()
 	if entry := w.byUID[pod]; entry != nil {
 		w.move(entry, node)
+		entry.binding = node != ""
 	}
 }
 
@@ -221,6 +274,7 @@ func (w *Waker) Hold(pod types.UID, node string) {
 func (w *Waker) Forget(pod types.UID) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	delete(w.outside, string(pod))
 	if entry := w.byUID[pod]; entry != nil {
 		w.move(entry, "")
 		w.line.remove(entry)
@@ -236,7 +290,7 @@ func (w *Waker) room(node string) *room {
 		if last := len(w.freeBits) - 1; last >= 0 {
 			bit, w.freeBits = w.freeBits[last], w.freeBits[:last]
 		}
-		w.rooms[node] = &room{bit: bit}
+		w.rooms[node] = &room{bit: bit, claims: map[Claimant][]placement.Tenant{}}
 	}
 	return w.rooms[node]
 }
@@ -268,9 +322,15 @@ func (w *Waker) move(entry *waiter, node string) {
 	if entry.holds == node {
 		return
 	}
+	if book := w.Book(); book != nil {
+		book.Hold(entry.pod.UID, node != "")
+	}
 	if left := w.rooms[entry.holds]; left != nil {
 		left.holders = slices.DeleteFunc(left.holders, func(holder *waiter) bool { return holder == entry })
-		if left.contested {
+		if left.heeded {
+			left.heeded = len(left.holders) > 0
+			w.open(entry.holds)
+		} else if left.contested {
 			w.examineSoon(entry.holds)
 		}
 	}

@@ -1,0 +1,214 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
+)
+
+// team is another namespace on the scene's nodes.
+func (s scene) team(weight, label string) scene {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		GenerateName: "team-", Annotations: map[string]string{v1alpha1.AnnotationShareWeight: weight}, Labels: map[string]string{v1alpha1.LabelTeam: label},
+	}}
+	must(s.t, s.AddNamespace(s.t.Context(), namespace))
+	s.ns = namespace.Name
+	return s
+}
+
+// finish removes so many of the bound pods with this prefix.
+func (s scene) finish(prefix string, count int) {
+	s.t.Helper()
+	for _, pod := range s.pods(s.t, s.ns) {
+		if count > 0 && pod.Spec.NodeName != "" && strings.HasPrefix(pod.Name, prefix) {
+			s.remove(s.t, &pod)
+			count--
+		}
+	}
+}
+
+func (s scene) expectRunning(prefix string, running, waiting int) {
+	s.t.Helper()
+	want := map[string]int{"a": running, "refused": waiting}
+	maps.DeleteFunc(want, func(_ string, count int) bool { return count == 0 })
+	s.expect(prefix, want)
+}
+
+// flooded has one node of so many cores, all held by a team that has as many pods waiting.
+func (c cluster) flooded(t *testing.T, cores int) scene {
+	s := c.scene(t)
+	s.lend(fmt.Sprint(cores))
+	s.batches("flood", 2*cores, "1")
+	s.expectRunning("flood", cores, cores)
+	return s
+}
+
+func TestFairShare(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.installGangCRD(t)
+	scheduler := c.schedulerWith(t, sandbox.SchedulerOptions{Config: schedulerConfig(t, "profiles:", "profiles:\n  - schedulerName: default-scheduler")})
+
+	t.Run("room goes to the team with the least share, by weight", func(t *testing.T) {
+		s := c.flooded(t, 8)
+		light, heavy := s.team("1", ""), s.team("2", "")
+		light.batches("job", 6, "1")
+		heavy.batches("job", 6, "1")
+		light.expectRunning("job", 0, 6)
+		heavy.expectRunning("job", 0, 6)
+		s.expectRefusal(s.batch("flood-late", "1"), fmt.Sprintf("waiting for its turn: team %q has about 100%% of the offer and a fair share of 25%%", s.ns))
+		s.finish("flood", 2)
+		light.expectRunning("job", 1, 5)
+		heavy.expectRunning("job", 1, 5)
+		s.finish("flood", 4)
+		light.expectRunning("job", 2, 4)
+		heavy.expectRunning("job", 4, 2)
+		s.expectRunning("flood", 2, 9)
+	})
+
+	t.Run("namespaces with one label are one team", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("0")
+		first, second := s.team("1", "joint"), s.team("1", "joint")
+		for _, namespace := range []scene{first, second, s} {
+			namespace.batches("job", 4, "1")
+			namespace.expectRunning("job", 0, 4)
+		}
+		s.offer("a", "6")
+		s.expectRunning("job", 3, 1)
+	})
+
+	t.Run("priority comes first, and a pod that fits nowhere holds nobody up", func(t *testing.T) {
+		s := c.flooded(t, 2)
+		other := s.team("1", "")
+		other.batch("huge", "50")
+		other.batch("elsewhere", "1", func(pod *corev1.Pod) { pod.Spec.NodeSelector["absent"] = "label" })
+		other.batch("low", "1", s.priority(-2000))
+		other.expectRunning("", 0, 3)
+		s.finish("flood", 2)
+		s.expectRunning("flood", 2, 0)
+	})
+
+	t.Run("a new leader shares out the room that it finds", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("6")
+		scheduler.Kill()
+		late := s.team("2", "")
+		s.batches("flood", 30, "1")
+		late.batches("job", 6, "1")
+		must(t, scheduler.Start(t.Context()))
+		late.expectRunning("job", 4, 2)
+		s.expectRunning("flood", 2, 28)
+	})
+
+	t.Run("a malformed weight counts as 1, with an event", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("0")
+		other := s.team("lots", "")
+		eventually(t, func() error {
+			var events corev1.EventList
+			must(t, c.Client.List(t.Context(), &events, client.MatchingFields{"involvedObject.name": other.ns, "reason": "InvalidShareWeight"}))
+			if len(events.Items) == 0 {
+				return errors.New("the Namespace has no event")
+			}
+			return nil
+		})
+		for _, team := range []scene{other, s} {
+			team.batches("job", 4, "1")
+			team.expectRunning("job", 0, 4)
+		}
+		s.offer("a", "4")
+		other.expectRunning("job", 2, 2)
+	})
+
+	testGangsTurns(t, c)
+	expectNothingForbidden(t, scheduler)
+}
+
+func TestWithoutFairShareTheOldestGoFirst(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.installGangCRD(t)
+	c.schedulerWith(t, sandbox.SchedulerOptions{Config: schedulerConfig(t, "          - name: FairShare\n", "")})
+	s := c.scene(t)
+	s.lend("2")
+	s.batches("first", 2, "1")
+	s.expectRunning("first", 2, 0)
+	s.batches("gang", 2, "1", s.gang("gang", 2))
+	s.expectRunning("gang", 0, 2)
+	oldest := s.batch("oldest", "1")
+	other := s.team("1", "")
+	s.nextSecond(oldest)
+	other.batch("job", "1")
+	other.expectRunning("job", 0, 1)
+	s.finish("first", 1)
+	s.expectOn(oldest, "a")
+}
+
+// nextSecond waits until a new pod would be younger than this one, since ages come in whole seconds.
+func (s scene) nextSecond(pod *corev1.Pod) {
+	time.Sleep(time.Until(pod.CreationTimestamp.Add(time.Second)))
+}
+
+func TestTakeBack(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.installGangCRD(t)
+	c.schedulerWith(t, sandbox.SchedulerOptions{Config: schedulerConfig(t, "pluginConfig:", "pluginConfig:\n      - {name: FairShare, args: {takeBackAfter: 1s}}")})
+	// loses waits until so many of the team's pods are preempted, sees that no more follow, and ends them.
+	loses := func(s scene, count int) {
+		s.t.Helper()
+		eventually(s.t, func() error {
+			if got := s.preempted(); len(got) < count {
+				return fmt.Errorf("preempted %v, want %d", got, count)
+			}
+			return nil
+		})
+		s.expectVictims(s.preempted()[:count]...)
+	}
+
+	t.Run("a team takes back its share and no more", func(t *testing.T) {
+		s := c.flooded(t, 8)
+		other := s.team("1", "")
+		other.batches("job", 8, "1")
+		loses(s, 4)
+		other.expectRunning("job", 4, 4)
+		s.expectRunning("flood", 4, 8)
+		must(t, s.onlyPreempted())
+	})
+
+	t.Run("it takes from the team that is furthest above, by the victim order", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("9")
+		modest, owed := s.team("1", ""), s.team("1", "")
+		modest.batches("job", 3, "1", s.on("a"))
+		s.batches("small", 4, "1", s.on("a"))
+		s.batch("large", "2", s.on("a"))
+		owed.batch("job", "2")
+		s.expectVictims("large")
+		owed.expectRunning("job", 1, 0)
+		must(t, modest.onlyPreempted())
+	})
+
+	t.Run("a gang takes back, and is not broken for less than its whole", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("6")
+		s.batches("gang", 3, "1", s.gang("gang", 3))
+		s.batches("lone", 3, "1")
+		s.expectRunning("", 6, 0)
+		other := s.team("1", "")
+		other.batches("job", 3, "1", other.gang("job", 3))
+		s.expectVictims("lone0", "lone1", "lone2")
+		other.expectRunning("job", 3, 0)
+	})
+}

@@ -15,3 +15,12 @@ bin/kubernetes-%/bin/kube-apiserver:
 
 test-skew: $(SKEW_APISERVER) ## run the integration tests against conda-forge's kube-apiserver 1.34
 	GLEANER_KUBE_APISERVER='$(abspath $(SKEW_APISERVER))' go test -vet=off -count=1 -timeout 30m ./test/integration $(TEST_ARGS)
+
+.PHONY: test-kueue
+KUEUE_VERSION ?= v0.17.8
+
+# Kueue is built from its own module, with the versions of Kubernetes that it asks for.
+test-kueue: ## run manifests/examples/kueue.yaml against Kueue's real controller
+	module=$$(go mod download -json sigs.k8s.io/kueue@$(KUEUE_VERSION) | sed -n 's/.*"Dir": "\(.*\)".*/\1/p') && \
+	go -C "$$module" build -mod=readonly -ldflags '-s -w' -o '$(abspath bin/kueue)' ./cmd/kueue && \
+	GLEANER_KUEUE='$(abspath bin/kueue)' GLEANER_KUEUE_MODULE="$$module" go test -vet=off -count=1 ./test/integration -run '^TestKueue' $(TEST_ARGS)

@@ -162,6 +162,18 @@ metadata:
     app.kubernetes.io/name: gleaner
 
 ---
+# Source: gleaner/templates/controller.yaml
+# The controller keeps each team's totals here.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gleaner-team-totals
+  namespace: gleaner-system
+  labels:
+    app.kubernetes.io/name: gleaner
+    app.kubernetes.io/component: controller
+
+---
 # Source: gleaner/templates/scheduler.yaml
 apiVersion: v1
 kind: ConfigMap
@@ -218,6 +230,7 @@ data:
           - name: Headroom
             weight: 2
           - name: HeadroomPreemption
+          - name: FairShare
         preScore:
           disabled:
           - name: NodeResourcesFit
@@ -1678,6 +1691,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
+  # To remove a reclaimed pod at its deadline, and to release a gang that stays short.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
@@ -1707,6 +1724,12 @@ rules:
     verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups/status]
+    verbs: [patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [capacityproviders]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [capacityproviders/status]
     verbs: [patch]
   # For the size of a peer's gang, with --compat.
   - apiGroups: [scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.godel.kubewharf.io]
@@ -1746,6 +1769,24 @@ metadata:
 rules:
   - apiGroups: [gleaner.dev]
     resources: [nodeheadrooms]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+
+---
+# Source: gleaner/templates/view.yaml
+# Whoever has the view, edit or admin role gets these too. A RoleBinding grants only the PodGroups: the rest are cluster-scoped.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gleaner-view
+  labels:
+    app.kubernetes.io/name: gleaner
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [gleaner.dev]
+    resources: [nodeheadrooms, reclaimpolicies]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
@@ -1852,9 +1893,14 @@ metadata:
     app.kubernetes.io/name: gleaner
     app.kubernetes.io/component: controller
 rules:
+  # A Lease also records each pod that was removed at its deadline, until its replacement comes.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
+    verbs: [create, list, watch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [gleaner-team-totals]
+    verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [gleaner-controller]
@@ -2166,7 +2212,7 @@ spec:
         app.kubernetes.io/name: gleaner
         app.kubernetes.io/component: scheduler
       annotations:
-        checksum/config: 4ad3d73c111d4f2a28093ce0386b3becd871e7723258c000bc802bddb310eab6
+        checksum/config: 24d50a4865f9d5d0da8a23a2a9f48208d3c0875f6ef9289fb6d74051bf0d8b93
     spec:
       serviceAccountName: gleaner-scheduler
       nodeSelector:
@@ -2232,7 +2278,7 @@ webhooks:
   # The controller adds a copy of this entry for the pods that only its flags opt in.
   - name: convert.gleaner.dev
     admissionReviewVersions: [v1]
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     clientConfig:
       service: {namespace: gleaner-system, name: gleaner-webhook, path: /convert-pod}
     rules:
@@ -2247,13 +2293,13 @@ webhooks:
       - name: opts-in
         expression: >-
           object.spec.schedulerName in ["gleaner"] &&
-          !(object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && object.metadata.?labels[?'spark-role'].orValue('') == 'driver') ||
+          !(object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && (object.metadata.?labels[?'spark-role'].orValue('') == 'driver' || object.metadata.?labels[?'ray.io/node-type'].orValue('') == 'head')) ||
           [object.spec.?initContainers, object.spec.?containers].exists(list, list.orValue([]).exists(c, c.?resources.?requests.orValue({}).exists(name, name in ['gleaner.dev/millicpu', 'gleaner.dev/memory'])))
-  # Online pods that name our scheduler are touched only under admission: Passthrough.
+  # Online pods that name our scheduler lose what is meant for reclaimed ones, and follow admission: Passthrough.
   # A pod that has only the class label is warned that it stays online.
   - name: passthrough.gleaner.dev
     admissionReviewVersions: [v1]
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     clientConfig:
       service: {namespace: gleaner-system, name: gleaner-webhook, path: /convert-pod}
     rules:
@@ -2264,7 +2310,7 @@ webhooks:
       - name: online-under-our-scheduler
         expression: >-
           object.spec.schedulerName in ["gleaner"] ?
-          (object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && object.metadata.?labels[?'spark-role'].orValue('') == 'driver') :
+          (object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && (object.metadata.?labels[?'spark-role'].orValue('') == 'driver' || object.metadata.?labels[?'ray.io/node-type'].orValue('') == 'head')) :
           object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'reclaimed'
   - name: boost.gleaner.dev
     admissionReviewVersions: [v1]
@@ -2304,7 +2350,7 @@ webhooks:
       - name: opts-in
         expression: >-
           object.spec.schedulerName in ["gleaner"] &&
-          !(object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && object.metadata.?labels[?'spark-role'].orValue('') == 'driver') ||
+          !(object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'online' || object.metadata.?labels[?'gleaner.dev/class'].orValue('') != 'reclaimed' && (object.metadata.?labels[?'spark-role'].orValue('') == 'driver' || object.metadata.?labels[?'ray.io/node-type'].orValue('') == 'head')) ||
           object.metadata.?labels[?'gleaner.dev/reclaimed'].hasValue() ||
           object.metadata.?annotations[?'gleaner.dev/suppression-tolerance'].hasValue() ||
           [object.spec.?initContainers, object.spec.?containers].exists(list, list.orValue([]).exists(c, c.?resources.?requests.orValue({}).exists(name, name in ['gleaner.dev/millicpu', 'gleaner.dev/memory'])))
@@ -2320,6 +2366,21 @@ webhooks:
     matchConditions:
       - name: by-an-agent
         expression: request.userInfo.username == 'system:serviceaccount:gleaner-system:gleaner-agent'
+  # Only warns.
+  - name: jobs.gleaner.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: gleaner-system, name: gleaner-webhook, path: /validate-job}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    matchConditions:
+      - name: has-a-deadline
+        expression: >-
+          [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata]
+          .exists(metadata, metadata.orValue({}).?annotations[?'gleaner.dev/fallback-after'].hasValue())
   # Fails open, for the first install and for emergencies: the agents check the policy again. A pause alone never waits.
   - name: policy.gleaner.dev
     admissionReviewVersions: [v1]

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -46,7 +47,7 @@ type boostKeeper struct {
 }
 
 // podCache runs on the leader alone, so the gauges of all replicas add up.
-func podCache(mgr manager.Manager, byLabel string, byField fields.Selector) (cache.Cache, error) {
+func podCache(mgr manager.Manager, byLabel string, byField fields.Selector, trim toolscache.TransformFunc) (cache.Cache, error) {
 	selector, err := labels.Parse(byLabel)
 	if err != nil {
 		return nil, err
@@ -57,7 +58,7 @@ func podCache(mgr manager.Manager, byLabel string, byField fields.Selector) (cac
 		Mapper:               mgr.GetRESTMapper(),
 		DefaultLabelSelector: selector,
 		DefaultFieldSelector: byField,
-		DefaultTransform:     cache.TransformStripManagedFields(),
+		DefaultTransform:     trim,
 	})
 	if err != nil {
 		return nil, err
@@ -66,8 +67,8 @@ func podCache(mgr manager.Manager, byLabel string, byField fields.Selector) (cac
 }
 
 func keepBoosts(mgr manager.Manager, maxCPU int64) error {
-	boosted, boostedErr := podCache(mgr, boost.Label+"=true", nil)
-	unbound, unboundErr := podCache(mgr, "!"+v1alpha1.LabelReclaimed, fields.ParseSelectorOrDie("spec.nodeName=,status.phase=Pending"))
+	boosted, boostedErr := podCache(mgr, boost.Label+"=true", nil, cache.TransformStripManagedFields())
+	unbound, unboundErr := podCache(mgr, "!"+v1alpha1.LabelReclaimed, fields.ParseSelectorOrDie("spec.nodeName=,status.phase=Pending"), cache.TransformStripManagedFields())
 	if err := errors.Join(boostedErr, unboundErr); err != nil {
 		return err
 	}

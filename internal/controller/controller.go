@@ -1,4 +1,4 @@
-// Package controller runs the webhooks, ends startup boosts, and keeps the status of the policy and of PodGroups.
+// Package controller runs the webhooks, ends startup boosts, keeps deadlines and the teams' accounts, and writes statuses.
 package controller
 
 import (
@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,6 +33,7 @@ import (
 	"gleaner.dev/gleaner/internal/controller/admission"
 	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/controller/stored"
+	"gleaner.dev/gleaner/internal/controller/ticket"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -56,6 +58,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		}
 		serverOptions.TLSOpts = []func(*tls.Config){func(config *tls.Config) { config.GetCertificate = certificate }}
 	}
+	webhooks.Tickets = ticket.Office{Live: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: options.Namespace}
 	if err := errors.Join(
 		serveWebhooks(ctx, mgr, webhook.NewServer(serverOptions), webhooks),
 		matchFlags(ctx, mgr, webhooks),
@@ -63,6 +66,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		onceServed(mgr, v1alpha1.GroupVersion.WithKind("ReclaimPolicy"), reportPolicyStatus),
 		onceServed(mgr, podgroup.SchemeGroupVersion.WithKind("PodGroup"), reportPodGroupStatus),
 		keepPeerQuorums(mgr, webhooks.Dialects),
+		releaseShortGangs(mgr, options.GangReleaseAfter),
+		serveTeams(mgr, webhooks.Tickets),
+		onceServed(mgr, capacityProviderKind(), provideCapacity),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err
@@ -70,10 +76,20 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return mgr.Start(ctx)
 }
 
+func serveTeams(mgr manager.Manager, tickets ticket.Office) error {
+	pods, err := podCache(mgr, v1alpha1.LabelReclaimed, nil, trimReclaimed)
+	if err != nil {
+		return err
+	}
+	accounts, err := keepAccounts(mgr, pods, tickets.Namespace)
+	return errors.Join(err, keepDeadlines(mgr, pods, tickets, accounts))
+}
+
 func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	inGang, err := labels.Parse(podgroup.PodGroupLabel)
-	if err := errors.Join(err, clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), podgroup.AddToScheme(scheme)); err != nil {
+	isTicket, ticketErr := labels.Parse(ticket.LabelOwner)
+	if err := errors.Join(err, ticketErr, clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), podgroup.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	return manager.New(config, manager.Options{
@@ -81,8 +97,9 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		Cache: cache.Options{
 			DefaultTransform: trimCached,
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Pod{}:  {Label: inGang}, // boosted pods have a cache of their own
-				&corev1.Node{}: {Transform: trimNode},
+				&corev1.Pod{}:           {Label: inGang}, // boosted pods have a cache of their own
+				&corev1.Node{}:          {Transform: trimNode},
+				&coordinationv1.Lease{}: {Namespaces: map[string]cache.Config{options.Namespace: {}}, Label: isTicket},
 				&corev1.Secret{}: {
 					Namespaces: map[string]cache.Config{options.Namespace: {}},
 					Field:      fields.OneTermEqualSelector(metav1.ObjectNameField, installed.WebhookSecret),

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +36,7 @@ type Options struct {
 	SchedulerNames         []string
 	Compat                 []string
 	MaxBoostCPU            resource.QuantityValue
+	GangReleaseAfter       time.Duration
 }
 
 // DefaultOptions returns the flags' defaults.
@@ -47,6 +49,7 @@ func DefaultOptions() Options {
 		CertDir:                "/etc/gleaner/certs",
 		RotateCerts:            true,
 		SchedulerNames:         []string{v1alpha1.SchedulerName},
+		GangReleaseAfter:       15 * time.Minute,
 	}
 }
 
@@ -62,6 +65,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.SchedulerNames, "scheduler-names", o.SchedulerNames, "the scheduler profiles that a pod opts in by naming; peers' pods get the first")
 	flags.StringSliceVar(&o.Compat, "compat", o.Compat, "also convert the pods of these peers: katalyst, koordinator, volcano")
 	flags.Var(&o.MaxBoostCPU, "max-boost-cpu", "the most CPU that a startup boost raises a container's request or limit to (default: no cap)")
+	flags.DurationVar(&o.GangReleaseAfter, "gang-release-after", o.GangReleaseAfter, "how long a gang may stay below its minMember before its reclaimed members are evicted; 0 is never")
 }
 
 // webhooks checks the options that the webhooks decide by.
@@ -77,6 +81,9 @@ func (o *Options) webhooks() (*admission.Webhooks, error) {
 		if faults := validation.IsDNS1123Subdomain(name); len(faults) > 0 {
 			return nil, fmt.Errorf("--scheduler-names: %q: %s", name, strings.Join(faults, "; "))
 		}
+	}
+	if o.GangReleaseAfter < 0 {
+		return nil, errors.New("--gang-release-after must not be negative")
 	}
 	if o.MaxBoostCPU.Sign() < 0 {
 		return nil, errors.New("--max-boost-cpu must not be negative")

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -57,18 +56,10 @@ func reportPolicyStatus(mgr manager.Manager) error {
 		}))
 }
 
-// policyGeneration is all that the controller reads of a report, so no fault in the rest can matter.
+// policyGeneration reads one field of a report, so no fault in the rest can matter.
 func policyGeneration(report *unstructured.Unstructured) int64 {
 	generation, _, _ := unstructured.NestedInt64(report.Object, "status", "policyGeneration")
 	return generation
-}
-
-// trimCached drops from a cached object what is large and never read.
-func trimCached(object any) (any, error) {
-	if report, isMap := object.(*unstructured.Unstructured); isMap && report.GetKind() == "NodeHeadroom" {
-		report.Object["status"] = map[string]any{"policyGeneration": policyGeneration(report)}
-	}
-	return cache.TransformStripManagedFields()(object)
 }
 
 func updatePolicyStatus(ctx context.Context, mgr manager.Manager, key client.ObjectKey) error {

@@ -9,7 +9,7 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
-      # Counts the time spent Pending too, so a run that never finds room fails visibly before the next.
+      # Counts the time spent Pending too, so a run that finds no room of either kind fails visibly before the next.
       activeDeadlineSeconds: 21600
       podFailurePolicy:
         rules:
@@ -17,6 +17,10 @@ spec:
             onPodConditions:
               - type: DisruptionTarget
       template:
+        metadata:
+          annotations:
+            # With no lent room by then, an ordinary pod takes its place, for which an autoscaler may add a node.
+            gleaner.dev/fallback-after: 2h
         spec:
           schedulerName: gleaner
           # Other reclaimed pods may preempt this one.

@@ -15,7 +15,8 @@ spec:
   namespaceSelector: {}
   resourceGroups:
     # Kueue admits nothing that asks for a resource that its queue does not cover, so the queue covers
-    # both spellings. Set the quotas near the total that `kubectl gleaner top` shows as offered.
+    # both spellings. Set the quotas near the total that `kubectl gleaner top` shows as offered,
+    # or have them follow it with kueue-capacity.yaml.
     - coveredResources: [cpu, memory, gleaner.dev/millicpu, gleaner.dev/memory]
       flavors:
         - name: lent

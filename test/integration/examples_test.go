@@ -23,8 +23,9 @@ import (
 
 // example is a file in manifests/examples that has been applied.
 type example struct {
-	objects map[string]*unstructured.Unstructured // by kind/name
-	pods    map[string]*corev1.Pod                // one for each workload, by its name
+	objects   map[string]*unstructured.Unstructured // by kind/name
+	pods      map[string]*corev1.Pod                // one for each workload, by its name
+	templates []*corev1.Pod                         // the same before admission
 }
 
 // applyExample applies what the API server has a kind for. No controller manager runs, so it also
@@ -34,7 +35,7 @@ func (c cluster) applyExample(t *testing.T, file string) example {
 	namespace := c.namespace(t)
 	objects, err := sandbox.DecodeFile(sandbox.Path("manifests", "examples", file))
 	must(t, err)
-	applied := example{map[string]*unstructured.Unstructured{}, map[string]*corev1.Pod{}}
+	applied := example{objects: map[string]*unstructured.Unstructured{}, pods: map[string]*corev1.Pod{}}
 	for _, object := range objects {
 		applied.objects[object.GetKind()+"/"+object.GetName()] = object
 		namespaced, err := c.Client.IsObjectNamespaced(object)
@@ -53,6 +54,8 @@ func (c cluster) applyExample(t *testing.T, file string) example {
 			if template, found, _ := unstructured.NestedMap(object.Object, path...); found {
 				must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(template, pod))
 				pod.Namespace, pod.Name = object.GetNamespace(), object.GetName()
+				applied.templates = append(applied.templates, pod.DeepCopy())
+				applied.templates[len(applied.templates)-1].Name += "-online"
 				c.create(t, pod)
 				applied.pods[pod.Name] = pod
 			}
@@ -80,6 +83,7 @@ func TestExamples(t *testing.T) {
 		"hpa.yaml":              c.checkHPAExample,
 		"quota.yaml":            c.checkQuotaExample,
 		"kueue.yaml":            c.checkKueueExample,
+		"teams.yaml":            c.checkTeamsExample,
 		"spark.yaml":            c.checkSparkExample,
 		"node-autoscalers.yaml": c.checkAutoscalerExample,
 	}
@@ -95,6 +99,15 @@ func TestExamples(t *testing.T) {
 			applied := c.applyExample(t, file)
 			if check := checks[file]; check != nil {
 				check(t, applied)
+			}
+			for _, pod := range applied.templates {
+				metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LabelClass, v1alpha1.ClassOnline)
+				c.admitsEventually(t, pod, func(admitted *corev1.Pod, _ string) error {
+					if reclaimed.Is(admitted) || *admitted.Spec.Priority < 0 {
+						return fmt.Errorf("labelled online, pod %s is reclaimed or has priority %d", pod.Name, *admitted.Spec.Priority)
+					}
+					return nil
+				})
 			}
 		})
 	}
@@ -114,9 +127,8 @@ func (c cluster) checkHPAExample(t *testing.T, e example) {
 	}
 }
 
-func (c cluster) checkQuotaExample(t *testing.T, _ example) {
-	const namespace = "analytics"
-	// Admission enforces a quota once the controller manager has given it a status.
+// enforceQuotas gives the quotas a status, as the controller manager would. Until then admission cannot use them.
+func (c cluster) enforceQuotas(t *testing.T, namespace string) {
 	var quotas corev1.ResourceQuotaList
 	must(t, c.Client.List(t.Context(), &quotas, client.InNamespace(namespace)))
 	for _, quota := range quotas.Items {
@@ -126,6 +138,24 @@ func (c cluster) checkQuotaExample(t *testing.T, _ example) {
 		}
 		must(t, c.Client.Status().Update(t.Context(), &quota))
 	}
+}
+
+func (c cluster) checkTeamsExample(t *testing.T, _ example) {
+	c.enforceQuotas(t, "research-dev")
+	pod := optedInPod("research-dev", "urgent", "1", "1Gi")
+	pod.Spec.PriorityClassName = v1alpha1.PriorityClassReclaimedHigh
+	c.refusesEventually(t, pod, "exceeded quota: no-high-priority")
+	for _, namespace := range []string{"research", "research-dev"} {
+		pod = optedInPod(namespace, "usual", "1", "1Gi")
+		eventually(t, func() error { return c.Client.Create(t.Context(), pod) }) // once the namespace has its account
+		c.expectLent(t, pod)
+	}
+	c.gleaner(t, "top", "teams").says(t, 0, "research 2 6% 6% 2 2Gi")
+}
+
+func (c cluster) checkQuotaExample(t *testing.T, _ example) {
+	const namespace = "analytics"
+	c.enforceQuotas(t, namespace)
 	borrower := func(name, cpu string) *corev1.Pod {
 		pod := sandbox.Pod(namespace, name, cpu, "1Gi")
 		pod.Spec.SchedulerName = v1alpha1.SchedulerName

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,12 +46,22 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 	}
 	// Online pods that name our scheduler pass through too: it may be down, or about to be removed.
 	if spec.Admission == v1alpha1.AdmissionPassthrough {
-		return append(warnings, "the ReclaimPolicy's admission is Passthrough: the pod goes, unconverted, to the default scheduler"), passThrough(pod)
+		warnings = append(warnings, "the ReclaimPolicy's admission is Passthrough: the pod goes, unconverted, to the default scheduler")
+		return append(warnings, reclaimed.DropPriorityClass(pod)...), passThrough(pod)
 	}
 	ofGang, err := w.joinGang(ctx, pod)
-	if warnings = append(warnings, ofGang...); err != nil || !optedIn {
-		return warnings, err
+	if warnings = append(warnings, ofGang...); err != nil {
+		return nil, err
 	}
+	if !optedIn {
+		return append(warnings, keepOnline(pod)...), nil
+	}
+	if due, err := w.fallsBack(ctx, pod); due || err != nil {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LabelFellBack, "true")
+		return append(warnings, reclaimed.DropPriorityClass(pod)...), cmp.Or(err, passThrough(pod))
+	}
+	delete(pod.Labels, v1alpha1.LabelFellBack)
+	warnings = append(warnings, w.deadlineWarnings(ctx, pod)...)
 	if err := w.checkLimitRanges(ctx, pod.Namespace); err != nil {
 		return nil, err
 	}
@@ -61,15 +72,27 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 	return append(warnings, more...), err
 }
 
+// keepOnline takes off what a template says for the sake of its reclaimed pods, so that one label is enough to opt out.
+func keepOnline(pod *corev1.Pod) (warnings []string) {
+	if reclaimed.Is(pod) {
+		return nil // to be refused
+	}
+	if metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationSuppressionTolerance) {
+		delete(pod.Annotations, v1alpha1.AnnotationSuppressionTolerance)
+		warnings = []string{v1alpha1.AnnotationSuppressionTolerance + " is dropped: this pod is online, and is never suppressed"}
+	}
+	return append(warnings, reclaimed.DropPriorityClass(pod)...)
+}
+
 // optsIn reports whether the pod is to be reclaimed.
 func (w *Webhooks) optsIn(pod *corev1.Pod) bool {
 	class := pod.Labels[v1alpha1.LabelClass]
 	switch {
-	case class == v1alpha1.ClassOnline:
+	case class == v1alpha1.ClassOnline || reclaimed.FellBack(pod):
 		return false
 	case reclaimed.Is(pod) || w.Dialects.Reclaiming(pod) != nil:
 		return true
-	case class != v1alpha1.ClassReclaimed && (reclaimed.IsSparkDriver(pod) || w.Dialects.GiveLevel(pod)):
+	case class != v1alpha1.ClassReclaimed && (reclaimed.IsDriver(pod) || w.Dialects.GiveLevel(pod)):
 		return false
 	}
 	return w.namesOurScheduler(pod)

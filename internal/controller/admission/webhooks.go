@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"gleaner.dev/gleaner/internal/controller/ticket"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 )
 
@@ -29,6 +30,7 @@ type Webhooks struct {
 	MaxBoostCPU int64
 	// CanResize says whether the API server has pods/resize.
 	CanResize bool
+	Tickets   ticket.Office
 }
 
 // Register serves each webhook at the path that the manifests name, and counts its answers.
@@ -42,6 +44,7 @@ func (w *Webhooks) Register(server webhook.Server, metrics prometheus.Registerer
 		"boost-pod":         onNewPod(w.boostPod),
 		"validate-pod":      onNewPod(w.validatePod),
 		"validate-eviction": w.confineEviction,
+		"validate-job":      warnOfDeadline,
 		"validate-policy":   w.validatePolicy,
 	} {
 		for _, result := range []string{"allowed", "changed", "refused", "error"} {
@@ -70,7 +73,7 @@ func onNewPod(step func(context.Context, *corev1.Pod) (warnings []string, err er
 		pod.Namespace = request.Namespace
 		// The patch is between two encodings of ours, so it leaves alone the fields of a newer API server.
 		before, beforeErr := json.Marshal(&pod)
-		warnings, err := step(ctx, &pod)
+		warnings, err := step(admission.NewContextWithRequest(ctx, request), &pod)
 		if err != nil {
 			return verdict(nil, err)
 		}

@@ -18,6 +18,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
+  # To remove a reclaimed pod at its deadline, and to release a gang that stays short.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
@@ -47,6 +51,12 @@ rules:
     verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups/status]
+    verbs: [patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [capacityproviders]
+    verbs: [list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [capacityproviders/status]
     verbs: [patch]
   # For the size of a peer's gang, with --compat.
   - apiGroups: [scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.godel.kubewharf.io]
@@ -83,9 +93,14 @@ kind: Role
 metadata:
   {{- include "gleaner.metadata" $component | nindent 2 }}
 rules:
+  # A Lease also records each pod that was removed at its deadline, until its replacement comes.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
+    verbs: [create, list, watch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [gleaner-team-totals]
+    verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [gleaner-controller]
@@ -101,6 +116,15 @@ rules:
   {{- end }}
 ---
 {{ include "gleaner.binding" (list . "Role" "controller") }}
+---
+# The controller keeps each team's totals here.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gleaner-team-totals
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "gleaner.componentLabels" $component | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service

@@ -43,7 +43,7 @@ rules:
   - apiGroups: [gleaner.dev]
     resources: [nodeheadrooms]
     verbs: [get, list, watch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch]
 ---

@@ -1,7 +1,8 @@
 {{- /* The fields that every entry shares. Takes (list $ "path") or, for a rule on creation too, (list $ "path" "resource"). */ -}}
 {{- define "gleaner.webhook" -}}
 admissionReviewVersions: [v1]
-sideEffects: None
+{{- /* A replacement uses up the ticket of the pod that passed its deadline. */}}
+sideEffects: {{ eq (index . 1) "convert-pod" | ternary "NoneOnDryRun" "None" }}
 clientConfig:
   service: {namespace: {{ (first .).Release.Namespace }}, name: gleaner-webhook, path: /{{ index . 1 }}}
 {{- if gt (len .) 2 }}
@@ -12,7 +13,8 @@ rules:
 
 {{- $ours := printf "object.spec.schedulerName in %s" (toJson .Values.controller.schedulerNames) }}
 {{- $class := `object.metadata.?labels[?'gleaner.dev/class'].orValue('')` }}
-{{- $online := printf "(%s == 'online' || %s != 'reclaimed' && object.metadata.?labels[?'spark-role'].orValue('') == 'driver')" $class $class }}
+{{- $driver := `(object.metadata.?labels[?'spark-role'].orValue('') == 'driver' || object.metadata.?labels[?'ray.io/node-type'].orValue('') == 'head')` }}
+{{- $online := printf "(%s == 'online' || %s != 'reclaimed' && %s)" $class $class $driver }}
 {{- $lent := `[object.spec.?initContainers, object.spec.?containers].exists(list, list.orValue([]).exists(c, c.?resources.?requests.orValue({}).exists(name, name in ['gleaner.dev/millicpu', 'gleaner.dev/memory'])))` -}}
 
 # Named to run last, so that it sees the containers that other webhooks add and the boosts that they apply.
@@ -39,7 +41,7 @@ webhooks:
           {{ $ours }} &&
           !{{ $online }} ||
           {{ $lent }}
-  # Online pods that name our scheduler are touched only under admission: Passthrough.
+  # Online pods that name our scheduler lose what is meant for reclaimed ones, and follow admission: Passthrough.
   # A pod that has only the class label is warned that it stays online.
   - name: passthrough.gleaner.dev
     {{- include "gleaner.webhook" (list . "convert-pod" "pods") | nindent 4 }}
@@ -88,6 +90,18 @@ webhooks:
     matchConditions:
       - name: by-an-agent
         expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-agent'
+  # Only warns.
+  - name: jobs.gleaner.dev
+    {{- include "gleaner.webhook" (list . "validate-job") | nindent 4 }}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    matchConditions:
+      - name: has-a-deadline
+        expression: >-
+          [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata]
+          .exists(metadata, metadata.orValue({}).?annotations[?'gleaner.dev/fallback-after'].hasValue())
   # Fails open, for the first install and for emergencies: the agents check the policy again. A pause alone never waits.
   - name: policy.gleaner.dev
     {{- include "gleaner.webhook" (list . "validate-policy") | nindent 4 }}

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
@@ -16,14 +18,17 @@ import (
 
 func newExplainCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "explain (POD | node/NAME)",
+		Use:   "explain (POD | OWNER/NAME | node/NAME)",
 		Short: "Say why a pod is Pending, slow or evicted, or how a node's offer comes about",
 		Long: `For a pod, say why it is Pending, with the shortfall on the nearest nodes and what would admit
 it; how hard it is suppressed; or why it was evicted, for as long as the cluster keeps its events.
 
+For a Job, a Deployment or any other owner, count its pods by state, and explain one of each.
+
 For a node, show every term from its capacity down to its offer, and the setting behind each.
 A setting that is not a default is followed by the part of the policy that gives it.`,
 		Example: `  kubectl gleaner explain -n batch train-7
+  kubectl gleaner explain -n batch job/train
   kubectl gleaner explain node/node-1`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: a.completePodsAndNodes,
@@ -41,7 +46,7 @@ A setting that is not a default is followed by the part of the policy that gives
 		case isNodeKind(kind):
 			return a.explainNode(ctx, c, name, out)
 		default:
-			return fmt.Errorf("explain takes a pod or node/NAME, not %q; give a pod's namespace with -n", kind+"/"+name)
+			return a.explainOwner(ctx, c, kind, name, out)
 		}
 	})
 	return cmd
@@ -59,6 +64,38 @@ func (a *app) explainPod(ctx context.Context, c client.Client, name string, out 
 	if out.structured() {
 		return out.encode(a.Out, e)
 	}
+	a.printPod(e)
+	return nil
+}
+
+func (a *app) explainOwner(ctx context.Context, c client.Client, resource, name string, out *output) error {
+	namespace, namespaceErr := a.namespace()
+	mapper, err := a.kube.ToRESTMapper()
+	if err := errors.Join(namespaceErr, err); err != nil {
+		return err
+	}
+	kind, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(resource)).WithVersion(""))
+	if meta.IsNoMatchError(err) {
+		return fmt.Errorf("explain takes a pod, its owner or node/NAME, not %q; give a pod's namespace with -n", resource+"/"+name)
+	} else if err != nil {
+		return err
+	}
+	e, err := inspect.ExplainOwner(ctx, c, a.now(), kind, client.ObjectKey{Namespace: namespace, Name: name})
+	if err != nil {
+		return err
+	}
+	if out.structured() {
+		return out.encode(a.Out, e)
+	}
+	say(a.Out, "%s", e.Summary)
+	for _, example := range e.Examples {
+		say(a.Out, "")
+		a.printPod(example)
+	}
+	return nil
+}
+
+func (a *app) printPod(e *inspect.PodExplanation) {
 	nearest := make([]string, len(e.Nearest))
 	for i, candidate := range e.Nearest {
 		nearest[i] = candidate.Node + ": " + candidate.Reason
@@ -68,7 +105,6 @@ func (a *app) explainPod(ctx context.Context, c client.Client, name string, out 
 		a.printSection("\nNearest nodes:", nearest)
 	}
 	a.printAdvice(e.Advice)
-	return nil
 }
 
 func (a *app) explainNode(ctx context.Context, c client.Client, name string, out *output) error {

@@ -42,7 +42,8 @@ func newTopCommand(a *app) *cobra.Command {
 	top := newTopNodesCommand(a, "top [NODE]")
 	top.Example = `  kubectl gleaner top
   kubectl gleaner top -l role=batch --watch
-  kubectl gleaner top pods -A`
+  kubectl gleaner top pods -A
+  kubectl gleaner top teams`
 	top.Long = `Show, for each node and in total:
 
   REQUESTED  the requests of online pods
@@ -56,7 +57,7 @@ A bar is as long as the node's capacity. A node whose report cannot be decoded i
 and the cause follows the table.`
 	nodes := newTopNodesCommand(a, "nodes [NODE]")
 	nodes.Aliases, nodes.Short = []string{"node", "no"}, "The same as top"
-	top.AddCommand(nodes, newTopPodsCommand(a))
+	top.AddCommand(nodes, newTopPodsCommand(a), newTopTeamsCommand(a))
 	return top
 }
 

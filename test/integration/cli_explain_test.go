@@ -39,7 +39,7 @@ func testExplainNode(t *testing.T, c cluster) {
 	c.report(t, "behind", outdatedOffer("4", "4Gi"))
 	c.gleaner(t, "explain", "node/behind").says(t, 0, "set the node's clock right")
 	c.gleaner(t, "explain", "node/absent").says(t, 1, "not found")
-	c.gleaner(t, "explain", "deployment/web").says(t, 1, "takes a pod or node/NAME")
+	c.gleaner(t, "explain", "batch/web").says(t, 1, "takes a pod, its owner or node/NAME")
 }
 
 func testExplainPod(t *testing.T, c cluster) {

@@ -17,7 +17,7 @@ var needs = map[string][]string{
 	},
 	"controller": {
 		"watch pods", "watch nodes", "watch namespaces", "watch limitranges", "watch reclaimpolicies.gleaner.dev",
-		"update reclaimpolicies.gleaner.dev/status", "patch pods/resize",
+		"update reclaimpolicies.gleaner.dev/status", "patch pods/resize", "create pods/eviction", "delete leases.coordination.k8s.io",
 	},
 	"agent": {
 		"watch pods", "watch nodes", "watch reclaimpolicies.gleaner.dev", "create nodeheadrooms.gleaner.dev",

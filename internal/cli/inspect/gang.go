@@ -18,6 +18,9 @@ import (
 func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) error {
 	name := pod.Labels[podgroup.PodGroupLabel]
 	if name == "" {
+		if native := reclaimed.GangName(pod); native != "" {
+			e.detail("It belongs to Kubernetes' PodGroup %s.", native)
+		}
 		return nil
 	}
 	var pods []*corev1.Pod
@@ -37,6 +40,9 @@ func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *c
 			e.advise("correct PodGroup " + name)
 			return nil
 		}
+	case apierrors.IsForbidden(err):
+		e.detail("It belongs to PodGroup %s, which you may not read.", name)
+		return nil
 	case !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err):
 		return err
 	case group == nil:

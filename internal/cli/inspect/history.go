@@ -52,6 +52,8 @@ func (h history) explainEviction(e *PodExplanation, pod *corev1.Pod) bool {
 	}
 	const memoryAdvice = "request the memory that the pod really uses, or give it a higher priority: the lowest goes first, then the one furthest above its request"
 	for _, cause := range []struct{ reason, what, advice string }{
+		{reclaimed.EventFellBack, "was removed because it found no room before its deadline", "look for its replacement, which has the label " + v1alpha1.LabelFellBack},
+		{reclaimed.EventGangReleased, "was evicted because its gang stayed below its minMember", "see why the gang's missing member was not replaced, or lower its minMember"},
 		{v1alpha1.EventKilledForMemory, "was killed because its node was about to run out of memory", memoryAdvice},
 		{v1alpha1.EventEvictedForMemory, "was evicted because its node's memory use passed memoryEvictPercent", memoryAdvice},
 		{

@@ -35,12 +35,18 @@ type attempt struct {
 }
 
 func (s *Snapshot) explainPending(e *PodExplanation, pod *corev1.Pod) {
+	if s.reportsHidden {
+		e.conclude("Pending", "is Pending, and waits for a node that can lend it %s.", amountText(reclaimed.Requests(pod)))
+		explainScheduler(e, pod)
+		e.advise(askForView)
+		return
+	}
 	tenant, affinity := placement.TenantOf(pod), nodeaffinity.GetRequiredNodeAffinity(pod)
 	var attempts []attempt
 	counts := map[string]int{}
 	for _, node := range s.Nodes {
 		reason := ruledOut(pod, affinity, &node.Node)
-		if reason == "" {
+		if reason == "" || s.nodesHidden {
 			attempts = append(attempts, s.try(&tenant, node))
 			reason = attempts[len(attempts)-1].Refusal.String()
 		}
@@ -56,6 +62,9 @@ func (s *Snapshot) explainPending(e *PodExplanation, pod *corev1.Pod) {
 	}
 	for _, reason := range slices.Sorted(maps.Keys(counts)) {
 		e.detail("%d of %d: %s", counts[reason], len(s.Nodes), reason)
+	}
+	if s.nodesHidden {
+		e.detail("You may not read the Nodes, so their labels and taints are left out of this.")
 	}
 	explainScheduler(e, pod)
 	if !slices.Contains(s.Scheduler.Names, pod.Spec.SchedulerName) {

@@ -77,13 +77,19 @@ func ExplainPod(ctx context.Context, c client.Reader, now time.Time, key client.
 }
 
 func explainReclaimed(ctx context.Context, c client.Reader, now time.Time, e *PodExplanation, pod *corev1.Pod) error {
-	s, err := Read(ctx, c, now, pod.Spec.NodeName)
+	s, err := readAsAllowed(ctx, c, now, pod.Spec.NodeName)
 	if err != nil {
 		return err
 	}
 	if pod.Spec.NodeName == "" {
 		s.explainPending(e, pod)
+		s.explainTurn(e, pod)
+		explainDeadline(e, pod, now)
 		return explainGang(ctx, c, e, pod)
+	}
+	if s.reportsHidden {
+		explainUnseen(e, pod)
+		return nil
 	}
 	node := s.Nodes[0]
 	stored, unreadable, err := ExaminePolicy(ctx, c)
@@ -109,8 +115,10 @@ func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
 	switch {
 	case pod.Labels[v1alpha1.LabelClass] == v1alpha1.ClassOnline:
 		e.detail("Its label %s: %s keeps it from being converted.", v1alpha1.LabelClass, v1alpha1.ClassOnline)
-	case reclaimed.IsSparkDriver(pod):
-		e.detail("A Spark driver is not converted unless it is labelled %s: %s.", v1alpha1.LabelClass, v1alpha1.ClassReclaimed)
+	case reclaimed.FellBack(pod):
+		e.detail("It replaces a reclaimed pod that found no room within its %s.", v1alpha1.AnnotationFallbackAfter)
+	case reclaimed.IsDriver(pod):
+		e.detail("A Spark driver or a Ray head is not converted unless it is labelled %s: %s.", v1alpha1.LabelClass, v1alpha1.ClassReclaimed)
 	case pod.Spec.SchedulerName == v1alpha1.SchedulerName:
 		e.detail("It names Gleaner's scheduler, but admission did not convert it.")
 		e.advise("check the webhooks with kubectl gleaner doctor, then create the pod again")

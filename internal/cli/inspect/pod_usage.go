@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -39,25 +38,17 @@ type Amount struct {
 
 // ReadPodUsage returns the matching reclaimed pods of one namespace or, if that is "", of all.
 func ReadPodUsage(ctx context.Context, c client.Reader, now time.Time, namespace string, selector labels.Selector) ([]PodUsage, error) {
-	s, err := ReadReports(ctx, c, now, "")
+	s, err := readAsAllowed(ctx, c, now, "")
 	if err != nil {
 		return nil, err
 	}
-	// A node's rate counts the pods of every namespace.
-	pods, err := ReclaimedPods(ctx, c, "")
+	pods, err := ReclaimedPods(ctx, c, "", client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 	if err != nil {
 		return nil, err
-	}
-	for i := range pods {
-		if node := s.Node(pods[i].Spec.NodeName); node != nil {
-			node.Occupancy.Add(placement.TenantOf(&pods[i]))
-		}
 	}
 	used, usages := readMetrics(ctx, c, namespace), []PodUsage{}
 	for i := range pods {
-		if pod := &pods[i]; (namespace == "" || pod.Namespace == namespace) && selector.Matches(labels.Set(pod.Labels)) {
-			usages = append(usages, s.podUsage(pod, used[client.ObjectKeyFromObject(pod)]))
-		}
+		usages = append(usages, s.podUsage(&pods[i], used[client.ObjectKeyFromObject(&pods[i])]))
 	}
 	return usages, nil
 }
@@ -66,7 +57,7 @@ func (s *Snapshot) podUsage(pod *corev1.Pod, used *Amount) PodUsage {
 	tenant := placement.TenantOf(pod)
 	usage := PodUsage{
 		Namespace: pod.Namespace, Name: pod.Name, Status: string(pod.Status.Phase), Node: pod.Spec.NodeName,
-		Requested: Amount{tenant.Lent.CPU, tenant.Lent.Memory}, Used: used, Priority: tenant.Priority, Gang: pod.Labels[podgroup.PodGroupLabel],
+		Requested: Amount{tenant.Lent.CPU, tenant.Lent.Memory}, Used: used, Priority: tenant.Priority, Gang: reclaimed.GangName(pod),
 	}
 	if pod.DeletionTimestamp != nil {
 		usage.Status = "Terminating"

@@ -19,6 +19,8 @@ type Scheduler struct {
 	// Names are the profiles by which pods opt in.
 	Names []string
 	Args  config.HeadroomArgs
+	// FairShare says whether teams take turns.
+	FairShare bool
 }
 
 // ReadScheduler reads the installed configuration. Where there is none that the caller may read, it returns the shipped one.
@@ -31,11 +33,14 @@ func ReadScheduler(ctx context.Context, c client.Reader) Scheduler {
 }
 
 func parseScheduler(text string) Scheduler {
-	scheduler := Scheduler{Names: []string{v1alpha1.SchedulerName}, Args: config.DefaultHeadroomArgs()}
+	scheduler := Scheduler{Names: []string{v1alpha1.SchedulerName}, Args: config.DefaultHeadroomArgs(), FairShare: text == ""}
 	var configuration struct {
 		Profiles []struct {
 			SchedulerName string
-			PluginConfig  []struct {
+			Plugins       struct {
+				MultiPoint struct{ Enabled []struct{ Name string } }
+			}
+			PluginConfig []struct {
 				Name string
 				Args json.RawMessage
 			}
@@ -46,6 +51,7 @@ func parseScheduler(text string) Scheduler {
 	}
 	// Backwards, so that the first profile's args stand.
 	for _, profile := range slices.Backward(configuration.Profiles) {
+		scheduler.FairShare = scheduler.FairShare || slices.Contains(profile.Plugins.MultiPoint.Enabled, struct{ Name string }{"FairShare"})
 		for _, plugin := range profile.PluginConfig {
 			args := config.DefaultHeadroomArgs()
 			if plugin.Name != "Headroom" || profile.SchedulerName == corev1.DefaultSchedulerName || json.Unmarshal(plugin.Args, &args) != nil {

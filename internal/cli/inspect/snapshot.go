@@ -4,6 +4,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,6 +34,10 @@ type Snapshot struct {
 	Now       time.Time
 	Scheduler Scheduler
 	Nodes     []*Node // by name
+
+	tally placement.Tally
+	// What the caller may not read.
+	reportsHidden, nodesHidden, podsHidden bool
 }
 
 // Node is a node with its report and its pods.
@@ -55,16 +60,24 @@ func Read(ctx context.Context, c client.Reader, now time.Time, only string) (*Sn
 	if err != nil {
 		return nil, err
 	}
-	return s, EachPod(ctx, c, only, func(pod *corev1.Pod) {
-		if node := s.Node(pod.Spec.NodeName); node != nil {
-			node.Occupancy.Add(placement.TenantOf(pod))
-		}
-	})
+	return s, EachPod(ctx, c, only, s.addPod)
+}
+
+func (s *Snapshot) addPod(pod *corev1.Pod) {
+	s.tally.Add(pod)
+	if node := s.Node(pod.Spec.NodeName); node != nil {
+		node.Occupancy.Add(placement.TenantOf(pod))
+	}
 }
 
 // ReadReports is Read without the pods, so that every node looks vacant.
 func ReadReports(ctx context.Context, c client.Reader, now time.Time, only string) (*Snapshot, error) {
 	s := &Snapshot{Now: now, Scheduler: ReadScheduler(ctx, c)}
+	return s, s.readNodes(ctx, c, only, false)
+}
+
+// readNodes can make do with the reports, where the caller may not read the Nodes.
+func (s *Snapshot) readNodes(ctx context.Context, c client.Reader, only string, makeDo bool) error {
 	var named []client.ListOption
 	if only != "" {
 		named = append(named, client.MatchingFields{metav1.ObjectNameField: only})
@@ -75,23 +88,28 @@ func ReadReports(ctx context.Context, c client.Reader, now time.Time, only strin
 	}
 	if err := eachPage(ctx, c, newPage, func(page *unstructured.UnstructuredList) {
 		for _, item := range page.Items {
-			reports[item.GetName()], faults[item.GetName()] = decodeReport(&item)
+			reports[item.GetName()], faults[item.GetName()] = stored.DecodeReport(&item)
 		}
 	}, named...); err != nil {
-		return nil, err
+		return err
 	}
-	err := EachPage(ctx, c, func(page *corev1.NodeList) {
+	add := func(page *corev1.NodeList) {
 		for _, node := range page.Items {
 			if n := s.Add(node, reports[node.Name]); faults[node.Name] != nil {
 				n.State, n.Report.Unreadable, n.Unreadable = StateUnreadable, true, faults[node.Name].Error()
 			}
 		}
-	}, named...)
+	}
+	err := EachPage(ctx, c, add, named...)
+	if makeDo && apierrors.IsForbidden(err) {
+		s.nodesHidden, err = true, nil
+		add(nodesNamed(append(slices.Collect(maps.Keys(reports)), only)))
+	}
 	if err == nil && only != "" && len(s.Nodes) == 0 {
-		return nil, apierrors.NewNotFound(corev1.Resource("nodes"), only)
+		return apierrors.NewNotFound(corev1.Resource("nodes"), only)
 	}
 	slices.SortFunc(s.Nodes, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
-	return s, err
+	return err
 }
 
 // Add appends a vacant node, whose report may be nil.

@@ -6,12 +6,10 @@ import (
 	"errors"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -35,14 +33,4 @@ func ExaminePolicy(ctx context.Context, c client.Reader) (_ *v1alpha1.ReclaimPol
 		unreadable = "agents cannot read the policy, and keep their last good settings: " + err.Error()
 	}
 	return &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: object.GetName(), Generation: object.GetGeneration(), Annotations: object.GetAnnotations()}, Spec: *spec}, unreadable, nil
-}
-
-// decodeReport returns nil with its error. A schema admits values that Go cannot decode, which would fail a typed list whole.
-func decodeReport(object *unstructured.Unstructured) (*v1alpha1.NodeHeadroom, error) {
-	report := &v1alpha1.NodeHeadroom{}
-	data, err := object.MarshalJSON()
-	if err := cmp.Or(err, reclaimed.DecodeJSON(data, report)); err != nil {
-		return nil, err
-	}
-	return report, nil
 }

@@ -1,0 +1,126 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/rules/placement"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// TeamUsage is one team's figures.
+type TeamUsage struct {
+	Team   string  `json:"team"`
+	Weight float64 `json:"weight"`
+	// FairShare and Share are parts of the cluster's offer, from 0 to 1.
+	FairShare         float64 `json:"fairShare"`
+	Share             float64 `json:"share"`
+	Lent              Amount  `json:"lent"`
+	Waiting           Amount  `json:"waiting"`
+	WaitingPods       int     `json:"waitingPods"`
+	OldestWaitSeconds int64   `json:"oldestWaitSeconds"`
+	// Totals is absent where the controller's record cannot be read.
+	Totals *installed.Totals `json:"totals,omitempty"`
+}
+
+func (s *Snapshot) readTeams(ctx context.Context, c client.Reader) error {
+	s.tally.Teams = placement.TeamsOf(nil)
+	return EachPage(ctx, c, func(page *corev1.NamespaceList) {
+		for i := range page.Items {
+			s.tally.Teams.Add(&page.Items[i])
+		}
+	})
+}
+
+func (s *Snapshot) accounts() map[string]placement.Account {
+	var offered reclaimed.Resources
+	for _, node := range s.Nodes {
+		if node.Lends() {
+			offered = offered.Add(node.Report.Offered)
+		}
+	}
+	return s.tally.Accounts(offered)
+}
+
+// ReadTeamUsage returns the teams that have or have had a reclaimed pod, and a namespace that matches.
+// It also returns why their totals are missing, if so.
+func ReadTeamUsage(ctx context.Context, c client.Reader, now time.Time, selector labels.Selector) (_ []TeamUsage, noTotals, _ error) {
+	s, err := ReadReports(ctx, c, now, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := cmp.Or(s.readTeams(ctx, c), EachPod(ctx, c, "", s.tally.Add)); err != nil {
+		return nil, nil, err
+	}
+	matching := sets.New[string]()
+	err = EachPage(ctx, c, func(page *corev1.NamespaceList) {
+		for i := range page.Items {
+			matching.Insert(s.tally.Teams.Of(page.Items[i].Name))
+		}
+	}, client.MatchingLabelsSelector{Selector: selector})
+	totals, noTotals := readTotals(ctx, c)
+	accounts, usages := s.accounts(), []TeamUsage{}
+	for _, team := range sets.List(sets.KeySet(accounts).Union(sets.KeySet(totals)).Intersection(matching)) {
+		a := accounts[team]
+		usage := TeamUsage{
+			Team: team, Weight: s.tally.Teams.Weight(team), FairShare: a.Fair, Share: placement.Part(a.Lent, a.Offered),
+			Lent: Amount{a.Lent.CPU, a.Lent.Memory}, Waiting: Amount{a.Waiting.CPU, a.Waiting.Memory}, WaitingPods: a.WaitingPods,
+		}
+		if a.WaitingPods > 0 {
+			usage.OldestWaitSeconds = int64(max(now.Sub(a.WaitingSince), 0).Seconds())
+		}
+		if noTotals == nil {
+			usage.Totals = new(totals[team])
+		}
+		usages = append(usages, usage)
+	}
+	return usages, noTotals, err
+}
+
+func readTotals(ctx context.Context, c client.Reader) (map[string]installed.Totals, error) {
+	var found corev1.ConfigMapList
+	err := c.List(ctx, &found, client.MatchingLabels(installed.Labels("controller")), client.MatchingFields{metav1.ObjectNameField: installed.TotalsConfigMap})
+	if err != nil || len(found.Items) == 0 {
+		return nil, cmp.Or(err, errors.New("there is no ConfigMap "+installed.TotalsConfigMap))
+	}
+	return installed.ReadTotals(&found.Items[0])
+}
+
+// explainTurn says so if other teams go first. Someone who may not count their pods has the scheduler's word for it.
+func (s *Snapshot) explainTurn(e *PodExplanation, pod *corev1.Pod) {
+	if !s.Scheduler.FairShare || s.reportsHidden || s.podsHidden {
+		return
+	}
+	accounts, team := s.accounts(), s.tally.Teams.Of(pod.Namespace)
+	own := accounts[team]
+	ahead := slices.DeleteFunc(slices.Collect(maps.Values(accounts)), func(other placement.Account) bool { return !other.GoesBefore(own.Standing) })
+	if len(ahead) > 0 {
+		e.detail("It waits for its turn: team %s, of weight %g, has %.0f%% of the offer and a fair share of %.0f%%. At equal priority, room goes first to %s with less.",
+			team, own.Weight, 100*placement.Part(own.Lent, own.Offered), 100*own.Fair, Count(len(ahead), "waiting team"))
+		e.advise("wait for the team's own pods to end, or ask an administrator for a larger " + v1alpha1.AnnotationShareWeight)
+	}
+}
+
+func explainDeadline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
+	switch after, err := reclaimed.FallbackAfter(pod.Annotations); {
+	case err != nil:
+		e.detail("It has no deadline: %v.", err)
+	case after == 0:
+	case metav1.GetControllerOfNoCopy(pod) == nil:
+		e.detail("Its %s has no effect, since it has no owner that would replace it.", v1alpha1.AnnotationFallbackAfter)
+	default:
+		e.detail("If it is still waiting in %s, an ordinary pod replaces it.", Age(pod.CreationTimestamp.Add(after), now))
+	}
+}

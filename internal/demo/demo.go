@@ -111,6 +111,12 @@ func startGleaner(ctx context.Context, cluster *sandbox.Cluster) error {
 			return err
 		}
 	}
+	for _, team := range teams() {
+		weight := map[string]string{v1alpha1.AnnotationShareWeight: fmt.Sprint(team.weight)}
+		if err := cluster.AddNamespace(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: team.name, Annotations: weight}}); err != nil {
+			return err
+		}
+	}
 	scheduler, err := cluster.StartScheduler(ctx, sandbox.SchedulerOptions{NoWait: true})
 	if err != nil {
 		return err

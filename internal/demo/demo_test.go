@@ -53,7 +53,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 func TestEachMissingPartOfTheLoopFailsTheDemo(t *testing.T) {
 	working := func() *results {
 		some := reclaimed.Resources{CPU: 1}
-		r := &results{total: moment{offered: some, batch: some}, finished: 1, preempted: 1}
+		r := &results{total: moment{offered: some, batch: some}, finished: 1, preempted: 1, lent: map[string]int64{"flood": 1, "reports": 1, "research": 2}}
 		r.notePlaced("batch/job", time.Hour, "no room")
 		return r
 	}
@@ -66,6 +66,7 @@ func TestEachMissingPartOfTheLoopFailsTheDemo(t *testing.T) {
 		"any CPU":   func(r *results) { r.total.batch.CPU = 0 },
 		"finished":  func(r *results) { r.finished = 0 },
 		"preempted": func(r *results) { r.preempted = 0 },
+		"team":      func(r *results) { r.lent["reports"] = 0 },
 		"wait":      func(r *results) { r.longestWait = wait{} },
 	} {
 		r := working()

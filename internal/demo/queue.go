@@ -17,14 +17,22 @@ import (
 )
 
 const (
-	// backlog is how many pods the queue keeps waiting, so that there is always more work than room.
-	backlog = 6
 	// An urgent job, which may preempt the others, comes this often.
 	urgentEvery = time.Hour
 )
 
+// team is a namespace that always has more work than room.
+type team struct {
+	name            string
+	weight, backlog int
+}
+
+// teams has one that floods the queue, and gains nothing by it.
+func teams() []team { return []team{{"flood", 1, 12}, {"reports", 1, 6}, {"research", 2, 6}} }
+
 // job is one batch pod's life.
 type job struct {
+	team      string
 	work      float64 // millicore-hours left to do
 	submitted time.Time
 	placed    bool
@@ -44,36 +52,45 @@ type queue struct {
 
 func keyOf(pod *corev1.Pod) string { return client.ObjectKeyFromObject(pod).String() }
 
-func (q *queue) waiting() (count int) {
+// waiting counts one team's pods or, given "", all.
+func (q *queue) waiting(team string) (count int) {
 	for _, job := range q.jobs {
-		if !job.placed {
+		if !job.placed && (team == "" || job.team == team) {
 			count++
 		}
 	}
 	return count
 }
 
-// refill submits pods until the backlog is full, and an urgent one if it is due.
+// refill submits pods until each backlog is full, and an urgent one if it is due.
 func (q *queue) refill(ctx context.Context, now time.Time) error {
 	if now.Sub(q.lastUrgent) >= urgentEvery {
 		q.lastUrgent = now
-		if err := q.submit(ctx, now, "urgent", 4, 30*time.Minute); err != nil {
+		if err := q.submit(ctx, now, "research", "urgent", 4, 30*time.Minute); err != nil {
 			return err
 		}
 	}
-	for q.waiting() < backlog {
-		if err := q.submit(ctx, now, "job", 1<<q.random.IntN(3), time.Duration(60+q.random.IntN(180))*time.Minute); err != nil {
-			return err
+	// One pod of each team at a time, or the first would have the empty cluster to itself.
+	for short := true; short; {
+		short = false
+		for _, team := range teams() {
+			if q.waiting(team.name) >= team.backlog {
+				continue
+			}
+			short = true
+			if err := q.submit(ctx, now, team.name, "job", 1<<q.random.IntN(3), time.Duration(60+q.random.IntN(180))*time.Minute); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 // submit creates a pod as a user would write it, with ordinary requests.
-func (q *queue) submit(ctx context.Context, now time.Time, kind string, units int64, length time.Duration) error {
+func (q *queue) submit(ctx context.Context, now time.Time, team, kind string, units int64, length time.Duration) error {
 	q.submitted++
 	requests := reclaimed.Resources{CPU: units * q.unit.CPU, Memory: units * q.unit.Memory}
-	pod := sandbox.Pod(batchNamespace, fmt.Sprintf("%s-%d", kind, q.submitted), "", "")
+	pod := sandbox.Pod(team, fmt.Sprintf("%s-%d", kind, q.submitted), "", "")
 	pod.Spec.Containers[0].Resources.Requests = requests.List()
 	pod.Spec.SchedulerName = v1alpha1.SchedulerName
 	if kind == "urgent" {
@@ -86,7 +103,7 @@ func (q *queue) submit(ctx context.Context, now time.Time, kind string, units in
 	if got := reclaimed.Requests(pod); got != requests {
 		return fmt.Errorf("the webhook gave pod %s lent requests of %v, not %v", pod.Name, got, requests)
 	}
-	q.jobs[keyOf(pod)] = &job{work: batchCPUShare * float64(requests.CPU) * length.Hours(), submitted: now}
+	q.jobs[keyOf(pod)] = &job{team: team, work: batchCPUShare * float64(requests.CPU) * length.Hours(), submitted: now}
 	return nil
 }
 

@@ -2,9 +2,13 @@ package demo
 
 import (
 	"errors"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
@@ -33,6 +37,7 @@ type results struct {
 	total                                moment
 	placed, finished, preempted, evicted int
 	longestWait                          wait
+	lent                                 map[string]int64 // CPU requests by team, summed over the moments
 }
 
 // wait is how long a pod waited to be placed, and the scheduler's reason.
@@ -41,7 +46,14 @@ type wait struct {
 	length      time.Duration
 }
 
-func (r *results) add(m moment) { r.total = r.total.plus(m) }
+func (r *results) add(m moment, pods []corev1.Pod) {
+	r.total = r.total.plus(m)
+	for i := range pods {
+		if pod := &pods[i]; pod.Spec.NodeName != "" {
+			r.lent[pod.Namespace] += reclaimed.Requests(pod).CPU
+		}
+	}
+}
 
 func (r *results) notePlaced(pod string, waited time.Duration, reason string) {
 	r.placed++
@@ -62,6 +74,7 @@ func (r *results) check() error {
 		{r.total.batch.CPU > 0, "no batch pod got any CPU"},
 		{r.finished > 0, "no batch pod finished"},
 		{r.preempted > 0, "no batch pod was preempted"},
+		{len(r.lent) == len(teams()) && slices.Min(slices.Collect(maps.Values(r.lent))) > 0, "a team was lent nothing"},
 		{r.longestWait.reason != "", "no batch pod was placed after a wait"},
 	} {
 		if !expectation.met {
@@ -98,6 +111,14 @@ func (r *results) print(out console) {
 	} {
 		cpu, memory := r.total.percent(row.amount)
 		out.say("   %-28s  %3.0f%%  %5.0f%%", row.name, cpu, memory)
+	}
+	var lent, weights float64
+	for _, team := range teams() {
+		lent, weights = lent+float64(r.lent[team.name]), weights+float64(team.weight)
+	}
+	out.say("\n   Team      Weight  Pods kept waiting  Fair share  Share of the lent CPU")
+	for _, team := range teams() {
+		out.say("   %-8s  %6d  %17d  %9.0f%%  %20.0f%%", team.name, team.weight, team.backlog, 100*float64(team.weight)/weights, 100*float64(r.lent[team.name])/lent)
 	}
 	out.say("\n   Batch pods: %d placed, %d finished, %d preempted by urgent ones, %d evicted for services.", r.placed, r.finished, r.preempted, r.evicted)
 	if wait := r.longestWait; wait.reason != "" {

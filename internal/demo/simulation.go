@@ -37,7 +37,7 @@ type simulation struct {
 }
 
 func newSimulation(ctx context.Context, cluster *sandbox.Cluster, usage *usage, seed uint64) (*simulation, error) {
-	s := &simulation{cluster: cluster, usage: usage, results: &results{}}
+	s := &simulation{cluster: cluster, usage: usage, results: &results{lent: map[string]int64{}}}
 	smallest := usage.nodes[0].Capacity
 	for i, traced := range usage.nodes {
 		n, err := addNode(ctx, cluster, i, traced.Capacity)
@@ -77,10 +77,10 @@ func (s *simulation) run(ctx context.Context, out console) error {
 			return err
 		}
 		moment := s.measure()
-		s.results.add(moment)
+		s.results.add(moment, s.pods)
 		if !s.now.Before(nextLine) {
 			nextLine = nextLine.Add(every)
-			printProgress(out, s.now.Sub(s.usage.from), moment, len(s.queue.jobs)-s.queue.waiting(), s.queue.waiting())
+			printProgress(out, s.now.Sub(s.usage.from), moment, len(s.queue.jobs)-s.queue.waiting(""), s.queue.waiting(""))
 		}
 	}
 	return nil

@@ -32,7 +32,8 @@ const (
 type bench struct {
 	*sandbox.Cluster
 	*options
-	size int
+	size  int
+	teams []string // the namespaces that take turns to send pods
 
 	bound         chan struct{} // one for each binding
 	statusUpdates atomic.Int64  // of pods that stay unbound
@@ -41,11 +42,11 @@ type bench struct {
 }
 
 func newBench(ctx context.Context, cluster *sandbox.Cluster, o *options, size int) (*bench, error) {
-	b := &bench{Cluster: cluster, options: o, size: size, bound: make(chan struct{}, o.pods+o.backlog)}
+	b := &bench{Cluster: cluster, options: o, size: size, teams: []string{namespace}, bound: make(chan struct{}, o.pods+o.backlog+floodPods+3*teamPods)}
 	if err := inParallel(ctx, size, b.addNode); err != nil {
 		return nil, err
 	}
-	factory := informers.NewSharedInformerFactoryWithOptions(b.Clientset, 0, informers.WithNamespace(namespace))
+	factory := informers.NewSharedInformerFactory(b.Clientset, 0)
 	_, err := factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		// The API server closes a watch that falls behind, and a pod is then first seen after a scheduler has dealt with it.
 		AddFunc: func(added any) {
@@ -104,7 +105,7 @@ func (b *bench) report(ctx context.Context, node int, cpu int64, options ...clie
 func (b *bench) pod(job string, size reclaimed.Resources) *corev1.Pod {
 	b.serial++
 	list := size.List()
-	pod := sandbox.ReclaimedPod(namespace, fmt.Sprint(job, "-", b.serial), list.Cpu().String(), list.Memory().String())
+	pod := sandbox.ReclaimedPod(b.teams[b.serial%len(b.teams)], fmt.Sprint(job, "-", b.serial), list.Cpu().String(), list.Memory().String())
 	pod.Labels["job"], pod.Spec.TerminationGracePeriodSeconds = job, new(int64(0))
 	return pod
 }
@@ -114,7 +115,9 @@ func (b *bench) create(ctx context.Context, pods ...*corev1.Pod) error {
 }
 
 func (b *bench) remove(ctx context.Context, job string) error {
-	return b.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(namespace), client.MatchingLabels{"job": job})
+	return inParallel(ctx, len(b.teams), func(ctx context.Context, i int) error {
+		return b.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(b.teams[i]), client.MatchingLabels{"job": job})
+	})
 }
 
 func (b *bench) awaitBindings(ctx context.Context, count int) error {

@@ -20,6 +20,9 @@ import (
 
 const gleaner, stock, stockBatching = "gleaner", "stock", "stock-batching"
 
+// oldestFirst is Gleaner without FairShare.
+const oldestFirst = "oldest-first"
+
 // stockConfig is kube-scheduler's default, but for the profile's name and the same rate limit as Gleaner's.
 const stockConfig = `
 apiVersion: kubescheduler.config.k8s.io/v1
@@ -39,10 +42,13 @@ type contender struct {
 func (b *bench) start(ctx context.Context, name string) (_ *contender, err error) {
 	var options sandbox.SchedulerOptions
 	switch name {
-	case gleaner:
+	case gleaner, oldestFirst:
 		options.Config, err = os.ReadFile(sandbox.Path("manifests", "scheduler-config.yaml"))
 		// Only the backlog part has heartbeats.
 		options.Config = bytes.Replace(options.Config, []byte("maxReportAge: 3m"), []byte("maxReportAge: 24h"), 1)
+		if name == oldestFirst {
+			options.Config = bytes.Replace(options.Config, []byte("- name: FairShare"), nil, 1)
+		}
 	case stock, stockBatching:
 		options.Binary, err = sandbox.Build(ctx, "k8s.io/kubernetes/cmd/kube-scheduler")
 		if options.Config = []byte(stockConfig); name == stockBatching {

@@ -34,7 +34,7 @@ func main() {
 	pflag.IntVar(&o.rounds, "rounds", 3, "bursts for each figure, of which the median is given")
 	pflag.IntVar(&o.backlog, "backlog", 10000, "Pending pods in the backlog part")
 	pflag.IntVar(&o.samples, "samples", 200, "samples for each latency")
-	pflag.StringSliceVar(&o.parts, "parts", []string{"identical", "mixed", "preemption", "backlog", "agents"}, "what to measure")
+	pflag.StringSliceVar(&o.parts, "parts", []string{"identical", "mixed", "preemption", "backlog", "shares", "teams", "agents"}, "what to measure")
 	pflag.StringSliceVar(&o.schedulers, "schedulers", []string{gleaner, stock}, "who takes part; "+stockBatching+" is stock without its default spreading")
 	pflag.StringVar(&o.openb, "openb", "", "folder of Alibaba's openb trace, for the mixed shapes (default: generated ones)")
 	pflag.StringVar(&o.profiles, "profiles", "", "folder for a CPU profile of the start of each run, which slows it")
@@ -58,12 +58,20 @@ func run(ctx context.Context, o *options) error {
 		"mixed":      (*bench).mixed,
 		"preemption": (*bench).preemption,
 		"backlog":    (*bench).withBacklog,
+		"teams":      (*bench).manyTeams,
 	}
 	var chosen []func(*bench, context.Context) error
 	for _, name := range o.parts {
 		switch part := parts[name]; {
 		case name == "agents":
 			printAgentWrites()
+		case name == "shares":
+			for _, scheduler := range []string{gleaner, oldestFirst} {
+				shares := func(b *bench, ctx context.Context) error { return b.shares(ctx, scheduler) }
+				if err := runOn(ctx, o, teamNodes, []func(*bench, context.Context) error{shares}); err != nil {
+					return err
+				}
+			}
 		case part == nil:
 			return fmt.Errorf("--parts has an unknown part, %q", name)
 		default:

@@ -448,6 +448,14 @@ spec:
                       and so what a dry run would offer.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                  onlineExpected:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: OnlineExpected is the online CPU use that the coming
+                      hours are expected to have. It is absent without acceptedSlowdown.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
                   onlineForecast:
                     anyOf:
                     - type: integer
@@ -486,6 +494,15 @@ spec:
                     description: ReclaimedUse is what they use now.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                  stretched:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Stretched is acceptedSlowdown × what onlineExpected
+                      leaves, after overselling. The offer follows it in place of
+                      oversold.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
                   systemUse:
                     anyOf:
                     - type: integer
@@ -516,6 +533,15 @@ spec:
                 - type: string
                 description: CPUBudget is the CPU that the agent has held reclaimed
                   pods to, averaged over a few seconds.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              firmCPU:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  FirmCPU is the part of the offered cpu that the forecast peak leaves. It is all that may be promised
+                  where a pod states a suppression tolerance. Absent, all of the offer is firm.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               isolationMode:
@@ -601,6 +627,14 @@ spec:
                       and so what a dry run would offer.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                  onlineExpected:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: OnlineExpected is the online CPU use that the coming
+                      hours are expected to have. It is absent without acceptedSlowdown.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
                   onlineForecast:
                     anyOf:
                     - type: integer
@@ -637,6 +671,15 @@ spec:
                     - type: integer
                     - type: string
                     description: ReclaimedUse is what they use now.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  stretched:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Stretched is acceptedSlowdown × what onlineExpected
+                      leaves, after overselling. The offer follows it in place of
+                      oversold.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   systemUse:
@@ -940,6 +983,16 @@ spec:
                         cpuHeadroom:
                           description: CPUHeadroom tunes the CPU offer.
                           properties:
+                            acceptedSlowdown:
+                              description: |-
+                                AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
+                                Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be at least 1
+                                rule: double(self) >= 1.0
                             maxCapacityPercent:
                               description: MaxCapacityPercent caps the offer at this
                                 share of the node's capacity. Default 100.
@@ -1236,6 +1289,16 @@ spec:
                   cpuHeadroom:
                     description: CPUHeadroom tunes the CPU offer.
                     properties:
+                      acceptedSlowdown:
+                        description: |-
+                          AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
+                          Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                        maxLength: 24
+                        pattern: ^[0-9]+(\.[0-9]+)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be at least 1
+                          rule: double(self) >= 1.0
                       maxCapacityPercent:
                         description: MaxCapacityPercent caps the offer at this share
                           of the node's capacity. Default 100.

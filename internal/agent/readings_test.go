@@ -28,7 +28,7 @@ func TestAnOvercommittedNodeLendsOnlyWhatTheMachineHas(t *testing.T) {
 				job := h.runPod("besteffort", batch("job", 1000, gi))
 				h.files.SetMemory(job, cgrouptest.Memory{Anonymous: gi})
 				h.pass(2 * time.Second)
-				if got := h.offered(); got.CPU != 3600 || got.Memory>>20 != 16*1024*85/100 {
+				if got := h.offered(); got.CPU != 3960 || got.Memory>>20 != 16*1024*85/100 {
 					t.Errorf("offered %v", got)
 				}
 				h.files.SetMemory(h.runPod("burstable", service("web", 1000)), cgrouptest.Memory{Anonymous: 13*gi + gi/2})

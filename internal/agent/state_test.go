@@ -47,7 +47,7 @@ func TestWithoutAMemoryControllerOnlyCPUIsOffered(t *testing.T) {
 		h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonLending)
 		h.expectCondition(v1alpha1.ConditionMeasured, v1alpha1.ReasonNotMeasured)
 		h.expectQuota(job, 3600)
-		if offered := h.offered(); offered != (reclaimed.Resources{CPU: 3600}) {
+		if offered := h.offered(); offered != (reclaimed.Resources{CPU: 3960}) {
 			t.Errorf("v%d offered %v", version, offered)
 		}
 	}
@@ -128,7 +128,7 @@ func TestHistorySurvivesARestartAndDamageMeansCaution(t *testing.T) {
 		}
 	}
 	got := restartedOffer()
-	if aside, _ := filepath.Glob(filepath.Join(h.options.StateDir, "*.damaged")); got > 600 || len(aside) != 2 {
+	if aside, _ := filepath.Glob(filepath.Join(h.options.StateDir, "*.damaged")); got > 660 || len(aside) != 2 {
 		t.Errorf("offered %d, and set aside %v", got, aside)
 	}
 }

@@ -250,7 +250,7 @@ func TestOnlineDemandBeyondUse(t *testing.T) {
 			c.arrange(h)
 			h.pass(8 * time.Second) // until a small change has been averaged in
 			h.expectQuota(job, c.quota)
-			if offered := h.offered().CPU; offered > c.quota {
+			if offered := h.offered().CPU; offered > c.quota*11/10 {
 				t.Errorf("offered %d", offered)
 			}
 		})
@@ -264,7 +264,7 @@ func TestAStartupSpikeLeavesNoHistory(t *testing.T) {
 	group := h.runPod("burstable", pod)
 	h.load[group] = 3000
 	h.pass(25 * time.Second)
-	if cpu := h.mail.Status.CPU; h.offered().CPU > 600 || cpu.Boosted.MilliValue() != 3000 {
+	if cpu := h.mail.Status.CPU; h.offered().CPU > 660 || cpu.Boosted.MilliValue() != 3000 {
 		t.Fatalf("while boosted: %+v", cpu)
 	}
 	h.load[group] = 100

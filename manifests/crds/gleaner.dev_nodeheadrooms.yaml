@@ -206,6 +206,14 @@ spec:
                       and so what a dry run would offer.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                  onlineExpected:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: OnlineExpected is the online CPU use that the coming
+                      hours are expected to have. It is absent without acceptedSlowdown.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
                   onlineForecast:
                     anyOf:
                     - type: integer
@@ -244,6 +252,15 @@ spec:
                     description: ReclaimedUse is what they use now.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                  stretched:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Stretched is acceptedSlowdown × what onlineExpected
+                      leaves, after overselling. The offer follows it in place of
+                      oversold.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
                   systemUse:
                     anyOf:
                     - type: integer
@@ -274,6 +291,15 @@ spec:
                 - type: string
                 description: CPUBudget is the CPU that the agent has held reclaimed
                   pods to, averaged over a few seconds.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              firmCPU:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  FirmCPU is the part of the offered cpu that the forecast peak leaves. It is all that may be promised
+                  where a pod states a suppression tolerance. Absent, all of the offer is firm.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               isolationMode:
@@ -359,6 +385,14 @@ spec:
                       and so what a dry run would offer.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
+                  onlineExpected:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: OnlineExpected is the online CPU use that the coming
+                      hours are expected to have. It is absent without acceptedSlowdown.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
                   onlineForecast:
                     anyOf:
                     - type: integer
@@ -395,6 +429,15 @@ spec:
                     - type: integer
                     - type: string
                     description: ReclaimedUse is what they use now.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  stretched:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: Stretched is acceptedSlowdown × what onlineExpected
+                      leaves, after overselling. The offer follows it in place of
+                      oversold.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   systemUse:

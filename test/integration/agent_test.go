@@ -55,7 +55,7 @@ func (n agentNode) run(pod *corev1.Pod, gibibytes int64) string {
 	return group
 }
 
-// expectReport waits for the reason of Lending, and an offer such as "9 85Gi".
+// expectReport waits for the reason of Lending, and an offer such as "9900m 85Gi".
 func (n agentNode) expectReport(reason, offer string) *v1alpha1.NodeHeadroom {
 	n.t.Helper()
 	headroom := &v1alpha1.NodeHeadroom{}
@@ -115,14 +115,14 @@ func TestAgent(t *testing.T) {
 		n := newAgentNode(t, c)
 		job := n.run(sandbox.ReclaimedPod(n.ns, "job", "1", "1Gi"), 0)
 		headroom := n.expectReport(v1alpha1.ReasonDryRun, "0 0")
-		if status := headroom.Status; status.CPU.Offer.String() != "9" || status.CgroupDriver != "systemd" || headroom.OwnerReferences[0].UID != n.node.UID {
+		if status := headroom.Status; status.CPU.Offer.String() != "9900m" || status.CgroupDriver != "systemd" || headroom.OwnerReferences[0].UID != n.node.UID {
 			t.Errorf("got %+v", headroom)
 		}
 		n.expectQuota(job, 9000)
 		must(t, n.process.WaitReady(t.Context()))
 
 		n.lend()
-		n.expectReport(v1alpha1.ReasonLending, "9 85Gi")
+		n.expectReport(v1alpha1.ReasonLending, "9900m 85Gi")
 		c.editPolicy(t, func(spec *v1alpha1.ReclaimPolicySpec) {
 			spec.NodePools = []v1alpha1.NodePool{{
 				Name: "careful", NodeSelector: metav1.LabelSelector{MatchLabels: map[string]string{"careful": "yes"}},
@@ -133,7 +133,7 @@ func TestAgent(t *testing.T) {
 			}}
 		})
 		c.update(t, n.node, func() { n.node.Labels["careful"] = "yes" })
-		if pool := n.expectReport(v1alpha1.ReasonLending, "6 80Gi").Status.NodePool; pool != "careful" {
+		if pool := n.expectReport(v1alpha1.ReasonLending, "6700m 80Gi").Status.NodePool; pool != "careful" {
 			t.Errorf("the pool is %q", pool)
 		}
 		n.expectQuota(job, 7000)
@@ -154,7 +154,7 @@ func TestAgent(t *testing.T) {
 		n := newAgentNode(t, c)
 		n.lend()
 		c.scheduler(t)
-		n.expectReport(v1alpha1.ReasonLending, "9 85Gi")
+		n.expectReport(v1alpha1.ReasonLending, "9900m 85Gi")
 		first, second := sandbox.ReclaimedPod(n.ns, "first", "4", "1Gi"), sandbox.ReclaimedPod(n.ns, "second", "4", "1Gi")
 		c.create(t, first)
 		c.waitBound(t, first)
@@ -162,7 +162,7 @@ func TestAgent(t *testing.T) {
 		web := sandbox.Pod(n.ns, "web", "8", "5Gi")
 		web.Spec.NodeName = n.node.Name
 		c.create(t, web)
-		headroom := n.expectReport(v1alpha1.ReasonLending, "1 80Gi")
+		headroom := n.expectReport(v1alpha1.ReasonLending, "1100m 80Gi")
 		c.create(t, second)
 		c.waitUnschedulable(t, second)
 
@@ -172,9 +172,9 @@ func TestAgent(t *testing.T) {
 			t.Errorf("the Node lists %v, and %q are terminating", n.node.Status.Allocatable, n.terminating())
 		}
 		c.remove(t, headroom)
-		n.expectReport(v1alpha1.ReasonLending, "1 80Gi")
+		n.expectReport(v1alpha1.ReasonLending, "1100m 80Gi")
 		c.report(t, n.node.Name, sandbox.Offer("0", "0"))
-		n.expectReport(v1alpha1.ReasonLending, "1 80Gi")
+		n.expectReport(v1alpha1.ReasonLending, "1100m 80Gi")
 
 		c.remove(t, web)
 		c.waitBound(t, second)

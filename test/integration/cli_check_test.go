@@ -32,6 +32,7 @@ func testCheckAgreesWithTheServer(t *testing.T, c cluster) {
 		{`{thresholds: {memoryEvictPercent: 80, memoryEvictLowerPercent: `, `}}`}: {`79`, `80`},
 		{`{thresholds: {minSuppressionToleranceDuration: `, `}}`}:                 {`0s`, `1h30m`, `-1s`, `300`, `"300"`, `1d`, `""`, `000000000000000000000000000000001s`},
 		{`{thresholds: {maxSuppressionToleranceRate: `, `}}`}:                     {`"1"`, `"0.99"`, `5`, `"1e3"`, `"NaN"`, `"1."`, `""`, `"1.00000000000000000000001"`},
+		{`{cpuHeadroom: {acceptedSlowdown: `, `}}`}:                               {`"1"`, `"1.25"`, `"0.9"`, `1.1`},
 		{`{cpuHeadroom: {riskPercent: `, `}}`}:                                    {`"0.001"`, `"99.9"`, `"0"`, `"100"`, `".5"`, `1`},
 		{`{reservedResourceForAllocate: {cpu: `, `}}`}:                            {`0`, `2`, `500m`, `"0.5"`, `0.5`, `2.0`, `-1`, `"-0"`, `" 1"`, `""`, `Mi`, `4GB`, `"1e3"`, `true`, `null`},
 		{`{minReclaimedResourceForReport: `, `}`}:                                 {`{}`, `{gpu: 1}`, `{CPU: 1}`, `[]`},

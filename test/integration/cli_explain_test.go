@@ -24,13 +24,13 @@ func testExplainNode(t *testing.T, c cluster) {
 	late.Spec.NodeName = "n1"
 	c.create(t, late)
 	c.gleaner(t, "explain", "node/n1").says(t, 0,
-		"Node n1 offers 11 CPU", `for node pool "batch"`, "capacity 32 128Gi", "ceiling 24 108.8Gi cpuSuppressPercent 75 (node pool batch), memoryEvictLowerPercent 85",
+		"Node n1 offers 12.1 CPU", `for node pool "batch"`, "capacity 32 128Gi", "ceiling 24 108.8Gi cpuSuppressPercent 75 (node pool batch), memoryEvictLowerPercent 85",
 		"reserved 1 2Gi reservedResourceForAllocate (cpu: spec.settings, memory: spec.settings)", "budget 19", "online forecast 12", "new pods 8",
-		"offer 11", "arrived 2 4Gi", "lent 4 20Gi", "free 5")
+		"online expected 12", "stretched 12.1", "acceptedSlowdown 1.1", "offer 12.1", "firm 11", "arrived 2 4Gi", "lent 4 20Gi", "free 6.1")
 
 	c.reportAsAgent(t, ns, "n2", nil)
 	c.editPolicy(t, func(spec *v1alpha1.ReclaimPolicySpec) { spec.NodePools = nil })
-	c.gleaner(t, "explain", "node", "n2").says(t, 0, "not lending (DryRun)", "offer 15.8", "offered 0", "set dryRun: false", "The figures follow generation")
+	c.gleaner(t, "explain", "node", "n2").says(t, 0, "not lending (DryRun)", "offer 17.38", "offered 0", "set dryRun: false", "The figures follow generation")
 	c.lendingNode(t, "bare-report", "8", "16Gi")
 	c.gleaner(t, "explain", "node/bare-report").says(t, 0, "ceiling - -", "offered 8 16Gi")
 	c.addNode(t, "silent", "8", "8Gi")

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +47,9 @@ type Cluster struct {
 
 	facts   state.Checkpoint // all but its pods
 	invalid error            // why the newest policy was refused
+	// A hold is not stored: it is too short to matter while the API server is away.
+	heldUntil time.Time
+	badHold   error
 	// stored are the checkpoint's pods, which stand in until the API server has listed the real ones.
 	stored, pods map[types.UID]*Pod
 	spareMembers reclaimed.SpareMembers
@@ -95,7 +99,7 @@ func (c *Cluster) newView() *View {
 			v.Checkpoint.Pods = append(v.Checkpoint.Pods, p.Object)
 		}
 	}
-	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Invalid: c.invalid}
+	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Invalid: c.invalid, HeldUntil: c.heldUntil, BadHold: c.badHold}
 	v.Policy.Paused = c.facts.Paused && !c.facts.Draining || v.Node.Paused && !v.Node.Draining
 	v.Policy.Draining = c.facts.Draining || v.Node.Draining
 	if good := c.facts.Policy; good != nil {
@@ -138,6 +142,7 @@ func (c *Cluster) MarkSynced() {
 func (c *Cluster) SetNode(node *corev1.Node, present bool) {
 	c.edit(func() {
 		c.nodeGone = !present
+		c.heldUntil, c.badHold = policy.HeldUntil(node)
 		c.facts.Node = &state.Node{
 			UID: node.UID, Labels: node.Labels, Paused: policy.NodePaused(node), Draining: policy.Draining(node),
 			Capacity: reclaimed.FromList(node.Status.Capacity), Allocatable: reclaimed.FromList(node.Status.Allocatable),

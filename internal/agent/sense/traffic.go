@@ -59,7 +59,7 @@ func (s *Sensor) readTraffic(now time.Time, busy bool) lending.Uplink {
 	if now.Sub(u.flow.at) < trafficEvery {
 		return u.Uplink
 	}
-	if u.Bandwidth(&s.view.Policy.Settings) > 0 {
+	if u.Bandwidth(now, &s.view.Policy) > 0 {
 		var bytes network.Bytes
 		if bytes, u.Error = u.node.Bytes(u.names); u.Error == nil {
 			if u.Traffic = u.flow.traffic(s.clock.Now(), bytes); u.flow.known {

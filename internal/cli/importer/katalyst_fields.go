@@ -55,8 +55,8 @@ var katalystFields = []peerField{
 	{name: katalystCPU + "maxOversoldRate", check: isRate, needs: katalystCPU + "enable", becomes: "cpuHeadroom.oversell.maxRate", convert: asRate, how: "at least 1", peerDefault: "1.2"},
 	{name: katalystCPU + "maxHeadroomCapacityRate", check: isRate, needs: katalystCPU + "enable", becomes: "cpuHeadroom.maxCapacityPercent", convert: capAsPercent, how: "× 100; 0 becomes 100"},
 	{name: katalystCPU + "maxReclaimedCoreUtilization", check: isRatio, dropped: "overselling ends by itself once pods reach the target"},
-	{name: katalystCPU + "nonReclaimUtilizationHigh", check: isRatio, dropped: ownForecast},
-	{name: katalystCPU + "nonReclaimUtilizationLow", check: isRatio, dropped: ownForecast},
+	{name: katalystCPU + "nonReclaimUtilizationHigh", check: isRatio, dropped: bySlowdown},
+	{name: katalystCPU + "nonReclaimUtilizationLow", check: isRatio, dropped: bySlowdown},
 
 	{name: katalystMemory + "enable", check: isSwitch, how: "Unless it is true, the fields beside it are not carried over"},
 	{name: katalystMemory + "cacheBasedRatio", check: isRatio, needs: katalystMemory + "enable", becomes: "memoryHeadroom.cacheLendPercent", convert: ratioAsPercent, how: "× 100", peerDefault: "0"},

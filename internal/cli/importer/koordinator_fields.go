@@ -39,7 +39,8 @@ const (
 	noOfferEviction = "a shrinking offer never evicts"
 	noPriorityMark  = "only reclaimed pods are evicted, in victimOrder"
 	noMidTier       = "there is no mid tier"
-	ownForecast     = "the offer follows a forecast of the next hour's peak; see riskPercent"
+	ownForecast     = "the offer follows a forecast; see cpuHeadroom.acceptedSlowdown and memoryHeadroom.riskPercent"
+	bySlowdown      = "the CPU offer is the most that slows reclaimed pods by cpuHeadroom.acceptedSlowdown, 1.1 unless you set it"
 	ownReports      = "agents report on a real change, and once a minute"
 )
 
@@ -71,9 +72,9 @@ var colocationFields = []peerField{
 	{name: koordEnable, check: isSwitch, how: "`enableReclaim`, with the other key's `enable`"},
 	{name: "batchCPUThresholdPercent", check: isNotNegative, becomes: "cpuHeadroom.maxCapacityPercent", convert: asPercent, how: "up to 100"},
 	{name: "batchMemoryThresholdPercent", check: isNotNegative, becomes: "memoryHeadroom.maxCapacityPercent", convert: asPercent, how: "up to 100"},
-	{name: "cpuReclaimThresholdPercent", check: isNotNegative, dropped: "the offer fills a node up to cpuSuppressPercent; reservedResourceForReport lowers it", peerDefault: "60", ourDefault: "cpuSuppressPercent"},
+	{name: "cpuReclaimThresholdPercent", check: isNotNegative, dropped: "the offer is what cpuSuppressPercent leaves, times acceptedSlowdown; reservedResourceForReport lowers it", peerDefault: "60", ourDefault: "cpuSuppressPercent"},
 	{name: koordMemoryReclaim, check: isNotNegative, dropped: "the offer fills a node up to the lower memory mark; reservedResourceForReport lowers it", peerDefault: "65", ourDefault: "the lower memory mark"},
-	{name: "cpuCalculatePolicy", check: isText, choices: []string{"usage", "request", "maxUsageRequest"}, dropped: ownForecast},
+	{name: "cpuCalculatePolicy", check: isText, choices: []string{"usage", "request", "maxUsageRequest"}, dropped: bySlowdown},
 	{name: "memoryCalculatePolicy", check: isText, choices: []string{"usage", "request", "maxUsageRequest"}, dropped: ownForecast},
 	{name: "metricAggregateDurationSeconds", check: isPositive, dropped: ownForecast},
 	{name: "metricAggregatePolicy.durations", check: decodesAs[[]metav1.Duration]("a list of durations"), dropped: ownForecast},

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -105,7 +106,17 @@ func (n *Node) terms(from sources) []Term {
 	if !n.Lends() {
 		lendable = reclaimed.Resources{}
 	}
-	return []Term{
+	var stretched, firm []Term
+	offerFrom := "min(oversold, cap) - unreported, or the offer floor"
+	if cpu := n.Status.CPU; cpu != nil && cpu.Stretched != nil {
+		stretched = []Term{
+			{Name: "online expected", CPU: cpu.OnlineExpected, From: "the mean use to plan for over the coming hours"},
+			{Name: "stretched", CPU: cpu.Stretched, From: "(ceiling - reserved - online expected), oversold, × " + from.text("cpuHeadroom.acceptedSlowdown")},
+		}
+		firm = []Term{{Name: "  firm", CPU: new(reclaimed.CPUQuantity(n.Report.Offered.CPU - n.Report.StretchedCPU)), From: "by the forecast peak; all that is lent where a pod states a suppression tolerance"}}
+		offerFrom += "; for CPU, stretched takes the place of oversold"
+	}
+	return slices.Concat([]Term{
 		given("capacity", capacity, ""),
 		reported("ceiling", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Ceiling }, ceilingFrom),
 		setting("reserved", "reservedResourceForAllocate", from.merged.ReservedResourceForAllocate),
@@ -119,16 +130,18 @@ func (n *Node) terms(from sources) []Term {
 		reported("  page cache", func(t *v1alpha1.Terms) *resource.Quantity { return &t.KeptCache }, from.text("memoryHeadroom.cacheLendPercent")),
 		reported("headroom", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Headroom }, "ceiling - reserved - online forecast, or the floor"),
 		reported("oversold", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Oversold }, from.text("cpuHeadroom.oversell.maxRate", "cpuHeadroom.oversell.targetUtilizationPercent")),
+	}, stretched, []Term{
 		given("cap", reclaimed.Resources{CPU: cpuRule.MaxOffer, Memory: memoryRule.MaxOffer}, from.text("cpuHeadroom.maxCapacityPercent", "memoryHeadroom.maxCapacityPercent")),
 		setting("unreported", "reservedResourceForReport", from.merged.ReservedResourceForReport),
 		setting("offer floor", "minReclaimedResourceForReport", from.merged.MinReclaimedResourceForReport),
-		reported("offer", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Offer }, "min(oversold, cap) - unreported, or the offer floor"),
+		reported("offer", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Offer }, offerFrom),
 		given("offered", n.Report.Offered, "the offer's recent low, while Lending; "+from.text("enableReclaim", "dryRun")),
+	}, firm, []Term{
 		given("arrived", n.Occupancy.Online.Sub(n.Report.OnlineRequests), "requests of online pods that came after the report"),
 		given("lent", n.Occupancy.Lent, "reclaimed pods' requests; suppression rate "+RateText(n.Rate())+", "+from.text("thresholds.maxSuppressionToleranceRate")),
 		reported("  in use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.ReclaimedUse }, "measured, as of the report"),
 		given("free", lendable.Sub(n.Occupancy.Lent), "offered - arrived - lent"),
-	}
+	})
 }
 
 // sources tells which layer of the policy gives each of a node's settings.

@@ -144,6 +144,13 @@ func (s *Snapshot) describe(tenant *placement.Tenant, a attempt) (reason string,
 			advice = append(advice, fmt.Sprintf("allow a rate of %s in %s", RateText(math.Ceil(rate*100)/100), name))
 		}
 		return fmt.Sprintf("%s, and %s is %s", rateText, name, RateText(float64(limit))), append(advice, "wait for online use on "+node.Name+" to fall")
+	case placement.ShortOfFirmCPU:
+		who := "a pod there"
+		if advice = makeRoom(tenant, a); node.Occupancy.Tolerance == reclaimed.AnyRate {
+			who, advice = "the pod", append(advice, "remove "+v1alpha1.AnnotationSuppressionTolerance+", if the pod can bear being slowed for a while")
+		}
+		return fmt.Sprintf("%s states a suppression tolerance, so it lends only the %s CPU that its forecast peak leaves, and has lent %s",
+			who, Cores(node.Report.Firm(&node.Occupancy)), Cores(node.Occupancy.Lent.CPU)), advice
 	case placement.PastResidentTolerance:
 		return fmt.Sprintf("%s, and a pod there tolerates %s", rateText, RateText(float64(node.Occupancy.Tolerance))),
 			append(makeRoom(tenant, a), "wait for online use on "+node.Name+" to fall")

@@ -29,8 +29,8 @@ type lendable struct {
 
 func lendables() [2]lendable {
 	return [...]lendable{
-		{corev1.ResourceCPU, v1alpha1.ResourceMilliCPU, reclaimed.MilliValue, reclaimed.CPUQuantity, resource.DecimalSI, 100},
-		{corev1.ResourceMemory, v1alpha1.ResourceMemory, reclaimed.Value, reclaimed.MemoryQuantity, resource.BinarySI, 128 << 20},
+		{corev1.ResourceCPU, v1alpha1.ResourceMilliCPU, reclaimed.MilliValue, reclaimed.CPUQuantity, resource.DecimalSI, reclaimed.DefaultCPU},
+		{corev1.ResourceMemory, v1alpha1.ResourceMemory, reclaimed.Value, reclaimed.MemoryQuantity, resource.BinarySI, reclaimed.DefaultMemory},
 	}
 }
 

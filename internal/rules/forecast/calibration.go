@@ -111,7 +111,11 @@ func (c *calibration) caution(riskPercent float64) float64 {
 
 // chance blends how often a rung was beaten with how often it was made to be.
 func (c *calibration) chance(rung int) float64 {
-	return (max(c.beaten[rung]-pardon, 0) + nominal[rung]*priorWeight) / (c.judged + priorWeight)
+	blend := func(prior float64) float64 {
+		return (max(c.beaten[rung]-pardon, 0) + nominal[rung]*prior) / (c.judged + prior)
+	}
+	// Misses are believed soon. Calm says nothing of a rare miss until there has been enough of it to expect one.
+	return max(blend(priorWeight), blend(max(priorWeight, horizon/nominal[rung])))
 }
 
 func cautionAt(rung float64) float64 { return lowestCaution + rung*rungHeight }

@@ -148,6 +148,14 @@ func (h *History) Peak(riskPercent float64) int64 {
 	return amount(peak)
 }
 
+// Expected is the mean use to plan for over the coming hours. It is never below present use.
+func (h *History) Expected() int64 {
+	// A mean rises much less than a peak does. docs/forecast.md says how the share was chosen.
+	const shareOfMargin = 0.2
+	o := &h.outlook
+	return amount(min(o.use+o.unproven+shareOfMargin*o.at(0), o.limit))
+}
+
 // Unproven is the part of Peak(riskPercent) that is there only because pods are new or starting.
 func (h *History) Unproven(riskPercent float64) int64 {
 	caution, proven := h.calibration.caution(riskPercent), h.outlook

@@ -121,7 +121,7 @@ func stalledNode(t *testing.T, during time.Duration, stalls func(cpu, disk, cach
 func TestAStallThatIsNotBatchsLowersNothingAndEvictsNothing(t *testing.T) {
 	n := stalledNode(t, 5*time.Minute, func(_, _, _ int64) Stalls { return Stalls{CPU: 4000, IO: 0.5, Refaults: 5000} })
 	n.expectReason(v1alpha1.ReasonLending)
-	if d := n.decision; d.CPUBudget != 9000 || d.Outlook.CPU.Offer != 9000 || len(d.DiskLimits) > 0 || d.CacheLimit != 0 {
+	if d := n.decision; d.CPUBudget != 9000 || d.Outlook.CPU.Offer != 9900 || len(d.DiskLimits) > 0 || d.CacheLimit != 0 {
 		t.Errorf("budget %d, offer %d, disks %v, cache %d", d.CPUBudget, d.Outlook.CPU.Offer, d.DiskLimits, d.CacheLimit)
 	}
 }

@@ -296,7 +296,7 @@ func TestSwitches(t *testing.T) {
 			n.expectEvictions(10*time.Minute, "") // no switch drains a node
 			n.expectReason(reason)
 			status := NewReporter(1).Next(n.now, &n.decision.Outlook)
-			if reclaimed.FromList(status.Offered) != (reclaimed.Resources{}) || status.CPU.Offer.MilliValue() != 9000 || n.decision.CPUBudget != 9000 {
+			if reclaimed.FromList(status.Offered) != (reclaimed.Resources{}) || status.CPU.Offer.MilliValue() != 9900 || n.decision.CPUBudget != 9000 {
 				t.Errorf("offered %v of %v, with a budget of %d", status.Offered, status.CPU.Offer, n.decision.CPUBudget)
 			}
 

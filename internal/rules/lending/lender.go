@@ -16,6 +16,8 @@ const (
 	steadySpan = 5 * time.Second
 	// Overselling follows reclaimed pods' utilization over oversellSpan, and rests as long after any throttling.
 	oversellSpan = 5 * time.Minute
+	// The expected use is averaged over expectedSpan, since a report is written for each change of the offer.
+	expectedSpan = time.Minute
 )
 
 // Lender is one node's decisions over time. It is not safe for concurrent use.
@@ -28,6 +30,8 @@ type Lender struct {
 	budget       follower
 	steady       struct{ online, reclaimed, budget, unboosted average }
 	steadyRule   Rule
+	expected     average
+	hold         hold
 	// idleShare is 1 − utilization, so that its zero value oversells nothing.
 	idleShare   average
 	throttled   latch
@@ -45,6 +49,7 @@ type observation struct {
 	// Peaks are dear next to the rest of a decision, so they are kept until the history or the risk changes.
 	risks          [2]v1alpha1.Decimal
 	peak, unproven reclaimed.Resources
+	expectedCPU    int64
 }
 
 // NewLender returns the lender of a node that has never been observed.
@@ -55,6 +60,7 @@ func NewLender() *Lender {
 // Observe feeds the forecast with the complete set of online pods. Of the sample it reads the node's size,
 // the system's use and the errors. Call it every few seconds or minutes, and whenever the set changes.
 func (l *Lender) Observe(now time.Time, s *Sample, pods []OnlinePod) {
+	before := l.observed
 	l.observed = observation{}
 	systemUse := system(s.SystemUse, s.Capacity, s.Allocatable)
 	cpu := append(make([]forecast.Usage, 0, len(pods)+1), forecast.Usage{ID: forecast.SystemID, Use: systemUse.CPU})
@@ -70,6 +76,10 @@ func (l *Lender) Observe(now time.Time, s *Sample, pods []OnlinePod) {
 			ID: pod.UID, Workload: pod.Workload, Starting: pod.NotRunning,
 			Request: min(pod.Requests.Memory, s.Capacity.Memory), Use: pod.Use.Memory,
 		})
+	}
+	// The scheduler stops deducting a new pod's request once a report knows the pod, so the offer must have it all by then.
+	if l.observed.requests != before.requests || l.observed.boosted != before.boosted {
+		l.expected = average{}
 	}
 	if s.CPUError == nil {
 		l.CPUHistory.Observe(now, s.Capacity.CPU, cpu)
@@ -111,6 +121,7 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 	marks := newMemoryMarks(s, &p.Settings.Thresholds)
 	memoryRule.Ceiling = marks.lower
 	l.forecast(&p.Settings)
+	l.hold.update(now, p)
 
 	d := Decision{MemoryLimit: reclaimed.Saturated, Outlook: Outlook{Policy: *p, OnlineRequests: l.observed.requests}}
 	needs := needs{cpuBudget: reclaimed.Saturated, marks: marks}
@@ -122,7 +133,7 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 			l.budget.rideOut(now)
 		}
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(l.online.add(now, t.online.CPU, s.Capacity.CPU)), s.Capacity.CPU)
-		lasting := l.cuts.takeCPU(&d, s, p)
+		lasting := l.cuts.takeCPU(&d, s, p.Paused || l.hold.on)
 		d.IdleCPU = max(s.Capacity.CPU-l.busy.add(now, busy, s.Capacity.CPU), 0)
 		d.Outlook.CPU = l.cpuTerms(now, s, &t, cpuRule, &p.Settings)
 		d.Outlook.CPU.Budget, needs.cpuBudget = l.enforced(now, lasting, &t, cpuRule, p.Paused)
@@ -137,11 +148,13 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 		d.ReclaimCache = max(reclaimed.Sum(t.online.Memory, t.use.Memory)-(marks.lower-s.LeftoverCache), 0)
 		needs.memoryUse = reclaimed.Sum(t.online.Memory, t.heldMemory)
 	}
-	l.cuts.takeDiskAndCache(&d, s, p)
+	l.cuts.takeDiskAndCache(&d, s, p, p.Paused || l.hold.on)
+	l.hold.take(&d, s)
 	d.Evictions, d.Kills = l.evictions.decide(now, s, p, needs)
 	d.Outlook.Conditions = l.health.conditions(now, s, p, &l.cuts, needs.memoryUse > marks.lower, l.evictions.recovering(now))
-	d.Network = l.shaper.decide(s, &p.Settings)
+	d.Network = l.shaper.decide(now, s, p)
 	d.Outlook.Protections = l.protections.describe(now, s, p, &d, &l.cuts, t.anyPodIsThrottled)
+	l.hold.describe(now, p, &d)
 	return d
 }
 
@@ -166,7 +179,7 @@ func (l *Lender) enforced(now time.Time, budget int64, t *totals, rule Rule, pau
 func (l *Lender) forecast(settings *v1alpha1.Settings) {
 	cpu, memory := settings.CPUHeadroom.RiskPercent, settings.MemoryHeadroom.RiskPercent
 	if o, risks := &l.observed, [2]v1alpha1.Decimal{cpu, memory}; o.risks != risks {
-		o.risks = risks
+		o.risks, o.expectedCPU = risks, l.CPUHistory.Expected()
 		o.peak = reclaimed.Resources{CPU: l.CPUHistory.Peak(cpu.Float()), Memory: l.MemoryHistory.Peak(memory.Float())}
 		o.unproven = reclaimed.Resources{CPU: l.CPUHistory.Unproven(cpu.Float()), Memory: l.MemoryHistory.Unproven(memory.Float())}
 	}
@@ -179,17 +192,30 @@ func (l *Lender) cpuTerms(now time.Time, s *Sample, t *totals, rule Rule, settin
 		OnlineForecast: max(l.observed.peak.CPU, online), NewPods: l.observed.unproven.CPU, Boosted: l.observed.boosted,
 		ReclaimedRequests: t.requests.CPU, ReclaimedUse: int64(l.steady.reclaimed.add(now, float64(t.use.CPU), steadySpan)),
 	}
+	rate := l.oversell(now, t, settings, terms.ReclaimedUse >= percentOf(rule.Room(online), 90))
+	terms.complete(rule, rate)
+	expected := reclaimed.Scale(1, l.expected.add(now, float64(l.observed.expectedCPU), expectedSpan))
+	if slowdown := settings.CPUHeadroom.AcceptedSlowdown; slowdown != "" {
+		terms.stretch(rule, min(expected, terms.OnlineForecast), slowdown.Float(), rate)
+	}
+	return terms
+}
 
-	idle := 0.0
-	if t.requests.CPU > 0 && !l.idleShare.at.IsZero() {
-		idle = max(1-float64(t.use.CPU)/float64(t.requests.CPU), 0)
+// oversell returns the multiplier of the CPU offer. A hold leaves it as it was.
+func (l *Lender) oversell(now time.Time, t *totals, settings *v1alpha1.Settings, budgetIsFull bool) float64 {
+	if !l.hold.on || l.idleShare.at.IsZero() {
+		idle := 0.0
+		if t.requests.CPU > 0 && !l.idleShare.at.IsZero() {
+			idle = max(1-float64(t.use.CPU)/float64(t.requests.CPU), 0)
+		}
+		l.idleShare.add(now, idle, oversellSpan)
+		l.throttled.update(now, t.anyPodIsThrottled || budgetIsFull, 0, oversellSpan)
 	}
-	rate := oversellRate(settings.CPUHeadroom.Oversell, 1-l.idleShare.add(now, idle, oversellSpan))
 	// A pod that is held back uses little because it must.
-	if l.throttled.update(now, t.anyPodIsThrottled || terms.ReclaimedUse >= percentOf(rule.Room(online), 90), 0, oversellSpan) {
-		rate = 1
+	if l.throttled.on {
+		return 1
 	}
-	return terms.complete(rule, rate)
+	return oversellRate(settings.CPUHeadroom.Oversell, 1-l.idleShare.value)
 }
 
 func (l *Lender) memoryTerms(s *Sample, t *totals, rule Rule, settings *v1alpha1.Settings) *Terms {

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
@@ -34,9 +33,10 @@ type Uplink struct {
 }
 
 // Bandwidth is what an uplink carries each way, or 0 if that is not known or the network is not to be protected.
-func (u *Uplink) Bandwidth(settings *v1alpha1.Settings) int64 {
-	switch {
-	case !*settings.Protect.Network || u.Error != nil:
+// A hold limits traffic even then: a trial could not otherwise show what the protection would spare.
+func (u *Uplink) Bandwidth(now time.Time, p *Policy) int64 {
+	switch settings := &p.Settings; {
+	case !*settings.Protect.Network && !p.held(now) || u.Error != nil:
 		return 0
 	case settings.NetworkBandwidth != nil:
 		return reclaimed.Value(*settings.NetworkBandwidth)
@@ -68,21 +68,21 @@ type way struct {
 	budget follower
 }
 
-func (sh *shaper) decide(s *Sample, settings *v1alpha1.Settings) Shaping {
-	bandwidth := s.Uplink.Bandwidth(settings)
+func (sh *shaper) decide(now time.Time, s *Sample, p *Policy) Shaping {
+	bandwidth, held := s.Uplink.Bandwidth(now, p), p.held(now)
 	if bandwidth == 0 {
 		*sh = shaper{}
 	}
 	if bandwidth == 0 || !s.Uplink.At.After(sh.decided) {
 		return sh.shaping
 	}
-	now, ceiling := s.Uplink.At, percentOf(bandwidth, *settings.Thresholds.NetworkSuppressPercent)
+	now, ceiling := s.Uplink.At, percentOf(bandwidth, *p.Settings.Thresholds.NetworkSuppressPercent)
 	next := Shaping{Limits: map[types.UID]Traffic{}}
 	for i := range sh.ways {
 		w := &sh.ways[i]
 		var pods []types.UID
 		var claims []Claim
-		if w.busy.update(now, s.Uplink.Traffic[i] > ceiling/2, 0, calmFor) {
+		if w.busy.update(now, s.Uplink.Traffic[i] > ceiling/2 || held, 0, calmFor) {
 			next.Busy = true
 			pods, claims = trafficClaims(s, sh.shaping.Limits, i)
 		}
@@ -97,6 +97,9 @@ func (sh *shaper) decide(s *Sample, settings *v1alpha1.Settings) Shaping {
 			online -= claim.Use * bitsPerMillicore
 		}
 		next.Budget[i] = w.budget.follow(now, max(ceiling-int64(w.online.add(now, float64(online), trafficSpan)), 0), bandwidth)
+		if held {
+			next.Budget[i] /= holdDivisor
+		}
 		for j, quota := range Quotas(next.Budget[i]/bitsPerMillicore, claims) {
 			limit := next.Limits[pods[j]]
 			limit[i] = quota * bitsPerMillicore

@@ -43,6 +43,11 @@ func (r Rule) Room(online int64) int64 {
 	return max(r.Ceiling-reclaimed.Sum(online, r.ReservedForAllocate), r.MinForAllocate, 0)
 }
 
+// Stretch is the most that reclaimed pods may request, if this online use is to slow them by no more than a factor.
+func (r Rule) Stretch(online int64, slowdown float64) int64 {
+	return max(reclaimed.Scale(max(r.Ceiling-reclaimed.Sum(online, r.ReservedForAllocate), 0), slowdown), r.Room(online))
+}
+
 // Offer is what the scheduler may promise of a headroom, after any overselling.
 func (r Rule) Offer(headroom int64) int64 {
 	return max(min(headroom, r.MaxOffer)-r.ReservedForReport, r.MinForReport, 0)

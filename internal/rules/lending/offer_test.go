@@ -16,10 +16,12 @@ import (
 func TestSettingsShapeBudgetAndOffer(t *testing.T) {
 	// Online pods use 2 cores and request 4, which is their forecast while they are new.
 	for settings, want := range map[string]struct{ budget, offer int64 }{
-		"{}":                                        {7000, 5000},
+		"{}":                                        {7000, 5500},
+		`cpuHeadroom: {riskPercent: "1"}`:           {7000, 5000},
+		`cpuHeadroom: {acceptedSlowdown: "1.5"}`:    {7000, 7500},
 		"thresholds: {cpuSuppressPercent: 30}":      {1000, 0},
-		"reservedResourceForAllocate: {cpu: 1}":     {6000, 4000},
-		"reservedResourceForReport: {cpu: 1}":       {7000, 4000},
+		"reservedResourceForAllocate: {cpu: 1}":     {6000, 4400},
+		"reservedResourceForReport: {cpu: 1}":       {7000, 4500},
 		"minReclaimedResourceForReport: {cpu: 8}":   {7000, 8000},
 		"minReclaimedResourceForAllocate: {cpu: 8}": {8000, 8000},
 		"cpuHeadroom: {maxCapacityPercent: 20}":     {7000, 2000},
@@ -99,7 +101,7 @@ func TestAnIdleNewPodIsChargedOnceAndEvictsNothing(t *testing.T) {
 	n.pod("a").Tolerance = 1
 	n.online = []OnlinePod{{UID: "idle", Requests: reclaimed.Resources{CPU: 8000}}}
 	n.expectEvictions(time.Second, "")
-	if cpu := n.decision.Outlook.CPU; cpu.Offer != 1000 || cpu.NewPods != 8000 || cpu.Budget != 9000 {
+	if cpu := n.decision.Outlook.CPU; cpu.Offer != 1100 || cpu.NewPods != 8000 || cpu.Budget != 9000 {
 		t.Fatalf("at first: %+v", cpu)
 	}
 	for range 2 * forecast.WarmUp / time.Minute {
@@ -133,7 +135,7 @@ func TestOverselling(t *testing.T) {
 			for range 120 {
 				n.step(time.Minute)
 			}
-			if o := n.decision.Outlook; o.CPU.Oversold != c.want || o.CPU.Offer != min(c.want, 10_000) || o.Memory.Oversold != o.Memory.Headroom {
+			if o := n.decision.Outlook; o.CPU.Oversold != c.want || o.CPU.Offer != min(c.want*11/10, 10_000) || o.Memory.Oversold != o.Memory.Headroom {
 				t.Errorf("%+v and %+v, want %d oversold", o.CPU, o.Memory, c.want)
 			}
 		})
@@ -211,7 +213,7 @@ func TestWhatCannotBeMeasuredIsNotOffered(t *testing.T) {
 	n := newTestNode(t, "minReclaimedResourceForReport: {cpu: 1, memory: 1Gi}")
 	n.MemoryError = errors.New("no memory controller")
 	status := NewReporter(1).Next(n.now, &n.step(time.Second).Outlook)
-	if got := reclaimed.FromList(status.Offered); got.CPU != 9000 || got.Memory != 0 || status.Conditions[1].Message != "no memory controller" {
+	if got := reclaimed.FromList(status.Offered); got.CPU != 9900 || got.Memory != 0 || status.Conditions[1].Message != "no memory controller" {
 		t.Errorf("without memory: %v, %v", got, status.Conditions)
 	}
 	n.CPUError = errors.New("no cpu.stat")

@@ -56,7 +56,7 @@ func (ps *protections) describe(now time.Time, s *Sample, p *Policy, d *Decision
 		first(v1alpha1.ProtectionNetwork, paused,
 			protectionState{off, guard{!*p.Settings.Protect.Network, v1alpha1.ReasonDisabled, "protect.network is false"}},
 			fault(v1alpha1.ReasonNotMeasured, s.Uplink.Error),
-			protectionState{unavailable, guard{s.Uplink.Bandwidth(&p.Settings) == 0, "BandwidthUnknown", "the uplink reports no speed: set networkBandwidth in the policy"}},
+			protectionState{unavailable, guard{s.Uplink.Bandwidth(now, p) == 0, "BandwidthUnknown", "the uplink reports no speed: set networkBandwidth in the policy"}},
 			fault(v1alpha1.ReasonNotEnforcing, s.Uplink.LimitError),
 			protectionState{limiting, guard{ps.network.update(now, len(d.Network.held) > 0, 0, limitingFor), "UplinkFull", ""}}),
 	}

@@ -67,7 +67,7 @@ type Reporter struct {
 	written    time.Time
 	heartbeat  time.Time
 
-	cpuOffer, memoryOffer, cpuBudget figure
+	cpuOffer, firmCPU, memoryOffer, cpuBudget figure
 }
 
 // NewReporter returns a reporter that has written nothing. Nodes need different seeds, to spread their heartbeats.
@@ -98,6 +98,7 @@ func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomS
 	// New settings, or a pod that comes or goes, make earlier figures beside the point.
 	afresh := current != r.state || outlook.OnlineRequests != r.requests
 	moved := r.cpuOffer.add(now, afresh, cpu.Offer, cpu.Capacity, offerNoise)
+	moved = r.firmCPU.add(now, afresh, cpu.Firm, cpu.Capacity, offerNoise) || moved
 	moved = r.memoryOffer.add(now, afresh, memory.Offer, memory.Capacity, offerNoise) || moved
 	moved = r.cpuBudget.add(now, afresh, cpu.Budget, cpu.Capacity, realChange) || moved
 	protected := r.protected
@@ -109,8 +110,12 @@ func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomS
 		return nil
 	}
 
+	holdChanged := (protected[0] == v1alpha1.ReasonHeld) != (r.protected[0] == v1alpha1.ReasonHeld)
 	r.state, r.requests, r.protected, r.written = current, outlook.OnlineRequests, protected, now
 	r.heartbeat = now.Add(heartbeat - heartbeatJitter/2 + time.Duration(r.random.Int64N(int64(heartbeatJitter))))
+	if holdChanged {
+		r.heartbeat = now.Add(3 * steadySpan) // to tell a trial what reclaimed pods use now
+	}
 	return r.status(now, outlook)
 }
 
@@ -118,6 +123,10 @@ func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroo
 	offered := reclaimed.Resources{CPU: r.cpuOffer.publish(cpuStep), Memory: r.memoryOffer.publish(memoryStep)}
 	if !outlook.Lending() {
 		offered = reclaimed.Resources{}
+	}
+	var firm *resource.Quantity
+	if cpu := r.firmCPU.publish(cpuStep); cpu < offered.CPU {
+		firm = new(reclaimed.CPUQuantity(cpu))
 	}
 	for _, condition := range outlook.Conditions {
 		condition.LastTransitionTime = metav1.NewTime(now)
@@ -127,6 +136,7 @@ func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroo
 	return &v1alpha1.NodeHeadroomStatus{
 		UpdateTime:                  metav1.NewTime(now),
 		Offered:                     offered.List(),
+		FirmCPU:                     firm,
 		CPUBudget:                   new(reclaimed.CPUQuantity(r.cpuBudget.publish(cpuStep))),
 		OnlineRequests:              outlook.OnlineRequests.List(),
 		MaxSuppressionToleranceRate: outlook.Policy.Settings.Thresholds.MaxSuppressionToleranceRate,

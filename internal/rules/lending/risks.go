@@ -2,7 +2,7 @@ package lending
 
 import "gleaner.dev/gleaner/internal/rules/reclaimed"
 
-// AtRisks visits the forecast and the offer that a measured outlook would have had at other risks, without overselling.
+// AtRisks visits the forecast and the offer that a measured outlook would have had at other risks, without overselling or a slowdown.
 // It costs much less than a decision for each.
 func (l *Lender) AtRisks(o *Outlook, percents []float64, visit func(i int, cpu, memory *Terms)) {
 	cpu, memory := *o.CPU, *o.Memory

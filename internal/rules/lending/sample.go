@@ -13,13 +13,16 @@ import (
 
 // Policy is what the ReclaimPolicy and the Node's annotation ask of one node.
 type Policy struct {
-	Settings   v1alpha1.Settings // merged, with every field filled
+	Settings   v1alpha1.Settings // merged with the defaults
 	NodePool   string
 	Generation int64
 	Missing    bool // there is no policy, and Settings are the defaults
 	Paused     bool
 	Draining   bool
 	Invalid    error // why the newest policy was refused; the rest is from the last good one
+	// HeldUntil ends a hold, and BadHold says why the Node's annotation cannot be read.
+	HeldUntil time.Time
+	BadHold   error
 }
 
 // Sample is a node at one moment.

@@ -85,9 +85,9 @@ type cuts struct {
 }
 
 // takeCPU lowers the decision's budget. It returns the budget to report and to evict by, which no trial lowers.
-func (c *cuts) takeCPU(d *Decision, s *Sample, p *Policy) (lasting int64) {
-	// In a pause no cut would be in force, so none can be judged.
-	if s.Stalls.At.After(c.cpuRead) && !p.Paused {
+func (c *cuts) takeCPU(d *Decision, s *Sample, frozen bool) (lasting int64) {
+	// In a pause or a hold no cut would be in force, so none can be judged.
+	if s.Stalls.At.After(c.cpuRead) && !frozen {
 		c.cpuRead = s.Stalls.At
 		c.cpu.read(s.Stalls.CPU, d.CPUBudget, s.Stalls.ReclaimedCPU)
 	}
@@ -98,8 +98,8 @@ func (c *cuts) takeCPU(d *Decision, s *Sample, p *Policy) (lasting int64) {
 	return lasting
 }
 
-func (c *cuts) takeDiskAndCache(d *Decision, s *Sample, p *Policy) {
-	if s.Stalls.At.After(c.othersRead) && !p.Paused {
+func (c *cuts) takeDiskAndCache(d *Decision, s *Sample, p *Policy, frozen bool) {
+	if s.Stalls.At.After(c.othersRead) && !frozen {
 		c.othersRead = s.Stalls.At
 		c.disk.read(s.Stalls.IO, s.DiskUse)
 		c.cache.read(s.Stalls.Refaults, s.ReclaimedCache)

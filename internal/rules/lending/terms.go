@@ -14,8 +14,11 @@ type Terms struct {
 	OnlineForecast                  int64
 	NewPods, Boosted, KeptCache     int64
 	Budget, Headroom                int64
-	Oversold, Offer                 int64
+	Oversold, Firm, Offer           int64 // Firm is the offer that the forecast peak leaves
 	ReclaimedRequests, ReclaimedUse int64
+	// OnlineExpected and Stretched are set if BySlowdown.
+	BySlowdown                bool
+	OnlineExpected, Stretched int64
 }
 
 // complete derives the remaining terms from use and the forecast.
@@ -24,19 +27,31 @@ func (t *Terms) complete(rule Rule, oversellRate float64) *Terms {
 	t.Budget = rule.Room(t.OnlineUse)
 	t.Headroom = rule.Room(t.OnlineForecast)
 	t.Oversold = reclaimed.Scale(t.Headroom, oversellRate)
-	t.Offer = rule.Offer(t.Oversold)
+	t.Firm = rule.Offer(t.Oversold)
+	t.Offer = t.Firm
 	return t
+}
+
+// stretch raises a complete offer to what the expected use leaves. A miss only slows reclaimed pods, so CPU need not be lent against a peak.
+func (t *Terms) stretch(rule Rule, expected int64, slowdown, oversellRate float64) {
+	t.BySlowdown, t.OnlineExpected = true, expected
+	t.Stretched = reclaimed.Scale(rule.Stretch(expected, slowdown), oversellRate)
+	t.Offer = rule.Offer(t.Stretched)
 }
 
 func (t *Terms) api(quantity func(int64) resource.Quantity) *v1alpha1.Terms {
 	if t == nil {
 		return nil
 	}
-	return &v1alpha1.Terms{
+	terms := &v1alpha1.Terms{
 		Capacity: quantity(t.Capacity), Ceiling: quantity(t.Ceiling),
 		OnlineUse: quantity(t.OnlineUse), SystemUse: quantity(t.SystemUse), OnlineForecast: quantity(t.OnlineForecast),
 		NewPods: quantity(t.NewPods), Boosted: quantity(t.Boosted), KeptCache: quantity(t.KeptCache),
 		Budget: quantity(t.Budget), Headroom: quantity(t.Headroom), Oversold: quantity(t.Oversold), Offer: quantity(t.Offer),
 		ReclaimedRequests: quantity(t.ReclaimedRequests), ReclaimedUse: quantity(t.ReclaimedUse),
 	}
+	if t.BySlowdown {
+		terms.OnlineExpected, terms.Stretched = new(quantity(t.OnlineExpected)), new(quantity(t.Stretched))
+	}
+	return terms
 }

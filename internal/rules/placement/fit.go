@@ -66,6 +66,7 @@ type Report struct {
 	Unreadable     bool
 	Lending        bool
 	Offered        reclaimed.Resources
+	StretchedCPU   int64 // the part of Offered that is not firm
 	OnlineRequests reclaimed.Resources
 	CPUBudget      int64
 	MaxRate        reclaimed.Rate
@@ -87,6 +88,9 @@ func ReportOf(headroom *v1alpha1.NodeHeadroom) Report {
 	}
 	if status.CPUBudget != nil {
 		report.CPUBudget = reclaimed.MilliValue(*status.CPUBudget)
+	}
+	if status.FirmCPU != nil {
+		report.StretchedCPU = max(report.Offered.CPU-reclaimed.MilliValue(*status.FirmCPU), 0)
 	}
 	var written time.Time
 	for _, entry := range headroom.ManagedFields {
@@ -115,6 +119,7 @@ const (
 	ShortOfSlots
 	PastOwnTolerance
 	PastResidentTolerance
+	ShortOfFirmCPU
 	KeptForOthers // never from Fit: the scheduler has set the room aside
 	Refusals      // how many values there are
 )
@@ -132,6 +137,7 @@ func (r Refusal) String() string {
 		ShortOfSlots:          "node(s) had only the pod slots reserved for online pods",
 		PastOwnTolerance:      "node(s) would exceed the pod's suppression tolerance",
 		PastResidentTolerance: "node(s) would exceed a running pod's suppression tolerance",
+		ShortOfFirmCPU:        "node(s) had too little firm CPU for a pod that states a suppression tolerance",
 		KeptForOthers:         "node(s) had room that is kept for a team or a gang that is ahead in line",
 	}[r]
 }
@@ -156,6 +162,9 @@ func (r *Report) Closed(freshSince time.Time) Refusal {
 func (r *Report) Lendable(node *Occupancy) reclaimed.Resources {
 	return r.Offered.Sub(node.Online.Sub(r.OnlineRequests))
 }
+
+// Firm is the lendable CPU that the forecast peak leaves.
+func (r *Report) Firm(node *Occupancy) int64 { return max(r.Lendable(node).CPU-r.StretchedCPU, 0) }
 
 // Verdict is the outcome of Fit.
 type Verdict struct {
@@ -185,7 +194,11 @@ func Fit(pod *Tenant, report *Report, node *Occupancy, freshSince time.Time) Ver
 	}
 	own := min(pod.Tolerance, report.MaxRate)
 	excess := lent.CPU - min(own, node.Tolerance).Admits(report.CPUBudget)
+	// Whoever states a tolerance is evicted when it is passed, so the node must be ready for its peak, and not only for its usual use.
+	unfirm := shortfall(pod.Lent.CPU, lent.CPU, report.Firm(node))
 	switch {
+	case unfirm > max(excess, 0) && min(pod.Tolerance, node.Tolerance) != reclaimed.AnyRate:
+		return Verdict{Refusal: ShortOfFirmCPU, Shortfall: reclaimed.Resources{CPU: unfirm}}
 	case excess <= 0:
 		return Verdict{}
 	case own.Exceeded(lent.CPU, report.CPUBudget):
@@ -201,4 +214,15 @@ func shortfall(request, total, lendable int64) int64 {
 		return 0
 	}
 	return max(total-min(lendable, reclaimed.Saturated-1), 0)
+}
+
+// Fullness is what nodes are ranked by, from 0 to 1. Memory has the weight that cpuShare leaves.
+func Fullness(requested, available reclaimed.Resources, cpuShare float64) float64 {
+	part := func(requested, available int64) float64 {
+		if requested >= available {
+			return 1
+		}
+		return float64(requested) / float64(available)
+	}
+	return cpuShare*part(requested.CPU, available.CPU) + (1-cpuShare)*part(requested.Memory, available.Memory)
 }

@@ -2,6 +2,8 @@ package policy
 
 import (
 	"strconv"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +15,15 @@ import (
 func NodePaused(node *corev1.Node) bool {
 	paused, _ := strconv.ParseBool(node.Annotations[v1alpha1.AnnotationPaused])
 	return paused
+}
+
+// HeldUntil reads the end of a node's hold. It is zero for none, and an error says why the annotation cannot be read.
+func HeldUntil(node *corev1.Node) (time.Time, error) {
+	text, present := node.Annotations[v1alpha1.AnnotationHeldUntil]
+	if !present {
+		return time.Time{}, nil
+	}
+	return time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(text)))
 }
 
 // Draining reads the annotation that a drain puts on a Node or on the policy.

@@ -12,7 +12,7 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// Resolve returns the settings of a node with these labels, every field filled, and the name of its node pool, if any.
+// Resolve returns the settings of a node with these labels, with every default filled in, and the name of its node pool, if any.
 func Resolve(spec *v1alpha1.ReclaimPolicySpec, nodeLabels map[string]string) (settings v1alpha1.Settings, nodePool string) {
 	matches := NewNodePools(spec).Matching(nodeLabels)
 	if len(matches) == 0 {
@@ -33,6 +33,10 @@ func Merge(layers ...v1alpha1.Settings) v1alpha1.Settings {
 	}
 	if marks := &merged.Thresholds; marks.MemoryEvictLowerPercent == nil {
 		marks.MemoryEvictLowerPercent = new(max(*marks.MemoryEvictPercent-lowerMarkGap, 0))
+	}
+	// Whoever has stated a risk for CPU, and no slowdown, is offered what that risk leaves.
+	if cpu := &merged.CPUHeadroom; cpu.RiskPercent == "" {
+		cpu.RiskPercent, cpu.AcceptedSlowdown = defaultCPURisk, cmp.Or(cpu.AcceptedSlowdown, defaultSlowdown)
 	}
 	return merged
 }

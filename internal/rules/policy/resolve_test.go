@@ -65,7 +65,7 @@ enableReclaim: false
 dryRun: false
 isolationMode: Auto
 victimOrder: [Priority, CPURequest, StartTime, Name]
-cpuHeadroom: {riskPercent: "1", maxCapacityPercent: 100, oversell: {targetUtilizationPercent: 60, maxRate: "1"}}
+cpuHeadroom: {acceptedSlowdown: "1.1", riskPercent: "1", maxCapacityPercent: 100, oversell: {targetUtilizationPercent: 60, maxRate: "1"}}
 memoryHeadroom: {riskPercent: "0.1", maxCapacityPercent: 100, cacheLendPercent: 50, maxLimitRatio: "2"}
 thresholds: {cpuSuppressPercent: 90, memoryEvictPercent: 90, memoryEvictLowerPercent: 85,
   maxSuppressionToleranceRate: "5", minSuppressionToleranceDuration: 5m, networkSuppressPercent: 85}

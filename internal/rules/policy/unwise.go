@@ -67,6 +67,9 @@ func (l layer) warnings(nodesKnown bool) []string {
 	warnIf((cpu.Oversell.MaxRate != "" || marks.MaxSuppressionToleranceRate != "") &&
 		l.merged.CPUHeadroom.Oversell.MaxRate.Float() > l.merged.Thresholds.MaxSuppressionToleranceRate.Float(),
 		"cpuHeadroom.oversell.maxRate", "is above maxSuppressionToleranceRate, so the scheduler cannot use all that is offered")
+	warnIf((cpu.AcceptedSlowdown != "" || marks.MaxSuppressionToleranceRate != "") &&
+		l.merged.CPUHeadroom.AcceptedSlowdown.Float() > l.merged.Thresholds.MaxSuppressionToleranceRate.Float(),
+		"cpuHeadroom.acceptedSlowdown", "is above maxSuppressionToleranceRate, so the scheduler cannot use all that is offered")
 
 	for _, list := range amountLists(l.own) {
 		bytes := amountOf(list.amounts, corev1.ResourceMemory)

@@ -102,6 +102,7 @@ func validateSettings(path *field.Path, inherited, own v1alpha1.Settings) field.
 	errs := slices.Concat(
 		validateChoice(path.Child("isolationMode"), own.IsolationMode, v1alpha1.IsolationAuto, v1alpha1.IsolationPool, v1alpha1.IsolationInPlace),
 		reclaimed.Order(own.VictimOrder).Validate(path.Child("victimOrder")),
+		validateRatio(cpu.Child("acceptedSlowdown"), own.CPUHeadroom.AcceptedSlowdown),
 		validateRisk(cpu.Child("riskPercent"), own.CPUHeadroom.RiskPercent),
 		validatePercent(cpu.Child("maxCapacityPercent"), own.CPUHeadroom.MaxCapacityPercent),
 		validatePercent(cpu.Child("oversell", "targetUtilizationPercent"), own.CPUHeadroom.Oversell.TargetUtilizationPercent),

@@ -86,3 +86,6 @@ func Containers(pod *corev1.Pod) iter.Seq[*corev1.Container] {
 func lent(list corev1.ResourceList) Resources {
 	return Resources{CPU: Value(list[v1alpha1.ResourceMilliCPU]), Memory: Value(list[v1alpha1.ResourceMemory])}
 }
+
+// DefaultCPU and DefaultMemory are what a reclaimed container requests that states none, in millicores and bytes.
+const DefaultCPU, DefaultMemory = 100, 128 << 20

@@ -61,6 +61,10 @@ const (
 	AnnotationShareWeight = "gleaner.dev/share-weight"
 )
 
+// AnnotationHeldUntil on a Node holds its reclaimed pods to a tenth of their budgets until an RFC 3339 time,
+// which is at most 30 minutes ahead.
+const AnnotationHeldUntil = "gleaner.dev/held-until"
+
 // AnnotationPaused set to "true" on a Node pauses its agent.
 const AnnotationPaused = "gleaner.dev/paused"
 

@@ -50,6 +50,11 @@ type NodeHeadroomStatus struct {
 	// +optional
 	Offered corev1.ResourceList `json:"offered,omitempty"`
 
+	// FirmCPU is the part of the offered cpu that the forecast peak leaves. It is all that may be promised
+	// where a pod states a suppression tolerance. Absent, all of the offer is firm.
+	// +optional
+	FirmCPU *resource.Quantity `json:"firmCPU,omitempty"`
+
 	// CPUBudget is the CPU that the agent has held reclaimed pods to, averaged over a few seconds.
 	// +optional
 	CPUBudget *resource.Quantity `json:"cpuBudget,omitempty"`
@@ -168,6 +173,12 @@ type Terms struct {
 	Headroom resource.Quantity `json:"headroom"`
 	// Oversold is the headroom after overselling.
 	Oversold resource.Quantity `json:"oversold"`
+	// OnlineExpected is the online CPU use that the coming hours are expected to have. It is absent without acceptedSlowdown.
+	// +optional
+	OnlineExpected *resource.Quantity `json:"onlineExpected,omitempty"`
+	// Stretched is acceptedSlowdown × what onlineExpected leaves, after overselling. The offer follows it in place of oversold.
+	// +optional
+	Stretched *resource.Quantity `json:"stretched,omitempty"`
 	// Offer is what the node offers while it is Lending, and so what a dry run would offer.
 	Offer resource.Quantity `json:"offer"`
 	// ReclaimedRequests sums the requests of the reclaimed pods here.
@@ -202,6 +213,9 @@ const (
 	ReasonIOPressure     = "IOPressure"
 	ReasonRecovering     = "Recovering"
 )
+
+// ReasonHeld is the reason of a protection that is Limiting because of AnnotationHeldUntil.
+const ReasonHeld = "Held"
 
 // ReasonInvalidPolicy is the reason of a False PolicyValid condition.
 const ReasonInvalidPolicy = "InvalidPolicy"

@@ -90,6 +90,12 @@ type Protect struct {
 
 // CPUHeadroom tunes the CPU offer.
 type CPUHeadroom struct {
+	// AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
+	// Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="double(self) >= 1.0",message="must be at least 1"
+	AcceptedSlowdown Decimal `json:"acceptedSlowdown,omitempty"`
+
 	// RiskPercent is the accepted chance that the next hour's online peak beats the forecast. Default "1".
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="double(self) > 0.0 && double(self) < 100.0",message="must be above 0 and below 100"

@@ -147,6 +147,11 @@ func (in *NodeHeadroomStatus) DeepCopyInto(out *NodeHeadroomStatus) {
 			(*out)[key] = val.DeepCopy()
 		}
 	}
+	if in.FirmCPU != nil {
+		in, out := &in.FirmCPU, &out.FirmCPU
+		x := (*in).DeepCopy()
+		*out = &x
+	}
 	if in.CPUBudget != nil {
 		in, out := &in.CPUBudget, &out.CPUBudget
 		x := (*in).DeepCopy()
@@ -519,6 +524,16 @@ func (in *Terms) DeepCopyInto(out *Terms) {
 	out.Budget = in.Budget.DeepCopy()
 	out.Headroom = in.Headroom.DeepCopy()
 	out.Oversold = in.Oversold.DeepCopy()
+	if in.OnlineExpected != nil {
+		in, out := &in.OnlineExpected, &out.OnlineExpected
+		x := (*in).DeepCopy()
+		*out = &x
+	}
+	if in.Stretched != nil {
+		in, out := &in.Stretched, &out.Stretched
+		x := (*in).DeepCopy()
+		*out = &x
+	}
 	out.Offer = in.Offer.DeepCopy()
 	out.ReclaimedRequests = in.ReclaimedRequests.DeepCopy()
 	out.ReclaimedUse = in.ReclaimedUse.DeepCopy()

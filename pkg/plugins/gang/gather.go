@@ -119,7 +119,7 @@ func (pl *plugin) gather(ctx context.Context, g *gang, nodes []fwk.NodeInfo) boo
 	if lacking += unfound; lacking < pl.gathering.nearest {
 		pl.gathering.nearest, pl.gathering.deadline = lacking, time.Now().Add(g.patience())
 	}
-	pl.gathering.claims = append(claims, rest...)
+	pl.gathering.claims = slices.Concat(claims, rest)
 	pl.lender.Line().SetClaims(waitline.Claimant{Gang: g.key, Gathers: true}, pl.gathering.claims)
 	return true
 }

@@ -115,7 +115,7 @@ func (l *ledger) record(before, after *reports.Digest, initial bool) (grew bool)
 	}
 	return old.Closed(freshSince) != placement.Admitted ||
 		anyAbove(report.Offered, old.Offered) || anyAbove(report.OnlineRequests, old.OnlineRequests) ||
-		report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate
+		report.Offered.CPU-report.StretchedCPU > old.Offered.CPU-old.StretchedCPU || report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate
 }
 
 // offered sums the offers of the nodes that lend.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/config"
 )
@@ -39,16 +40,9 @@ func newScorer(strategy *config.ScoringStrategy) scorer {
 }
 
 func (s scorer) score(requested, available reclaimed.Resources) int64 {
-	full := s.cpuShare*fullness(requested.CPU, available.CPU) + (1-s.cpuShare)*fullness(requested.Memory, available.Memory)
+	full := placement.Fullness(requested, available, s.cpuShare)
 	if !s.pack {
 		full = 1 - full
 	}
 	return int64(math.Round(full * float64(fwk.MaxScore)))
-}
-
-func fullness(requested, available int64) float64 {
-	if requested >= available {
-		return 1
-	}
-	return float64(requested) / float64(available)
 }

@@ -138,17 +138,7 @@ func split(t *trace.Trace, most int) (even, odd *trace.Trace, _ error) {
 			steps[half] = append(steps[half], part.Clone())
 		}
 	}
-	inMemory := func(half int) *trace.Trace {
-		return &trace.Trace{Nodes: everyOther(t.Nodes[half:used]), Start: t.Start, End: t.End, Steps: func(yield func(trace.Step, error) bool) {
-			for _, step := range steps[half] {
-				// Replay may mend a step, and the variants are replayed side by side.
-				if !yield(step.Clone(), nil) {
-					return
-				}
-			}
-		}}
-	}
-	return inMemory(0), inMemory(1), nil
+	return inMemory(t, everyOther(t.Nodes[:used]), steps[0]), inMemory(t, everyOther(t.Nodes[1:used]), steps[1]), nil
 }
 
 func everyOther[T any](all []T) (some []T) {

@@ -102,7 +102,7 @@ func score(name string, open func() (*trace.Trace, error)) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "captured / violations\tCPU\tMemory")
 	row := func(name string, cpu, memory replay.Score) {
-		fmt.Fprintf(table, "%s\t%.3f / %.2f%%\t%.3f / %.2f%%\n", name, cpu.Captured, cpu.ViolationPercent, memory.Captured, memory.ViolationPercent)
+		fmt.Fprintf(table, "%s\t%.3f / %.2f%%\t%.3f / %.3f%%\n", name, cpu.Captured, cpu.ViolationPercent, memory.Captured, memory.ViolationPercent)
 	}
 	for i, cpu := range result.CPU.Methods {
 		row(cpu.Method, cpu, result.Memory.Methods[i])
@@ -119,5 +119,10 @@ func score(name string, open func() (*trace.Trace, error)) error {
 		}
 		row("Gleaner with "+v.name, result.CPU.Methods[0], result.Memory.Methods[0])
 	}
+	cpu, memory, err := scoreUnseen(recorded)
+	if err != nil {
+		return err
+	}
+	row("Gleaner on arrangements that no fit saw", cpu, memory)
 	return table.Flush()
 }

@@ -189,6 +189,16 @@ spec:
                         cpuHeadroom:
                           description: CPUHeadroom tunes the CPU offer.
                           properties:
+                            acceptedSlowdown:
+                              description: |-
+                                AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
+                                Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                              maxLength: 24
+                              pattern: ^[0-9]+(\.[0-9]+)?$
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be at least 1
+                                rule: double(self) >= 1.0
                             maxCapacityPercent:
                               description: MaxCapacityPercent caps the offer at this
                                 share of the node's capacity. Default 100.
@@ -485,6 +495,16 @@ spec:
                   cpuHeadroom:
                     description: CPUHeadroom tunes the CPU offer.
                     properties:
+                      acceptedSlowdown:
+                        description: |-
+                          AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
+                          Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                        maxLength: 24
+                        pattern: ^[0-9]+(\.[0-9]+)?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be at least 1
+                          rule: double(self) >= 1.0
                       maxCapacityPercent:
                         description: MaxCapacityPercent caps the offer at this share
                           of the node's capacity. Default 100.

@@ -1,0 +1,59 @@
+package lending
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+func TestAHoldLeavesATenthAndChangesNoOffer(t *testing.T) {
+	n := newTestNode(t, `{networkBandwidth: 1G, protect: {network: false}, cpuHeadroom: {oversell: {maxRate: "1.2"}}, thresholds: {cpuSuppressPercent: 50}}`)
+	n.add("a", 0, 4000, percent)
+	pod := n.pod("a")
+	pod.Tolerance, pod.Use.CPU, pod.Traffic, n.Uplink.Traffic = 1, 1000, Traffic{2e8}, Traffic{2e8}
+	n.DiskUse = map[types.UID]Disks{ThePool: {"8:0": {100 << 20}}}
+	run := func(during time.Duration) {
+		t.Helper()
+		for range during / time.Second {
+			n.Uplink.At = n.now.Add(time.Second)
+			n.expectEvictions(time.Second, "")
+		}
+	}
+	run(20 * time.Minute)
+	before := *n.decision.Outlook.CPU
+
+	n.policy.HeldUntil = n.now.Add(10 * time.Minute)
+	run(time.Second)
+	pod.Throttled, n.DiskUse = true, map[types.UID]Disks{ThePool: {"8:0": {10 << 20}}}
+	run(9 * time.Minute)
+	d := &n.decision
+	if d.CPUBudget != 500 || d.Network.Limits["a"][0] != 85e6 || d.DiskLimits[ThePool]["8:0"][0] != 10<<20 || d.Outlook.Protections[0].Reason != v1alpha1.ReasonHeld {
+		t.Errorf("in a hold: %+v", d)
+	}
+	if got := *d.Outlook.CPU; got != before || got.Offer != 6600 {
+		t.Errorf("the terms went from %+v to %+v", before, got)
+	}
+	run(time.Minute)
+	if d.CPUBudget != 5000 || len(d.Network.Limits) > 0 || len(d.DiskLimits) > 0 {
+		t.Errorf("after its time: %+v", d)
+	}
+}
+
+func TestAHoldThatIsNotInForceSaysWhy(t *testing.T) {
+	for want, edit := range map[string]func(*Policy, time.Time){
+		"InvalidHold":         func(p *Policy, now time.Time) { p.HeldUntil = now.Add(31 * time.Minute) },
+		"InvalidHold ":        func(p *Policy, _ time.Time) { p.BadHold = errors.New("not a time") },
+		v1alpha1.ReasonPaused: func(p *Policy, now time.Time) { p.HeldUntil, p.Paused = now.Add(time.Minute), true },
+	} {
+		n := newTestNode(t, `{}`)
+		edit(&n.policy, n.now)
+		if d := n.step(time.Second); d.CPUBudget != 9000 || d.Outlook.Protections[0].Reason != strings.TrimSpace(want) {
+			t.Errorf("want %s: %+v", want, d)
+		}
+	}
+}

@@ -22,6 +22,7 @@ import (
 
 // connect returns a client of the cluster that kubectl's flags name. It sends nothing yet.
 func (a *app) connect() (client.WithWatch, error) {
+	a.connected = true
 	config, err := a.kube.ToRESTConfig()
 	if err != nil {
 		return nil, err
@@ -49,6 +50,7 @@ func (a *app) withCluster(run func(ctx context.Context, c client.Client, args []
 
 // namespace is that of -n, or else of the kubeconfig's context.
 func (a *app) namespace() (string, error) {
+	a.readNamespace = true
 	namespace, _, err := a.kube.ToRawKubeConfigLoader().Namespace()
 	return namespace, err
 }

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -83,4 +86,29 @@ func printTable(w io.Writer, rows [][]string) error {
 		}
 	}
 	return err
+}
+
+// replaceFile gives the file its new content only if write succeeds. With no path, write receives nil.
+func replaceFile(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return write(nil)
+	}
+	target := path + ".partial"
+	// A rename would replace a link, a pipe or /dev/stdout itself.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		target = path
+	}
+	file, err := os.Create(target)
+	if err != nil {
+		return err
+	}
+	buffer := bufio.NewWriter(file)
+	err = errors.Join(write(buffer), buffer.Flush(), file.Close())
+	switch {
+	case target == path:
+		return err
+	case err != nil:
+		return errors.Join(err, os.Remove(target))
+	}
+	return os.Rename(target, path)
 }

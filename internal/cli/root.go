@@ -23,6 +23,8 @@ type app struct {
 	genericiooptions.IOStreams
 	kube *genericclioptions.ConfigFlags
 	now  func() time.Time
+	// These tell which of kubectl's flags a command has read.
+	connected, readNamespace, warned bool
 }
 
 // usageTemplate leaves out kubectl's two dozen flags, which would bury a command's own.
@@ -42,7 +44,7 @@ Flags:
 {{.LocalFlags.FlagUsages | trimTrailingWhitespaces}}{{end}}
 {{- if .HasParent}}
 
-kubectl's flags, such as --kubeconfig, --context and -n, work too: see kubectl gleaner --help.{{end}}
+kubectl's flags, such as --kubeconfig, --context and -n, work where a cluster is read: see kubectl gleaner --help.{{end}}
 `
 
 // Run runs one command line, and returns its exit status: 0 or 1.
@@ -63,12 +65,13 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	a := &app{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true), now: time.Now}
 	root := &cobra.Command{
-		Use:           "kubectl-gleaner",
-		Short:         "See, explain and control what Gleaner lends",
-		Version:       version.String(),
-		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl gleaner"},
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:               "kubectl-gleaner",
+		Short:             "See, explain and control what Gleaner lends",
+		Version:           version.String(),
+		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl gleaner"},
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPostRun: func(cmd *cobra.Command, _ []string) { a.warnOfIgnoredFlags(cmd) },
 	}
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
@@ -87,6 +90,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		newCheckCommand(a),
 		newSettingsCommand(a),
 		newReplayCommand(a),
+		newTrialCommand(a),
 		newImportCommand(a),
 		newPrepareUninstallCommand(a),
 	)

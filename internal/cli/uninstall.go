@@ -33,6 +33,7 @@ Gleaner is looked for in gleaner-system, or in the namespace that -n names.`,
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
 		defer cancel()
+		a.readNamespace = true
 		return uninstall.Prepare(ctx, c, cmp.Or(*a.kube.Namespace, "gleaner-system"), func(line string) { say(a.Out, "%s", line) })
 	}
 	return cmd

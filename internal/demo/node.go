@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/cli/simulate"
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/placement"
@@ -33,12 +34,11 @@ type node struct {
 	capacity reclaimed.Resources
 	cluster  *sandbox.Cluster
 	agent    client.Client
-	lender   *lending.Lender
+	model    *simulate.Node
 	reporter *lending.Reporter
 	report   *v1alpha1.NodeHeadroom
 
 	services []trace.Pod
-	sample   lending.Sample // of the services alone
 	mirrored map[service]*corev1.Pod
 	// quotas is the CPU that each reclaimed pod gets until the next turn, by namespace/name.
 	quotas map[string]int64
@@ -58,7 +58,7 @@ func addNode(ctx context.Context, cluster *sandbox.Cluster, index int, size trac
 		object:   sandbox.Node(fmt.Sprintf("simulated-%d", index+1), fmt.Sprintf("%dm", size.CPU), fmt.Sprintf("%dMi", size.Memory/trace.MiB)),
 		capacity: reclaimed.Resources(size),
 		cluster:  cluster,
-		lender:   lending.NewLender(),
+		model:    simulate.NewNode(size),
 		reporter: lending.NewReporter(uint64(index)),
 		mirrored: map[service]*corev1.Pod{},
 	}
@@ -90,7 +90,7 @@ func (n *node) online() (requests, use reclaimed.Resources) {
 // observe takes one step of the trace.
 func (n *node) observe(now time.Time, services []trace.Pod) {
 	n.services = append(n.services[:0], services...)
-	n.sample = trace.Node{Capacity: trace.Resources(n.capacity)}.Observe(n.lender, now, services)
+	n.model.Observe(now, services)
 }
 
 // mirror keeps a Pod for each service, so that the scheduler sees what the node has promised.
@@ -120,23 +120,20 @@ func (n *node) mirror(ctx context.Context) error {
 
 // decide is one round of the agent's loop, given the reclaimed pods here. It returns the pods that it evicted.
 func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.ReclaimPolicy, pods []*corev1.Pod) ([]reclaimed.Pod, error) {
-	sample := n.sample
-	claims := make([]lending.Claim, len(pods))
-	for i, pod := range pods {
-		resident := lending.ReclaimedPod{Pod: reclaimed.Describe(pod), Tolerance: placement.TenantOf(pod).Tolerance, Terminating: pod.DeletionTimestamp != nil}
-		claims[i] = lending.Claim{Request: resident.Requests.CPU, Limit: reclaimed.Scale(resident.Requests.CPU, batchCPUShare)}
-		resident.Use = reclaimed.Resources{CPU: n.quotas[resident.Name], Memory: reclaimed.Scale(resident.Requests.Memory, batchMemoryShare)}
-		resident.Throttled = resident.Use.CPU > 0 && resident.Use.CPU < claims[i].Limit
-		sample.Reclaimed = append(sample.Reclaimed, resident)
+	n.model.Pods = nil
+	for _, pod := range pods {
+		p := &simulate.Pod{ReclaimedPod: lending.ReclaimedPod{Pod: reclaimed.Describe(pod), Tolerance: placement.TenantOf(pod).Tolerance, Terminating: pod.DeletionTimestamp != nil}}
+		p.Demand = reclaimed.Resources{CPU: reclaimed.Scale(p.Requests.CPU, batchCPUShare), Memory: reclaimed.Scale(p.Requests.Memory, batchMemoryShare)}
+		p.Use.CPU, n.model.Pods = n.quotas[p.Name], append(n.model.Pods, p)
 	}
 	rules := &lending.Policy{Generation: object.Generation, Paused: object.Spec.Paused || policy.NodePaused(n.object)}
 	rules.Settings, rules.NodePool = policy.Resolve(&object.Spec, n.object.Labels)
-	decision := n.lender.Decide(now, &sample, rules)
+	decision := n.model.Decide(now, rules)
 
+	n.model.ShareCPU()
 	n.quotas, n.batch = map[string]int64{}, reclaimed.Resources{}
-	for i, quota := range lending.Quotas(decision.CPUBudget, claims) {
-		n.quotas[sample.Reclaimed[i].Name] = quota
-		n.batch = n.batch.Add(reclaimed.Resources{CPU: quota, Memory: sample.Reclaimed[i].Use.Memory})
+	for _, pod := range n.model.Pods {
+		n.quotas[pod.Name], n.batch = pod.Use.CPU, n.batch.Add(pod.Use)
 	}
 	if err := n.publish(ctx, n.reporter.Next(now, &decision.Outlook)); err != nil {
 		return nil, err

@@ -136,6 +136,7 @@ func TestCLI(t *testing.T) {
 	t.Run("pause", func(t *testing.T) { testPause(t, c) })
 	t.Run("drain", func(t *testing.T) { testDrain(t, c) })
 	t.Run("objects that cannot be decoded", func(t *testing.T) { testUndecodable(t, c) })
+	t.Run("trial", func(t *testing.T) { testTrial(t, c) })
 	t.Run("doctor", func(t *testing.T) { testDoctor(t, c) }) // last: it takes the installation apart
 }
 
@@ -171,8 +172,8 @@ func testTop(t *testing.T, c cluster) {
 	c.placedPod(t, ns, "job", "n1", "4750m", "20Gi", withSuppressionTolerance("1.5"))
 	must(t, c.FinishPod(t.Context(), c.placedPod(t, ns, "done", "n1", "2", "1Gi")))
 
-	c.gleaner(t, "top").says(t, 0, "n1 Lending cpu 12 4 11 4.75 32 ███▓▓░░░░··········· 0.25 Pool", "n2 DryRun cpu 12 4 0 (15.8)", "n3 NoReport cpu 0 - 0 0",
-		"n4 Outdated cpu 0 - 0 (8)", "TOTAL 1/4 lending cpu 24 8 11 (23.8) 4.75 128")
+	c.gleaner(t, "top").says(t, 0, "n1 Lending cpu 12 4 12.1 4.75 32 ███▓▓░░░░░·········· 0.25 Pool", "n2 DryRun cpu 12 4 0 (17.38)", "n3 NoReport cpu 0 - 0 0",
+		"n4 Outdated cpu 0 - 0 (8)", "TOTAL 1/4 lending cpu 24 8 12.1 (25.38) 4.75 128")
 	c.gleaner(t, "top", "nodes", "-o", "wide", "-l", "pool=batch").says(t, 0, "batch v2/systemd v0.1.0", "1/1 lending")
 	c.gleaner(t, "top", "absent").says(t, 1, `"absent" not found`)
 	var usage inspect.Usage

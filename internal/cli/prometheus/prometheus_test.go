@@ -1,82 +1,78 @@
 package prometheus
 
 import (
+	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
-	"testing/fstest"
 	"time"
 
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
+	"gleaner.dev/gleaner/test/sandbox/promserver"
 )
 
-// startPrometheus serves the samples, in OpenMetrics text, from a real Prometheus on loopback.
-func startPrometheus(t *testing.T, samples string) *url.URL {
-	for _, tool := range []string{"prometheus", "promtool"} {
-		if _, err := exec.LookPath(tool); err != nil {
-			t.Skipf("%s is not on PATH; on Debian, install the package prometheus", tool)
-		}
+const day = 24 * time.Hour
+
+// recording is what a Prometheus has scraped. Every series goes on until end.
+type recording struct {
+	end  time.Time
+	text strings.Builder
+}
+
+func (r *recording) series(name string, from time.Time, every time.Duration, level, perSecond float64) {
+	for at := from; !at.After(r.end); at = at.Add(every) {
+		fmt.Fprintf(&r.text, "%s %f %d\n", name, level+perSecond*at.Sub(from).Seconds(), at.Unix())
 	}
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, fstest.MapFS{"samples": {Data: []byte(samples + "# EOF\n")}, "prometheus.yml": {}}); err != nil {
+}
+
+func (r *recording) usage(labels string, from time.Time, every time.Duration, cores, mib float64) {
+	r.series("container_cpu_usage_seconds_total{"+labels+"}", from.Add(-every), every, 0, cores)
+	r.series("container_memory_working_set_bytes{"+labels+"}", from, every, mib*trace.MiB, 0)
+}
+
+func (r *recording) amounts(name, labels string, from time.Time, cores, mib float64) {
+	r.series(name+`{resource="cpu",`+labels+"}", from, 5*time.Minute, cores, 0)
+	r.series(name+`{resource="memory",`+labels+"}", from, 5*time.Minute, mib*trace.MiB, 0)
+}
+
+// serve returns the address of a real Prometheus.
+func (r *recording) serve(t *testing.T) string {
+	address, stop, err := promserver.Start(t.Context(), t.TempDir(), "", r.text.String())
+	if errors.Is(err, promserver.ErrNotInstalled) {
+		t.Skip(err)
+	} else if err != nil {
 		t.Fatal(err)
 	}
-	backfill := exec.Command("promtool", "tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=1500h", "samples", "data")
-	backfill.Dir = dir
-	if out, err := backfill.CombinedOutput(); err != nil {
-		t.Fatalf("promtool: %v\n%s", err, out)
+	t.Cleanup(stop)
+	return address
+}
+
+// read returns a trace with all its steps.
+func read(t *testing.T, access *Access, scope *Scope, end time.Time, length time.Duration) (found *trace.Trace, steps []trace.Step, err error) {
+	server, err := Connect(access)
+	if err == nil {
+		found, err = server.Read(t.Context(), scope, end, length)
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		t.Fatal(err)
+		return nil, nil, err
 	}
-	address := &url.URL{Scheme: "http", Host: free.Addr().String()}
-	free.Close()
-	server := exec.CommandContext(t.Context(), "prometheus", "--web.listen-address="+address.Host, "--log.level=error",
-		"--config.file="+filepath.Join(dir, "prometheus.yml"), "--storage.tsdb.path="+filepath.Join(dir, "data"), "--storage.tsdb.retention.time=10y")
-	server.Stderr = t.Output()
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = server.Wait() }) // it is killed when the test's context ends
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		if response, err := http.Get(address.JoinPath("/-/ready").String()); err == nil {
-			if response.Body.Close(); response.StatusCode == http.StatusOK {
-				return address
-			}
+	for step, err := range found.Steps {
+		if err != nil {
+			return nil, nil, err
 		}
+		steps = append(steps, step.Clone())
 	}
-	t.Fatal("Prometheus did not become ready")
-	return nil
+	return found, steps, nil
 }
 
 func TestPrometheus(t *testing.T) {
-	const day = 24 * time.Hour
 	// At five minutes a step, 40 days are more points than one query may return.
 	end := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	start, late := end.Add(-40*day), end.Add(-time.Hour)
-	var samples strings.Builder
-	series := func(name string, from time.Time, every time.Duration, level, perSecond float64) {
-		for at := from; !at.After(end); at = at.Add(every) {
-			fmt.Fprintf(&samples, "%s %f %d\n", name, level+perSecond*at.Sub(from).Seconds(), at.Unix())
-		}
-	}
-	usage := func(labels string, from time.Time, every time.Duration, cores, mib float64) {
-		series("container_cpu_usage_seconds_total{"+labels+"}", from.Add(-every), every, 0, cores)
-		series("container_memory_working_set_bytes{"+labels+"}", from, every, mib*trace.MiB, 0)
-	}
-	amounts := func(name, labels string, from time.Time, cores, mib float64) {
-		series(name+`{resource="cpu",`+labels+"}", from, 5*time.Minute, cores, 0)
-		series(name+`{resource="memory",`+labels+"}", from, 5*time.Minute, mib*trace.MiB, 0)
-	}
+	r := &recording{end: end}
+	series, usage, amounts := r.series, r.usage, r.amounts
 	// An old pod, scraped rarely, whose node only its requests name.
 	amounts("kube_node_status_capacity", `node="a"`, start, 8, 16384)
 	amounts("kube_pod_container_resource_requests", `namespace="shop",pod="db-0",container="db",node="a"`, start, 2, 4096)
@@ -95,19 +91,12 @@ func TestPrometheus(t *testing.T) {
 	usage(web, late, time.Minute, 0.31, 257)
 	usage(`id="/",node="b"`, late, time.Minute, 0.7, 756)
 	amounts("kube_pod_container_resource_requests", `namespace="shop",pod="done",container="job",node="b"`, late, 1, 1)
-	address := startPrometheus(t, samples.String())
+	access := &Access{URL: r.serve(t)}
 
 	t.Run("gives every step that it holds", func(t *testing.T) {
-		found, err := Read(t.Context(), address, end.Add(time.Minute), 40*day)
+		found, steps, err := read(t, access, &Scope{}, end.Add(time.Minute), 40*day)
 		if err != nil {
 			t.Fatal(err)
-		}
-		var steps []trace.Step
-		for step, err := range found.Steps {
-			if err != nil {
-				t.Fatal(err)
-			}
-			steps = append(steps, step.Clone())
 		}
 		if want := []trace.Node{{Name: "a", Capacity: trace.Resources{CPU: 8000, Memory: 16384 * trace.MiB}}, {Name: "b", Capacity: trace.Resources{CPU: 4000, Memory: 8192 * trace.MiB}}}; !reflect.DeepEqual(found.Nodes, want) {
 			t.Errorf("nodes = %v, want %v", found.Nodes, want)
@@ -130,15 +119,13 @@ func TestPrometheus(t *testing.T) {
 		}
 	})
 	t.Run("starts where its data does", func(t *testing.T) {
-		found, err := Read(t.Context(), address, start.Add(day), 7*day)
+		found, _, err := read(t, access, &Scope{}, start.Add(day), 7*day)
 		if err != nil || !found.Start.Equal(start) {
 			t.Errorf("trace = %+v, %v", found, err)
 		}
 	})
 	t.Run("names a missing series and hides the password", func(t *testing.T) {
-		secret := *address
-		secret.User = url.UserPassword("me", "hunter2")
-		_, err := Read(t.Context(), &secret, start.Add(-day), day)
+		_, _, err := read(t, &Access{URL: strings.Replace(access.URL, "//", "//me:hunter2@", 1)}, &Scope{}, start.Add(-day), day)
 		if err == nil || !strings.Contains(err.Error(), "kube_node_status_capacity") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("error = %v", err)
 		}

@@ -8,32 +8,53 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// Every query takes a max first, since two scrapers, or a restart, give one container several series.
 const (
-	sizes = `max by (node, resource) (kube_node_status_capacity{resource=~"cpu|memory"})` +
-		` or max by (node, resource) (kube_node_status_allocatable{resource=~"cpu|memory"})`
-	reserved = `max by (node) (kube_node_status_capacity{resource="%[1]s"}) - max by (node) (kube_node_status_allocatable{resource="%[1]s"})`
-
-	placement = `max by (namespace, pod, node, created_by_kind, created_by_name) (kube_pod_info{node!=""})`
-	requests  = `sum by (namespace, pod, node) (max by (namespace, pod, node, container) (kube_pod_container_resource_requests{resource="%s"}))`
-
-	// irate stands in where scrapes are too rare for two in one step.
-	cpuUse    = `(rate(container_cpu_usage_seconds_total{%[1]s}[5m]) or irate(container_cpu_usage_seconds_total{%[1]s}[15m]))`
-	memoryUse = `container_memory_working_set_bytes{%s}`
-	byPod     = `sum by (namespace, pod, node) (max by (namespace, pod, node, container) (%s))`
-	byNode    = `max by (node) (%s)`
+	cpuOrMemory = `resource=~"cpu|memory"`
 	// The series of a pod's own cgroup and of its sandbox would count it twice.
 	containers, machine = `container!="",container!="POD",pod!=""`, `id="/"`
 )
+
+// Every query takes a max first, since two scrapers, or a restart, give one container several series.
+
+func byPod(query string) string {
+	return "sum by (namespace, pod, node) (max by (namespace, pod, node, container) (" + query + "))"
+}
+
+func byNode(query string) string { return "max by (node) (" + query + ")" }
+
+func (p *reader) sizes() string {
+	return fmt.Sprintf("max by (node, resource) (%s) or max by (node, resource) (%s)",
+		p.series("kube_node_status_capacity", cpuOrMemory), p.series("kube_node_status_allocatable", cpuOrMemory))
+}
+
+func (p *reader) reserved(resource string) string {
+	return byNode(p.series("kube_node_status_capacity", resource)) + " - " + byNode(p.series("kube_node_status_allocatable", resource))
+}
+
+// requests include native sidecars'. Where kube-state-metrics is too old to mark them, they are the init containers that are running.
+func (p *reader) requests(resource string) string {
+	return byPod(fmt.Sprintf("%s or (%s and on (namespace, pod, container) (%s or (%s unless on () %[3]s)))",
+		p.series("kube_pod_container_resource_requests", resource), p.series("kube_pod_init_container_resource_requests", resource),
+		p.series("kube_pod_init_container_info", `restart_policy="Always"`), p.memoryUse(containers)))
+}
+
+// cpuUse falls back on irate where scrapes are too rare for two in one step.
+func (p *reader) cpuUse(of string) string {
+	return fmt.Sprintf("rate(%s[5m]) or irate(%[1]s[15m])", p.series("container_cpu_usage_seconds_total", of))
+}
+
+func (p *reader) memoryUse(of string) string {
+	return p.series("container_memory_working_set_bytes", of)
+}
 
 // batch is what a few hours of queries said of each pod and node.
 type batch struct {
@@ -46,40 +67,47 @@ type reading struct {
 	node, workload    string
 	request, use      trace.Resources
 	hasCPU, hasMemory bool
+	described, batch  bool
 }
 
-func (p *reader) fetch(ctx context.Context, start time.Time, count int) (*batch, error) {
+// measured is false for pods that wait or have finished, which have requests but no use.
+func (r *reading) measured() bool { return r.hasCPU && r.hasMemory }
+
+func (p *reader) fetch(ctx context.Context, span promv1.Range) (*batch, error) {
 	setCPU := func(r *reading, _ model.Metric, v model.SampleValue) { r.use.CPU, r.hasCPU = millicores(v), true }
 	setMemory := func(r *reading, _ model.Metric, v model.SampleValue) { r.use.Memory, r.hasMemory = whole(v), true }
 	setCPURequest := func(r *reading, _ model.Metric, v model.SampleValue) { r.request.CPU = millicores(v) }
 	setMemoryRequest := func(r *reading, _ model.Metric, v model.SampleValue) { r.request.Memory = whole(v) }
-	setWorkload := func(r *reading, m model.Metric, _ model.SampleValue) { r.workload = workloadOf(m) }
+	setWorkload := func(r *reading, m model.Metric, _ model.SampleValue) {
+		r.workload, r.described, r.batch = workloadOf(m), true, r.batch || p.scope.isBatch("", string(m["created_by_kind"]))
+	}
+	const cpu, memory = `resource="cpu"`, `resource="memory"`
 	b := &batch{pods: map[string]*[stepsPerQuery]reading{}, nodes: map[string]*[stepsPerQuery]reading{}}
-	span := promv1.Range{Start: start, End: start.Add(time.Duration(count-1) * interval), Step: interval}
 	// Of the series that name a pod's node, the last one here wins.
 	for _, q := range []struct {
 		query string
 		set   func(*reading, model.Metric, model.SampleValue)
 	}{
-		{fmt.Sprintf(byPod, fmt.Sprintf(cpuUse, containers)), setCPU},
-		{fmt.Sprintf(byPod, fmt.Sprintf(memoryUse, containers)), setMemory},
-		{fmt.Sprintf(requests, "cpu"), setCPURequest},
-		{fmt.Sprintf(requests, "memory"), setMemoryRequest},
-		{placement, setWorkload},
-		{fmt.Sprintf(byNode, fmt.Sprintf(cpuUse, machine)), setCPU},
-		{fmt.Sprintf(byNode, fmt.Sprintf(memoryUse, machine)), setMemory},
-		{fmt.Sprintf(reserved, "cpu"), setCPURequest},
-		{fmt.Sprintf(reserved, "memory"), setMemoryRequest},
+		{byPod(p.cpuUse(containers)), setCPU},
+		{byPod(p.memoryUse(containers)), setMemory},
+		{p.requests(cpu), setCPURequest},
+		{p.requests(memory), setMemoryRequest},
+		{"max by (namespace, pod, node, created_by_kind, created_by_name) (" + p.series("kube_pod_info", `node!=""`) + ")", setWorkload},
+		{byNode(p.cpuUse(machine)), setCPU},
+		{byNode(p.memoryUse(machine)), setMemory},
+		{p.reserved(cpu), setCPURequest},
+		{p.reserved(memory), setMemoryRequest},
 	} {
 		matrix, err := p.query(ctx, q.query, span)
 		if err != nil {
 			return nil, err
 		}
 		for _, series := range matrix {
-			readings := b.of(series.Metric)
+			readings, inBatchNamespace := b.of(series.Metric), p.scope.isBatch(string(series.Metric["namespace"]), "")
 			for _, point := range series.Values {
-				if i := int(point.Timestamp.Time().Sub(start) / interval); i >= 0 && i < count && !math.IsNaN(float64(point.Value)) {
+				if i := int(point.Timestamp.Time().Sub(span.Start) / interval); i >= 0 && i < stepsPerQuery && !math.IsNaN(float64(point.Value)) {
 					readings[i].node = cmp.Or(string(series.Metric["node"]), readings[i].node)
+					readings[i].batch = readings[i].batch || inBatchNamespace
 					q.set(&readings[i], series.Metric, point.Value)
 				}
 			}
@@ -112,29 +140,38 @@ func workloadOf(labels model.Metric) string {
 	return string(labels["namespace"]) + "/" + kind + "/" + name
 }
 
-// fill makes the batch's i-th step, and reports whether it has any pod.
-func (b *batch) fill(step *trace.Step, i int, nodeIndex map[string]int) (filled bool) {
+// coverage counts, over all steps, the pods and those with a kube_pod_info, and the nodes and those with their own use.
+type coverage struct{ pods, described, nodes, machines int }
+
+// fill makes the batch's i-th step, and reports whether it has any pod. Batch pods are left out, and what they use is not the system's.
+func (b *batch) fill(step *trace.Step, i int, nodeIndex map[string]int, seen *coverage) bool {
 	step.Clear()
+	inPods := map[string]reclaimed.Resources{}
 	for _, name := range b.podNames {
 		r := &b.pods[name][i]
-		// Pods that wait or have finished have requests, but no use.
-		if node, known := nodeIndex[r.node]; known && r.hasCPU && r.hasMemory {
-			step.Pods[node] = append(step.Pods[node], trace.Pod{Name: name, Workload: r.workload, Request: r.request, Use: r.use})
-			filled = true
-		}
-	}
-	for name, readings := range b.nodes {
-		node, known := nodeIndex[name]
-		if !known || len(step.Pods[node]) == 0 {
+		node, known := nodeIndex[r.node]
+		if !known || !r.measured() {
 			continue
 		}
-		outside, kept := readings[i].use, readings[i].request
-		for _, pod := range step.Pods[node] {
-			outside = trace.Resources{CPU: outside.CPU - pod.Use.CPU, Memory: outside.Memory - pod.Use.Memory}
+		if seen.pods++; r.described {
+			seen.described++
 		}
-		if use := (trace.Resources{CPU: max(outside.CPU, kept.CPU), Memory: max(outside.Memory, kept.Memory)}); use != (trace.Resources{}) {
-			step.Pods[node] = append(step.Pods[node], trace.Pod{Name: forecast.SystemID, Use: use})
+		if inPods[r.node] = inPods[r.node].Add(reclaimed.Resources(r.use)); !r.batch {
+			step.Pods[node] = append(step.Pods[node], trace.Pod{Name: name, Workload: r.workload, Request: r.request, Use: r.use})
 		}
 	}
-	return filled
+	for name, use := range inPods {
+		var whole reading
+		if b.nodes[name] != nil {
+			whole = b.nodes[name][i]
+		}
+		if seen.nodes++; whole.measured() {
+			seen.machines++
+		}
+		pods, outside := &step.Pods[nodeIndex[name]], reclaimed.Resources(whole.use).Sub(use)
+		if use := (trace.Resources{CPU: max(outside.CPU, whole.request.CPU), Memory: max(outside.Memory, whole.request.Memory)}); use != (trace.Resources{}) || len(*pods) == 0 {
+			*pods = append(*pods, trace.Pod{Name: forecast.SystemID, Use: use})
+		}
+	}
+	return len(inPods) > 0
 }

@@ -10,10 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"gleaner.dev/gleaner/internal/cli/simulate"
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -28,6 +30,9 @@ const (
 type Options struct {
 	// Policy is the built-in defaults if nil. Reclaim is on unless it says otherwise.
 	Policy *v1alpha1.ReclaimPolicySpec
+	// Copies is how many times each of the trace's jobs is submitted. Zero means once.
+	Copies int
+	Prices Prices
 	// Predictions receives a CSV row for every node and step.
 	Predictions io.Writer
 	// Progress is called after each step with the share of the trace's time that is done.
@@ -36,20 +41,19 @@ type Options struct {
 
 // Run replays a trace. Its memory grows with the nodes and their pods, not with the steps.
 func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
-	r := newRun(t, opts.Policy)
+	r := newRun(t, &opts)
 	predictions := newPredictions(opts.Predictions)
 	for step, err := range t.Steps {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		if elapsed := step.Time.Sub(r.now); elapsed <= maxStep {
-			r.clock += elapsed
-		}
-		r.now = step.Time
+		r.advance(step.Time)
 		r.sieve.Clean(step)
 		for i, pods := range step.Pods {
 			if len(pods) > 0 {
-				r.observe(&r.nodes[i], step.Time, pods)
+				r.observe(i, step.Time, pods)
+			} else {
+				r.miss(i)
 			}
 			predictions.add(step.Time, &r.nodes[i])
 		}
@@ -61,11 +65,14 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 }
 
 type run struct {
-	trace      *trace.Trace
-	spec       v1alpha1.ReclaimPolicySpec
-	sieve      trace.Sieve
-	scoredFrom time.Time
-	nodes      []node
+	trace       *trace.Trace
+	spec        v1alpha1.ReclaimPolicySpec
+	prices      Prices
+	batch       *batch // nil without jobs
+	cpu, memory supply
+	sieve       trace.Sieve
+	scoredFrom  time.Time
+	nodes       []node
 	// now is the latest step, and clock the time up to it less the gaps in which no node has data.
 	now   time.Time
 	clock time.Duration
@@ -75,32 +82,69 @@ type run struct {
 
 type node struct {
 	trace.Node
-	lender      *lending.Lender
+	model       *simulate.Node
 	policy      lending.Policy
 	pods        []trace.Pod // of its latest step
 	first, last time.Time
 	gaps        time.Duration
+	// from and to are its first and last steps on the run's clock, and interval is its longest step that is no gap.
+	from, to, interval time.Duration
+	// present is whether its latest step still stands, and offer is what it gave.
+	present     bool
+	offer       struct{ cpu, memory float64 }
 	cpu, memory scorer
 }
 
 func (n *node) lends() bool { return *n.policy.Settings.EnableReclaim }
 
-func newRun(t *trace.Trace, spec *v1alpha1.ReclaimPolicySpec) *run {
-	r := &run{trace: t, sieve: trace.Sieve{Nodes: t.Nodes}, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
+func newRun(t *trace.Trace, opts *Options) *run {
+	r := &run{trace: t, prices: opts.Prices, sieve: trace.Sieve{Nodes: t.Nodes}, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
 	if span := t.End.Sub(t.Start); span < warmUp+forecast.Horizon {
 		r.scoredFrom = t.Start.Add(span / 4)
 	}
-	if spec != nil {
-		r.spec = *spec
+	if opts.Policy != nil {
+		r.spec = *opts.Policy
 	}
 	if r.spec.Settings.EnableReclaim == nil {
 		r.spec.Settings.EnableReclaim = new(true)
 	}
 	for i, n := range t.Nodes {
 		settings, _ := policy.Resolve(&r.spec, map[string]string{corev1.LabelHostname: n.Name})
-		r.nodes[i] = node{Node: n, lender: lending.NewLender(), policy: lending.Policy{Settings: settings}, cpu: scorer{peak: n.Capacity.CPU}, memory: scorer{peak: n.Capacity.Memory}}
+		settings.DryRun = new(false)
+		r.nodes[i] = node{Node: n, model: simulate.NewNode(n.Capacity), policy: lending.Policy{Settings: settings}, cpu: scorer{peak: n.Capacity.CPU}, memory: scorer{peak: n.Capacity.Memory}}
+	}
+	if len(t.Jobs) > 0 {
+		r.batch = newBatch(r.nodes, t.Jobs, max(opts.Copies, 1))
 	}
 	return r
+}
+
+// advance plays the time since the last step, unless it is a gap.
+func (r *run) advance(now time.Time) {
+	if elapsed := now.Sub(r.now); elapsed <= maxStep {
+		scored := !r.now.Before(r.scoredFrom)
+		var cpu, memory float64
+		for i := range r.nodes {
+			if n := &r.nodes[i]; n.present {
+				cpu, memory = cpu+n.offer.cpu, memory+n.offer.memory
+			}
+		}
+		if r.clock += elapsed; scored {
+			r.cpu.add(r.now, elapsed, cpu/cpuKind.perUnit)
+			r.memory.add(r.now, elapsed, memory/memoryKind.perUnit)
+		}
+		r.batch.advance(now, elapsed, scored)
+	}
+	r.now = now
+}
+
+// miss takes a step that lacks a node. Nodes need not be measured at the same times.
+func (r *run) miss(i int) {
+	n := &r.nodes[i]
+	if silent := r.clock - n.to; silent >= n.interval {
+		n.present = false
+		r.batch.miss(i, silent > maxStep)
+	}
 }
 
 // share is how far through the trace a time is.
@@ -108,32 +152,38 @@ func (r *run) share(at time.Time) float64 {
 	return at.Sub(r.trace.Start).Seconds() / max(r.trace.End.Sub(r.trace.Start).Seconds(), 1)
 }
 
-func (r *run) observe(n *node, now time.Time, pods []trace.Pod) {
+func (r *run) observe(i int, now time.Time, pods []trace.Pod) {
+	n := &r.nodes[i]
 	r.steps++
 	if len(n.pods) > 0 && !slices.ContainsFunc(n.pods, func(p trace.Pod) bool { return p.Name == pods[0].Name }) {
 		r.strangers++
 	}
 	if len(n.pods) == 0 {
-		n.first = now
+		n.first, n.from = now, r.clock
 	} else if elapsed := now.Sub(n.last); elapsed > maxStep {
 		n.gaps += elapsed
+	} else {
+		n.interval = max(n.interval, elapsed)
 	}
-	n.pods, n.last = append(n.pods[:0], pods...), now
+	n.pods, n.last, n.to, n.present = append(n.pods[:0], pods...), now, r.clock, true
 	cpu := moment{at: now, clock: r.clock, scored: !now.Before(r.scoredFrom), column: min(int(r.share(now)*columns), columns-1)}
 	memory := cpu
 	for _, p := range pods {
 		cpu.requests, cpu.use = cpu.requests+float64(p.Request.CPU), cpu.use+float64(p.Use.CPU)
 		memory.requests, memory.use = memory.requests+float64(p.Request.Memory), memory.use+float64(p.Use.Memory)
 	}
-	sample := n.Observe(n.lender, now, pods)
-	outlook := n.lender.Decide(now, &sample, &n.policy).Outlook
+	n.model.Observe(now, pods)
+	decision := n.model.Decide(now, &n.policy)
+	outlook := &decision.Outlook
 	n.cpu.peak, n.memory.peak = outlook.CPU.OnlineForecast, outlook.Memory.OnlineForecast
 	cpu.guesses[byPolicy], memory.guesses[byPolicy] = n.guess(outlook.CPU), n.guess(outlook.Memory)
-	n.lender.AtRisks(&outlook, curveRisks[:], func(i int, cpuTerms, memoryTerms *lending.Terms) {
+	n.model.Lender.AtRisks(outlook, curveRisks[:], func(i int, cpuTerms, memoryTerms *lending.Terms) {
 		cpu.guesses[byRisk+i], memory.guesses[byRisk+i] = n.guess(cpuTerms), n.guess(memoryTerms)
 	})
 	cpuKind.guessAsPeers(&cpu, float64(n.Capacity.CPU))
 	memoryKind.guessAsPeers(&memory, float64(n.Capacity.Memory))
+	n.offer.cpu, n.offer.memory = cpu.guesses[byPolicy].offer, memory.guesses[byPolicy].offer
+	r.batch.report(i, now, &decision, reclaimed.Resources{CPU: int64(cpu.guesses[byKoordinator].offer), Memory: int64(memory.guesses[byKoordinator].offer)})
 	n.cpu.add(&cpu)
 	n.memory.add(&memory)
 }

@@ -2,8 +2,9 @@ package replay
 
 import (
 	_ "embed"
-	"html/template"
 	"io"
+
+	"gleaner.dev/gleaner/internal/cli/plot"
 )
 
 //go:embed report.html
@@ -11,16 +12,16 @@ var reportTemplate string
 
 type page struct {
 	*Result
-	Source, Start   string
-	RiskTable       [][]string
-	Cluster, ByRisk []plot
-	NodePlots       []nodePlots
+	Source, Start           string
+	RiskTable               [][]string
+	Cluster, ByRisk, ByHour []plot.Plot
+	NodePlots               []nodePlots
 }
 
 type nodePlots struct {
 	Name        string
 	CPU, Memory Score
-	Plots       []plot
+	Plots       []plot.Plot
 }
 
 // WriteReport writes one HTML page that needs no other file and runs no script. source names the trace.
@@ -29,7 +30,8 @@ func (r *Result) WriteReport(w io.Writer, source string) error {
 	span := t.End.Sub(t.Start)
 	p := page{
 		Result: r, Source: source, RiskTable: table("SETTING", r.CPU.ByRisk, r.Memory.ByRisk),
-		ByRisk: []plot{riskPlot(cpuKind, r.CPU), riskPlot(memoryKind, r.Memory)},
+		ByHour: []plot.Plot{hourPlot(cpuKind, &r.CPU), hourPlot(memoryKind, &r.Memory)},
+		ByRisk: []plot.Plot{riskPlot(cpuKind, r.CPU), riskPlot(memoryKind, r.Memory)},
 	}
 	// Times near zero count from the start of a recording, and are not dates.
 	if t.Start.Year() >= 2000 {
@@ -42,9 +44,9 @@ func (r *Result) WriteReport(w io.Writer, source string) error {
 		memory.include(n.memory.series)
 		p.NodePlots = append(p.NodePlots, nodePlots{
 			Name: n.Name, CPU: cpuKind.score("", byPolicy, &n.cpu), Memory: memoryKind.score("", byPolicy, &n.memory),
-			Plots: []plot{timePlot(cpuKind, n.cpu.series, span), timePlot(memoryKind, n.memory.series, span)},
+			Plots: []plot.Plot{timePlot(cpuKind, n.cpu.series, span), timePlot(memoryKind, n.memory.series, span)},
 		})
 	}
-	p.Cluster = []plot{timePlot(cpuKind, cpu, span), timePlot(memoryKind, memory, span)}
-	return template.Must(template.New("report").Parse(reportTemplate)).Execute(w, p)
+	p.Cluster = []plot.Plot{timePlot(cpuKind, cpu, span), timePlot(memoryKind, memory, span)}
+	return plot.Page(reportTemplate).Execute(w, p)
 }

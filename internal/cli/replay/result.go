@@ -2,20 +2,29 @@ package replay
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
+
+	"gleaner.dev/gleaner/internal/cli/simulate"
 )
 
 // Result is what a replay found. Its JSON form is the command's.
 type Result struct {
-	Nodes int     `json:"nodes"`
-	Days  float64 `json:"days"`
+	// Nodes is how many the cluster had on average, and NodesSeen how many it ever had.
+	Nodes     int     `json:"nodes"`
+	NodesSeen int     `json:"nodesSeen"`
+	Days      float64 `json:"days"`
 	// WarmUpHours is the start of the trace that is not scored.
 	WarmUpHours float64 `json:"warmUpHours"`
 	// ScoredSteps counts each node's steps after the warm-up whose next hour is known.
 	ScoredSteps int     `json:"scoredSteps"`
 	CPU         Outcome `json:"cpu"`
 	Memory      Outcome `json:"memory"`
+	Gain        Gain    `json:"gain"`
+	// Batch is what became of the jobs, if there are any, and KoordinatorBatch the same under Koordinator's defaults.
+	Batch            *simulate.Outcome `json:"batch,omitempty"`
+	KoordinatorBatch *simulate.Outcome `json:"koordinatorBatch,omitempty"`
 	// Notes say what would make the figures misleading.
 	Notes []string `json:"notes,omitempty"`
 
@@ -24,8 +33,12 @@ type Result struct {
 
 // Outcome is the cluster's result for one resource, in cores or GiB.
 type Outcome struct {
-	Unit     string  `json:"unit"`
+	Unit string `json:"unit"`
+	// Capacity is the cluster's mean.
 	Capacity float64 `json:"capacity"`
+	// Reliable is the offer that holds 95% of the time, and ByHour the mean offer in each hour of the day, by UTC.
+	Reliable float64     `json:"reliable"`
+	ByHour   [24]float64 `json:"byHour"`
 	// Methods are Gleaner under the policy, then the peers' formulas.
 	Methods []Score `json:"methods"`
 	// ByRisk is Gleaner at other risks, the lowest first.
@@ -47,23 +60,34 @@ type Score struct {
 func (r *run) result() *Result {
 	listed := len(r.nodes)
 	r.nodes = slices.DeleteFunc(r.nodes, func(n node) bool { return len(n.pods) == 0 })
-	result := &Result{Nodes: len(r.nodes), Days: r.trace.End.Sub(r.trace.Start).Hours() / 24, WarmUpHours: r.scoredFrom.Sub(r.trace.Start).Hours(), run: r}
+	result := &Result{NodesSeen: len(r.nodes), Days: r.trace.End.Sub(r.trace.Start).Hours() / 24, WarmUpHours: r.scoredFrom.Sub(r.trace.Start).Hours(), run: r}
 	var cpu, memory []*scorer
+	var nodes float64
 	for i := range r.nodes {
 		n := &r.nodes[i]
 		cpu, memory = append(cpu, &n.cpu), append(memory, &n.memory)
 		result.ScoredSteps += n.cpu.sums[byPolicy].steps
-		result.CPU.Capacity += float64(n.Capacity.CPU) / cpuKind.perUnit
-		result.Memory.Capacity += float64(n.Capacity.Memory) / memoryKind.perUnit
+		share := 1.0
+		if r.clock > 0 {
+			share = min(float64(n.to+n.interval-n.from)/float64(r.clock), 1)
+		}
+		nodes += share
+		result.CPU.Capacity += share * float64(n.Capacity.CPU) / cpuKind.perUnit
+		result.Memory.Capacity += share * float64(n.Capacity.Memory) / memoryKind.perUnit
 	}
-	result.CPU.fill(cpuKind, cpu)
-	result.Memory.fill(memoryKind, memory)
+	result.Nodes = max(int(math.Round(nodes)), 1)
+	result.CPU.fill(cpuKind, cpu, &r.cpu)
+	result.Memory.fill(memoryKind, memory, &r.memory)
+	if r.batch != nil {
+		result.Batch, result.KoordinatorBatch = r.batch.own.Outcome(), r.batch.peer.Outcome()
+	}
+	result.Gain = result.gain(nodes, r.prices)
 	result.Notes = slices.Concat(r.trace.Notes, r.sieve.Notes(), r.notes(listed, result.ScoredSteps > 0))
 	return result
 }
 
-func (o *Outcome) fill(k kind, nodes []*scorer) {
-	o.Unit = k.unit
+func (o *Outcome) fill(k kind, nodes []*scorer, offered *supply) {
+	o.Unit, o.Reliable, o.ByHour = k.unit, offered.amounts.Quantile(0.05), offered.byHour()
 	for method, name := range []string{byPolicy: "Gleaner", byKoordinator: "Koordinator's default", byKatalyst: "Katalyst's multipliers"} {
 		o.Methods = append(o.Methods, k.score(name, method, nodes...))
 	}
@@ -107,8 +131,12 @@ func (r *run) notes(listed int, scored bool) (notes []string) {
 
 // Summary says in one line what was replayed.
 func (r *Result) Summary() string {
-	return fmt.Sprintf("%d nodes, %.0f cores and %.0f GiB over %.1f days; %d forecasts scored after a warm-up of %.3g h.",
-		r.Nodes, r.CPU.Capacity, r.Memory.Capacity, r.Days, r.ScoredSteps, r.WarmUpHours)
+	var churn string
+	if r.NodesSeen > r.Nodes {
+		churn = " on average"
+	}
+	return fmt.Sprintf("%d nodes, %.0f cores and %.0f GiB%s over %.1f days; %d forecasts scored after a warm-up of %.3g h.",
+		r.Nodes, r.CPU.Capacity, r.Memory.Capacity, churn, r.Days, r.ScoredSteps, r.WarmUpHours)
 }
 
 // Table compares the methods. Its first row is the header.
@@ -117,7 +145,7 @@ func (r *Result) Table() [][]string { return table("METHOD", r.CPU.Methods, r.Me
 // Legend explains the table, a sentence to a line.
 func (r *Result) Legend() []string {
 	return []string{
-		"Gained is the mean offer. Gleaner's stops at the policy's ceilings, and the peers' at capacity.",
+		"Gained is the mean offer. Gleaner's follows the policy's ceilings and acceptedSlowdown, and the peers' stop at capacity.",
 		"Captured is the share of what pods requested and did not need in the next hour that the forecast freed.",
 		"A violation is a forecast that the next hour's peak beat; gain means nothing without it.",
 		"The peers' rows model their formulas. Katalyst's leaves out its load averages and reserves, so it overstates.",

@@ -120,8 +120,8 @@ func (s *sums) add(requests, peak float64, g guess, length time.Duration) {
 	s.offerSeconds += g.offer * length.Seconds()
 }
 
-// score adds up one method over nodes. Each gains its mean offer from its first scored step to its last, so a gap
-// in one node's data costs nothing, and a node that joins late counts from then on.
+// score adds up one method over nodes. Each gains its mean offer from its first scored step to the end of its last one's
+// hour, so a gap in one node's data costs nothing, and a node that joins late counts from then on.
 func (k kind) score(name string, method int, nodes ...*scorer) Score {
 	var total sums
 	from, to := time.Duration(math.MaxInt64), time.Duration(0)
@@ -129,8 +129,8 @@ func (k kind) score(name string, method int, nodes ...*scorer) Score {
 		if s := n.sums[method]; n.scored > 0 {
 			total.steps, total.violations = total.steps+s.steps, total.violations+s.violations
 			total.captured, total.lendable = total.captured+s.captured, total.lendable+s.lendable
-			total.offerSeconds += s.offerSeconds * (float64(n.to-n.from) / float64(n.scored))
-			from, to = min(from, n.from), max(to, n.to)
+			total.offerSeconds += s.offerSeconds * (float64(n.to+forecast.Horizon-n.from) / float64(n.scored))
+			from, to = min(from, n.from), max(to, n.to+forecast.Horizon)
 		}
 	}
 	if total.steps == 0 {

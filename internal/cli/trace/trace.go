@@ -42,7 +42,9 @@ type Trace struct {
 	Nodes []Node
 	// Start and End are the times of the first and the last step.
 	Start, End time.Time
-	// Notes say what looks wrong with it.
+	// Jobs is the batch work that ran beside the services, in the order of its submission.
+	Jobs []Job
+	// Notes say what looks wrong with it. Steps may add to them.
 	Notes []string
 	// Steps yields the steps in time order, and ends after an error. Each use starts from the beginning.
 	Steps iter.Seq2[Step, error]
@@ -62,4 +64,31 @@ func (s *Step) Clear() {
 	for i := range s.Pods {
 		s.Pods[i] = s.Pods[i][:0]
 	}
+}
+
+// Only returns a trace of some of the nodes.
+func Only(t *Trace, wanted func(node string) bool) *Trace {
+	some := *t
+	some.Nodes = nil
+	var places []int
+	for i, node := range t.Nodes {
+		if wanted(node.Name) {
+			some.Nodes, places = append(some.Nodes, node), append(places, i)
+		}
+	}
+	some.Steps = func(yield func(Step, error) bool) {
+		part := Step{Pods: make([][]Pod, len(places))}
+		for step, err := range t.Steps {
+			part.Time = step.Time
+			for i, place := range places {
+				if err == nil {
+					part.Pods[i] = step.Pods[place]
+				}
+			}
+			if !yield(part, err) {
+				return
+			}
+		}
+	}
+	return &some
 }

@@ -5,6 +5,7 @@
 //	node latency   what each way of running batch work does to a service's tail latency
 //	node neighbours   the same for each kind of neighbour
 //	node agent     what the agent costs with many pods, and how soon it reacts
+//	node trial     whether kubectl gleaner trial finds harm, with a lever off and on
 package main
 
 import (
@@ -57,9 +58,9 @@ func run() (err error) {
 			return n.run(o.namespace, o.duration)
 		}
 	}
-	benchmark, known := map[string]func(context.Context, *rig, options) error{"latency": benchLatency, "neighbours": benchNeighbours, "agent": benchAgent}[flag.Arg(0)]
+	benchmark, known := map[string]func(context.Context, *rig, options) error{"latency": benchLatency, "neighbours": benchNeighbours, "agent": benchAgent, "trial": benchTrial}[flag.Arg(0)]
 	if !known || o.rounds < 1 {
-		return errors.New("usage: node [flags] latency|neighbours|agent")
+		return errors.New("usage: node [flags] latency|neighbours|agent|trial")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -1,0 +1,51 @@
+package prometheus
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"gleaner.dev/gleaner/internal/cli/trace"
+)
+
+// readJobs turns each unbroken run of a batch pod into a job. It is a pass of its own, since a replay needs a job's length when it starts.
+func (p *reader) readJobs(ctx context.Context) (jobs []trace.Job, _ error) {
+	running := map[string]int{}
+	for span := range p.spans {
+		if len(p.scope.BatchNamespaces) == 0 {
+			kinds, err := p.query(ctx, "count by (created_by_kind) ("+p.series("kube_pod_info", `node!=""`)+")", span)
+			if err != nil {
+				return nil, err
+			}
+			if !slices.ContainsFunc(kinds, func(s *model.SampleStream) bool { return p.scope.isBatch("", string(s.Metric["created_by_kind"])) }) {
+				continue
+			}
+		}
+		b, err := p.fetch(ctx, span)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range b.podNames {
+			for i := range b.pods[name] {
+				r, at := &b.pods[name][i], span.Start.Add(time.Duration(i)*interval)
+				if _, known := p.nodeIndex[r.node]; !known || !r.batch || !r.measured() {
+					continue
+				}
+				index, seen := running[name]
+				if !seen || !jobs[index].Submit.Add(jobs[index].Duration).Equal(at) {
+					namespace, _, _ := strings.Cut(name, "/")
+					index, running[name], jobs = len(jobs), len(jobs), append(jobs, trace.Job{Submit: at, Team: namespace})
+				}
+				// A pod that requests nothing is taken to need the most that it used.
+				job := &jobs[index]
+				job.Duration += interval
+				job.Request = trace.Resources{CPU: max(job.Request.CPU, cmp.Or(r.request.CPU, r.use.CPU)), Memory: max(job.Request.Memory, cmp.Or(r.request.Memory, r.use.Memory))}
+			}
+		}
+	}
+	return jobs, nil
+}

@@ -1,0 +1,102 @@
+package trace
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+)
+
+const maxJobs = 5_000_000
+
+// Job is a batch pod that uses all that it requests, for as long as it takes when nothing holds it back.
+type Job struct {
+	Submit   time.Time
+	Duration time.Duration
+	Request  Resources
+	Team     string
+}
+
+// ReadJobs reads a plain or gzipped CSV file. A repeated row is another job, since job arrays are like that.
+func ReadJobs(path string) ([]Job, error) {
+	var jobs []Job
+	seconds := func(v float64) time.Duration { return time.Duration(math.Round(v*1000)) * time.Millisecond }
+	err := readTable(path, []string{"submit", "duration", "cpu", "memory", "team"}, 4, func(r *row) error {
+		if len(jobs) == maxJobs {
+			return fmt.Errorf("there are more than %d jobs", maxJobs)
+		}
+		jobs = append(jobs, Job{Submit: time.Unix(0, int64(seconds(r.number(0)))), Duration: seconds(r.number(1)), Request: r.resources(2, 3), Team: r.fields[4]})
+		return r.err
+	})
+	if err == nil && len(jobs) == 0 {
+		err = fmt.Errorf("%s has no rows", path)
+	}
+	return jobs, err
+}
+
+// SetJobs puts jobs on the trace's clock and in order, and notes what looks wrong with them.
+func (t *Trace) SetJobs(jobs []Job) error {
+	slices.SortFunc(jobs, func(a, b Job) int {
+		return cmp.Or(a.Submit.Compare(b.Submit), cmp.Compare(a.Team, b.Team), cmp.Compare(a.Duration, b.Duration),
+			cmp.Compare(a.Request.CPU, b.Request.CPU), cmp.Compare(a.Request.Memory, b.Request.Memory))
+	})
+	if t.Jobs = jobs; len(jobs) == 0 {
+		return nil
+	}
+	first, last := jobs[0].Submit, jobs[len(jobs)-1].Submit
+	var shift time.Duration
+	switch {
+	case !first.Before(t.End):
+		return fmt.Errorf("the first job is submitted at %d, and the usage ends at %d: both must be in seconds, on one clock", first.Unix(), t.End.Unix())
+	case last.Before(t.Start) && last.Year() < 2000:
+		shift = t.Start.Sub(time.Unix(0, 0))
+		t.Notes = append(t.Notes, "The jobs' submit times are not dates, so they count from the start of the usage.")
+	case last.Before(t.Start):
+		shift = t.Start.Sub(first)
+		t.Notes = append(t.Notes, "All the jobs are older than the usage, so they are moved forward to begin with it.")
+	}
+	for i := range jobs {
+		jobs[i].Submit = jobs[i].Submit.Add(shift)
+	}
+	t.noteDoubtfulJobs()
+	for i := range jobs {
+		j := &jobs[i]
+		j.Duration = max(j.Duration, time.Second)
+		j.Request = Resources{cmp.Or(j.Request.CPU, reclaimed.DefaultCPU), cmp.Or(j.Request.Memory, reclaimed.DefaultMemory)}
+	}
+	return nil
+}
+
+func (t *Trace) noteDoubtfulJobs() {
+	var node Resources
+	for _, n := range t.Nodes {
+		node = node.atLeast(n.Capacity)
+	}
+	for _, doubt := range []struct {
+		// A wrong unit shows only in all jobs together.
+		ifAll bool
+		holds func(*Job) bool
+		text  string
+	}{
+		{false, func(j *Job) bool { return j.Submit.Before(t.Start) }, "are older than the usage, and are submitted at its start"},
+		{false, func(j *Job) bool { return !j.Submit.Before(t.End) }, "come after the usage ends, and are left out"},
+		{false, func(j *Job) bool { return j.Request.CPU > node.CPU || j.Request.Memory > node.Memory }, "are larger than any node, and never start: cpu must be in millicores, and memory in MiB"},
+		{false, func(j *Job) bool { return j.Duration > t.End.Sub(t.Start) }, "last longer than the usage, and never finish: duration must be in seconds"},
+		{false, func(j *Job) bool { return j.Request.CPU == 0 || j.Request.Memory == 0 }, "request no CPU or no memory, and get what admission gives such a pod"},
+		{true, func(j *Job) bool { return j.Request.CPU < 100 }, "request under 100 of cpu: it must be in millicores, not cores"},
+		{true, func(j *Job) bool { return j.Request.Memory <= 64*MiB }, "request at most 64 of memory: it must be in MiB, not GiB"},
+	} {
+		count := 0
+		for i := range t.Jobs {
+			if doubt.holds(&t.Jobs[i]) {
+				count++
+			}
+		}
+		if count == len(t.Jobs) || count > 0 && !doubt.ifAll {
+			t.Notes = append(t.Notes, fmt.Sprintf("Of the %d jobs, %d %s.", len(t.Jobs), count, doubt.text))
+		}
+	}
+}

@@ -18,8 +18,8 @@ import (
 func runOffline(t *testing.T, input, commandLine string) (status int, stdout, stderr string) {
 	t.Helper()
 	var out, errOut bytes.Buffer
-	args := append(strings.Fields(commandLine), "--kubeconfig", "testdata/absent")
-	status = Run(t.Context(), args, genericiooptions.IOStreams{In: strings.NewReader(input), Out: &out, ErrOut: &errOut})
+	t.Setenv("KUBECONFIG", "testdata/absent")
+	status = Run(t.Context(), strings.Fields(commandLine), genericiooptions.IOStreams{In: strings.NewReader(input), Out: &out, ErrOut: &errOut})
 	return status, out.String(), errOut.String()
 }
 
@@ -77,6 +77,8 @@ func TestOfflineCommands(t *testing.T) {
 		"a label without value":      {"", "settings -f testdata/policy.yaml --node-labels role", 1, "", "key=value"},
 		"a label given twice":        {"", "settings -f testdata/policy.yaml --node-labels role=a,role=b", 1, "", "another value"},
 		"an unknown format":          {"", "settings -f testdata/policy.yaml -o xml", 1, "", "must be one of json, yaml"},
+		"a flag that is not read":    {"", "check -f testdata/policy.yaml -n shop", 0, "valid", "warning: --namespace has no effect"},
+		"the cluster's token":        {"", "replay absent --token x", 1, "", "--token has no effect on this command; see --prometheus-token"},
 		"an unknown command":         {"", "chek", 1, "", "check"},
 		"the version":                {"", "version -o json", 0, `"version":`, ""},
 	} {

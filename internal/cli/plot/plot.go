@@ -18,7 +18,10 @@ func Page(text string) *template.Template {
 }
 
 // The area of a plot inside its axes, in SVG units. parts.html frames the same area.
-const Width, Height = 504.0, 180.0
+const (
+	Width  = 504.0
+	height = 180.0
+)
 
 // Plot is what the template "plots" draws.
 type Plot struct {
@@ -41,7 +44,7 @@ type Mark struct {
 func New(title string, top float64) (Plot, func(float64) float64) {
 	p, step := Plot{Title: title}, TickStep(top)
 	ticks := max(math.Ceil(top/step), 1)
-	y := func(v float64) float64 { return math.Round(10*Height*(1-v/(ticks*step))) / 10 }
+	y := func(v float64) float64 { return math.Round(10*height*(1-v/(ticks*step))) / 10 }
 	for i := 0.0; i <= ticks; i++ {
 		p.YTicks = append(p.YTicks, Mark{Y: y(i * step), Label: fmt.Sprintf("%.6g", i*step)})
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
 	"gleaner.dev/gleaner/internal/cli/trace"
@@ -16,14 +17,10 @@ import (
 func (p *reader) readJobs(ctx context.Context) (jobs []trace.Job, _ error) {
 	running := map[string]int{}
 	for span := range p.spans {
-		if len(p.scope.BatchNamespaces) == 0 {
-			kinds, err := p.query(ctx, "count by (created_by_kind) ("+p.series("kube_pod_info", `node!=""`)+")", span)
-			if err != nil {
-				return nil, err
-			}
-			if !slices.ContainsFunc(kinds, func(s *model.SampleStream) bool { return p.scope.isBatch("", string(s.Metric["created_by_kind"])) }) {
-				continue
-			}
+		if possible, err := p.mayHaveJobs(ctx, span); err != nil {
+			return nil, err
+		} else if !possible {
+			continue
 		}
 		b, err := p.fetch(ctx, span)
 		if err != nil {
@@ -48,4 +45,13 @@ func (p *reader) readJobs(ctx context.Context) (jobs []trace.Job, _ error) {
 		}
 	}
 	return jobs, nil
+}
+
+// mayHaveJobs costs one small query, and can save nine large ones.
+func (p *reader) mayHaveJobs(ctx context.Context, span promv1.Range) (bool, error) {
+	if len(p.scope.BatchNamespaces) > 0 {
+		return true, nil
+	}
+	kinds, err := p.query(ctx, "count by (created_by_kind) ("+p.series("kube_pod_info", `node!=""`)+")", span)
+	return slices.ContainsFunc(kinds, func(s *model.SampleStream) bool { return p.scope.isBatch("", string(s.Metric["created_by_kind"])) }), err
 }

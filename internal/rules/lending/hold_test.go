@@ -2,7 +2,6 @@ package lending
 
 import (
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
@@ -45,15 +44,20 @@ func TestAHoldLeavesATenthAndChangesNoOffer(t *testing.T) {
 }
 
 func TestAHoldThatIsNotInForceSaysWhy(t *testing.T) {
-	for want, edit := range map[string]func(*Policy, time.Time){
-		"InvalidHold":         func(p *Policy, now time.Time) { p.HeldUntil = now.Add(31 * time.Minute) },
-		"InvalidHold ":        func(p *Policy, _ time.Time) { p.BadHold = errors.New("not a time") },
-		v1alpha1.ReasonPaused: func(p *Policy, now time.Time) { p.HeldUntil, p.Paused = now.Add(time.Minute), true },
+	soon := newTestNode(t, `{}`).now.Add(time.Minute)
+	for _, c := range []struct {
+		policy Policy
+		want   string
+	}{
+		{Policy{HeldUntil: soon.Add(LongestHold)}, "InvalidHold"},
+		{Policy{BadHold: errors.New("not a time")}, "InvalidHold"},
+		{Policy{HeldUntil: soon, Paused: true}, v1alpha1.ReasonPaused},
 	} {
 		n := newTestNode(t, `{}`)
-		edit(&n.policy, n.now)
-		if d := n.step(time.Second); d.CPUBudget != 9000 || d.Outlook.Protections[0].Reason != strings.TrimSpace(want) {
-			t.Errorf("want %s: %+v", want, d)
+		c.policy.Settings = n.policy.Settings
+		n.policy = c.policy
+		if d := n.step(time.Second); d.CPUBudget != 9000 || d.Outlook.Protections[0].Reason != c.want {
+			t.Errorf("want %s: %+v", c.want, d)
 		}
 	}
 }

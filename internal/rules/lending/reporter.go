@@ -97,7 +97,7 @@ func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomS
 
 	// New settings, or a pod that comes or goes, make earlier figures beside the point.
 	afresh := current != r.state || outlook.OnlineRequests != r.requests
-	moved := r.cpuOffer.add(now, afresh, cpu.Offer, cpu.Capacity, offerNoise)
+	moved := r.cpuOffer.add(now, afresh, cpu.Offer, cpu.Capacity, realChange) // what is not firm promises less
 	moved = r.firmCPU.add(now, afresh, cpu.Firm, cpu.Capacity, offerNoise) || moved
 	moved = r.memoryOffer.add(now, afresh, memory.Offer, memory.Capacity, offerNoise) || moved
 	moved = r.cpuBudget.add(now, afresh, cpu.Budget, cpu.Capacity, realChange) || moved

@@ -87,5 +87,8 @@ func lent(list corev1.ResourceList) Resources {
 	return Resources{CPU: Value(list[v1alpha1.ResourceMilliCPU]), Memory: Value(list[v1alpha1.ResourceMemory])}
 }
 
-// DefaultCPU and DefaultMemory are what a reclaimed container requests that states none, in millicores and bytes.
-const DefaultCPU, DefaultMemory = 100, 128 << 20
+// What a reclaimed container requests that states none, in millicores and bytes.
+const (
+	DefaultCPU    = 100
+	DefaultMemory = 128 << 20
+)

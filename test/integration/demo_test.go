@@ -73,12 +73,18 @@ func requireTermsAddUp(t *testing.T, c cluster, node string) {
 	cores, gib := map[string]float64{}, map[string]float64{}
 	for _, term := range e.Terms {
 		name := strings.TrimSpace(term.Name)
-		cores[name], gib[name] = term.CPU.AsApproximateFloat64(), term.Memory.AsApproximateFloat64()/(1<<30)
+		if cores[name] = term.CPU.AsApproximateFloat64(); term.Memory != nil {
+			gib[name] = term.Memory.AsApproximateFloat64() / (1 << 30)
+		}
 	}
+	if want := 1.1 * (cores["ceiling"] - cores["online expected"]); math.Abs(cores["stretched"]-want) > 0.02 || math.Abs(cores["firm"]-cores["headroom"]) > 0.02 {
+		t.Errorf("on %s, the CPU's terms do not add up: %v", node, cores)
+	}
+	gib["stretched"] = gib["headroom"]
 	// A simulated batch pod uses a fixed share of its requests.
 	for share, v := range map[float64]map[string]float64{0.9: cores, 0.8: gib} {
 		for name, want := range map[string]float64{
-			"budget": v["ceiling"] - v["online use"], "headroom": v["ceiling"] - v["online forecast"], "offer": v["headroom"], "offered": v["offer"],
+			"budget": v["ceiling"] - v["online use"], "headroom": v["ceiling"] - v["online forecast"], "offer": v["stretched"], "offered": v["offer"],
 			"free": v["offered"] - v["arrived"] - v["lent"], "in use": share * v["lent"],
 		} {
 			if v["offer"] == 0 || math.Abs(v[name]-want) > 0.02 {

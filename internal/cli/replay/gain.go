@@ -94,7 +94,8 @@ func (r *Result) Findings() []string {
 	if b.Finished > 0 {
 		lines = append(lines, fmt.Sprintf("Of the %d that finish, nine in ten take at most %.2f times as long as on their own node.", b.Finished, b.Slowdown.P90))
 	}
-	return append(lines, fmt.Sprintf("There are %.1f evictions for each 100 jobs that start, which throw away %.2f%% of the work.", 100*float64(b.Evictions)/float64(max(b.Started, 1)), 100*b.Lost))
+	return append(lines, fmt.Sprintf("There are %d evictions, or %.2f for each 100 jobs that start, and they throw away %.2f%% of the work.",
+		b.Evictions, 100*float64(b.Evictions)/float64(max(b.Started, 1)), 100*b.Lost))
 }
 
 func wait(seconds float64) string {

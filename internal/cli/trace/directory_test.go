@@ -117,7 +117,6 @@ func TestBadInputIsNamedByFileAndLine(t *testing.T) {
 		{"usage.csv", usageCSV + "0,a,db,1000,9,2048,512\n", `usage.csv:6: line 2 has other values for pod "db"`},
 		{"usage.csv", usageCSV + strings.Repeat("x", 1<<20), "usage.csv: after line 5: a line is longer"},
 		{"usage.csv", usageHeader + crowd.String(), "usage.csv:5002: node \"a\" has more than 5000 pods"},
-		{"usage.csv", strings.ReplaceAll(usageCSV, "\n", "\r"), "lines end in CR alone"},
 		{"usage.csv", usageHeader, "usage.csv has no rows"},
 		{"usage.csv", strings.Replace(usageCSV, "cpu_usage", "cpu", 1), "missing cpu_usage"},
 		{"usage.csv", "pod," + usageCSV, "the column pod twice"},

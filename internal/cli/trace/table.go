@@ -125,9 +125,6 @@ func findHeader(text *bufio.Reader, columns []string, required int) (header, err
 		if err != nil && !errors.Is(err, io.EOF) {
 			return header{}, err
 		}
-		if strings.Contains(strings.TrimSpace(content), "\r") {
-			return header{}, errors.New("lines end in CR alone: save the file with LF or CRLF")
-		}
 		content = strings.ToLower(content)
 		for _, separator := range ",;\t|" {
 			names := strings.Split(content, string(separator))
@@ -181,20 +178,37 @@ func (h header) checkQuotes(record []string) error {
 	return nil
 }
 
-// shortLines fails on an endless line, which the CSV reader would hold in memory.
+// shortLines fails on an endless line, which the CSV reader would hold in memory. It ends every line in LF.
 type shortLines struct {
-	from   io.Reader
-	length int
+	from    io.Reader
+	length  int
+	afterCR bool
 }
 
 func (s *shortLines) Read(p []byte) (int, error) {
 	if s.length > maxLineBytes {
-		return 0, fmt.Errorf("a line is longer than %d bytes (lines must end in LF or CRLF)", maxLineBytes)
+		return 0, fmt.Errorf("a line is longer than %d bytes", maxLineBytes)
 	}
 	n, err := s.from.Read(p)
+	if s.afterCR || bytes.IndexByte(p[:n], '\r') >= 0 {
+		n = s.unifyEnds(p[:n])
+	}
 	s.length += n
 	if end := bytes.LastIndexByte(p[:n], '\n'); end >= 0 {
 		s.length = n - end - 1
 	}
 	return n, err
+}
+
+func (s *shortLines) unifyEnds(text []byte) (kept int) {
+	for _, b := range text {
+		second := b == '\n' && s.afterCR
+		if s.afterCR = b == '\r'; s.afterCR {
+			b = '\n'
+		}
+		if !second {
+			text[kept], kept = b, kept+1
+		}
+	}
+	return kept
 }

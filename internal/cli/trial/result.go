@@ -91,6 +91,9 @@ func (r *Result) verdict(tooLittleBatch bool) string {
 	case r.Pairs < 2:
 		return "Too few pairs of slots were read to tell: it takes two, and ten or more to be of use."
 	case r.Low != nil && *r.Low > 1:
+		if *r.Low >= 2 {
+			return fmt.Sprintf("The services noticed: lending makes the query %.1f to %.1f times as high.", *r.Low, *r.High)
+		}
 		return fmt.Sprintf("The services noticed: lending makes the query %s worse.", percentRange(*r.Low-1, *r.High-1))
 	case tooLittleBatch:
 		return "Too little batch work ran to tell: the hold took next to nothing from it. Run the trial again under a real load."

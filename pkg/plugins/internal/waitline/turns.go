@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -104,6 +105,21 @@ func (w *Waker) AddKept(occupancy *placement.Occupancy, node string, uid types.U
 		}
 	}
 	return here.addClaims(occupancy, pod) || added
+}
+
+// standIn gives a pod on its first attempt the room of a woken pod of its shape. The queue puts a woken pod behind all that
+// came before its last attempt, so the room would otherwise stay idle until a whole burst had been refused. It needs mu.
+func (w *Waker) standIn(entry *waiter) {
+	if w.Book() == nil || entry.Gang != "" {
+		return
+	}
+	for _, holder := range slices.Backward(w.holders[entry.Shape]) {
+		if node, err := w.nodes.Get(holder.holds); err == nil && holder.tried && !holder.binding && Welcome(klog.Background(), entry.pod, node) {
+			w.move(entry, holder.holds)
+			w.move(holder, "")
+			return
+		}
+	}
 }
 
 // Holds reports whether the pod was woken for room.

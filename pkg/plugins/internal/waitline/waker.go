@@ -49,6 +49,7 @@ type Waker struct {
 	tick      uint64 // a logical clock that orders openings and attempts
 	line      line
 	byUID     map[types.UID]*waiter
+	holders   map[Shape][]*waiter // in the order in which they got their room
 	rooms     map[string]*room
 	freeBits  []int
 	toExamine sets.Set[string]
@@ -83,6 +84,7 @@ type waiter struct {
 	pod        *corev1.Pod
 	triedAt    uint64
 	holds      string // the node for which it was woken, or on which it is being bound
+	tried      bool
 	binding    bool
 	unsuitable big.Int // by room.bit, the nodes that another plugin refused, where more room is of no use
 }
@@ -116,6 +118,7 @@ func New(handle fwk.Handle, ledger Ledger) (*Waker, error) {
 		work:      make(chan struct{}, 1),
 		byUID:     map[types.UID]*waiter{},
 		line:      line{},
+		holders:   map[Shape][]*waiter{},
 		rooms:     map[string]*room{},
 		toExamine: sets.New[string](),
 		claims:    map[Claimant]map[string][]placement.Tenant{},
@@ -217,8 +220,11 @@ func (w *Waker) NodeRemoved(node string) {
 func (w *Waker) AttemptBegan(pod *corev1.Pod, shape Shape) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	first := w.byUID[pod.UID] == nil || !w.byUID[pod.UID].tried
 	if entry := w.enter(pod, shape); entry != nil {
-		entry.triedAt = w.tick
+		if entry.triedAt, entry.tried = w.tick, true; first && entry.holds == "" {
+			w.standIn(entry)
+		}
 	}
 }
 
@@ -233,7 +239,9 @@ func (w *Waker) enter(pod *corev1.Pod, shape Shape) *waiter {
 		entry = &waiter{}
 		w.byUID[pod.UID] = entry
 	} else {
-		w.line.remove(entry)
+		if w.line.remove(entry); entry.Shape != shape {
+			w.move(entry, "")
+		}
 	}
 	*entry = waiter{pod: pod, Shape: shape, holds: entry.holds}
 	w.line.add(entry)
@@ -334,7 +342,11 @@ func (w *Waker) move(entry *waiter, node string) {
 			w.examineSoon(entry.holds)
 		}
 	}
+	if w.holders[entry.Shape] = slices.DeleteFunc(w.holders[entry.Shape], func(holder *waiter) bool { return holder == entry }); len(w.holders[entry.Shape]) == 0 {
+		delete(w.holders, entry.Shape)
+	}
 	if entry.holds = node; node != "" {
+		w.holders[entry.Shape] = append(w.holders[entry.Shape], entry)
 		w.room(node).holders = append(w.room(node).holders, entry)
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/plugins/internal/teams"
 )
 
 // rig is the waker's scheduler and ledger, with one node. It stands in for the real ones so that a test decides
@@ -186,5 +187,24 @@ func TestEventsFromAllSidesLeaveTheRoomGivenOutExactlyOnce(t *testing.T) {
 		if holders := len(r.rooms["node"].holders); holders != 20 || len(r.byUID) != 40 {
 			t.Errorf("%d of %d pods hold a share of 20 cores, want 20 of 40", holders, len(r.byUID))
 		}
+	})
+}
+
+func TestAPodThatIsTriedFirstStandsInForAWokenOneOfItsShape(t *testing.T) {
+	withRig(t, []string{"a", "b"}, func(t *testing.T, r *rig) {
+		r.TakeTurns(teams.NewBook(func() reclaimed.Resources { return reclaimed.Resources{CPU: 1000} }))
+		r.offer(1)
+		r.expect(t, "a")
+		r.fail("b")
+		if !r.Holds("a") {
+			t.Fatal("a pod that had been tried before took the room")
+		}
+		_ = r.factory.Core().V1().Pods().Informer().GetStore().Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "new", UID: "new", CreationTimestamp: metav1.Unix(9, 0)}})
+		if r.begin("new"); !r.Holds("new") || r.Holds("a") {
+			t.Fatal("the new pod did not get the room")
+		}
+		r.expect(t)
+		r.AttemptFailed("new", []string{"node"})
+		r.expect(t, "a")
 	})
 }

@@ -83,6 +83,22 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
 
 ---
+# Source: gleaner/templates/platforms.yaml
+# GKE refuses pods of these classes outside kube-system, unless a quota covers them.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: gleaner-critical-pods
+  namespace: gleaner-system
+  labels:
+    app.kubernetes.io/name: gleaner
+spec:
+  hard: {pods: 100k}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}
+
+---
 # Source: gleaner/templates/controller.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -34,7 +34,8 @@ func (a *app) connect() (client.WithWatch, error) {
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	return client.NewWithWatch(config, client.Options{Scheme: scheme, FieldOwner: "kubectl-gleaner"})
+	// Flux undoes the changes of any manager whose name begins with kubectl, and would lift a pause.
+	return client.NewWithWatch(config, client.Options{Scheme: scheme, FieldOwner: "gleaner-cli"})
 }
 
 // withCluster makes a command's RunE of a function that needs the cluster.

@@ -9,6 +9,12 @@ image:
 # Render the Namespace too. For `helm template`; `helm install` takes --create-namespace instead.
 createNamespace: false
 
+# A ResourceQuota that lets Gleaner's own pods have the system priority classes, as GKE requires.
+criticalPodsQuota: true
+
+# Leave user IDs to OpenShift, and let the agent use its privileged security context constraints.
+openShift: false
+
 # Pods from most to least important; victims come from the end. Fills the scheduler's args and the policy.
 victimOrder: [Priority, CPURequest, StartTime, Name]
 
@@ -43,6 +49,10 @@ controller:
   compat: []
   # The most CPU that a startup boost gives a container. Empty is no cap.
   maxBoostCPU: ""
+  # The control plane must reach the webhook's port. On the host's network, all three must be free on the node.
+  ports: {webhook: 9443, metrics: 8080, health: 8081}
+  # For a control plane that cannot reach pods' addresses, as on EKS with another CNI.
+  hostNetwork: false
   extraArgs: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
@@ -63,6 +73,8 @@ agent:
   hostPID: false
   # Lets the agent enter reclaimed pods' network namespaces, to limit their traffic. False drops the privilege that this takes.
   limitNetwork: true
+  # The SELinux type that may write cgroups and reach the runtime: super_t on Bottlerocket.
+  seLinuxType: spc_t
   extraArgs: []
   # No CPU limit: the agent must not be throttled when the node is busy.
   resources:

@@ -44,9 +44,12 @@ func TestChartValues(t *testing.T) {
 		"scheduler.pluginArgs.Headroom.reservedPodSlots=0":                  {"maxReportAge: 3m\n          reservedPodSlots: 0"},
 		"policy.spec.settings.dryRun=false":                                 {"dryRun: false\n    enableReclaim: true"},
 		"controller.compat={katalyst,volcano},controller.maxBoostCPU=4":     {"--compat=katalyst,volcano", "--max-boost-cpu=4"},
-		"agent.nriSocket=":         {"--nri-socket=\n"},
-		"certManager.enabled=true": {"kind: Issuer", "kind: Certificate", "inject-ca-from: gleaner-system/gleaner-webhook", "--rotate-certs=false"},
-		"serviceMonitor.enabled=true,serviceMonitor.labels.release=prom": {"kind: ServiceMonitor", "\n    release: prom"},
+		"controller.ports.webhook=10250,controller.hostNetwork=true":        {"targetPort: 10250}", "-address=:10250", "containerPort: 10250}", "-address=:8081", "hostNetwork: true"},
+		"agent.seLinuxType=super_t,controller.ports=null":                   {"{type: super_t}", "targetPort: 9443}", "kind: ResourceQuota"},
+		"openShift=true,criticalPodsQuota=false":                            {"system:openshift:scc:privileged", "runAsNonRoot: true\n            allowPrivilegeEscalation"},
+		"agent.nriSocket=":                                                  {"--nri-socket=\n"},
+		"certManager.enabled=true":                                          {"kind: Issuer", "kind: Certificate", "inject-ca-from: gleaner-system/gleaner-webhook", "--rotate-certs=false"},
+		"serviceMonitor.enabled=true,serviceMonitor.labels.release=prom":    {"kind: ServiceMonitor", "\n    release: prom"},
 	} {
 		rendered, err := helm("template", "--set="+values)
 		must(t, err)

@@ -122,7 +122,7 @@ func (e *examination) tryConversion(ctx context.Context) error {
 	case err == nil:
 		e.report(Error, "a pod that opts in is not converted", fixReinstall)
 	case says("failed calling webhook", v1alpha1.GroupName):
-		e.report(Error, "pods that opt in cannot be created: "+err.Error(), "see that the controller runs, and that the API server may reach its pods on port 9443")
+		e.report(Error, "pods that opt in cannot be created: "+err.Error(), "see that the controller runs, and that the API server may reach its pods on port 9443; the chart's controller.ports.webhook and controller.hostNetwork change where it listens")
 	case says("denied the request", "convert."+v1alpha1.GroupName):
 		e.report(OK, "the webhook answers; it does not convert pods in namespace "+namespace, "")
 	default:

@@ -71,6 +71,9 @@ func convert(pod *corev1.Pod, maxLimitRatio float64) (warnings []string, err err
 	if ptr.Deref(pod.Spec.Priority, 0) >= reclaimed.PriorityBound {
 		warnings = append(warnings, reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimed)...)
 	}
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
+		warnings = append(warnings, "a DaemonSet that runs on lent resources can stop Karpenter from adding nodes, since no instance type lists them")
+	}
 	if pod.Spec.HostNetwork {
 		warnings = append(warnings, "the traffic of a pod with hostNetwork cannot be limited, so it may slow the services on its node")
 	}

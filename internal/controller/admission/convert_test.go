@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubernetes/pkg/apis/core/v1/helper/qos"
 	"sigs.k8s.io/yaml"
 
@@ -194,6 +195,16 @@ func TestAHostNetworkPodIsWarnedOf(t *testing.T) {
 	for spec, want := range map[string]bool{"{hostNetwork: true, containers: [{name: a}]}": true, "containers: [{name: a}]": false} {
 		if warnings := converted(t, podWith(t, spec)); strings.Contains(warnings, "hostNetwork") != want {
 			t.Errorf("%s got %q", spec, warnings)
+		}
+	}
+}
+
+func TestADaemonSetIsWarnedOf(t *testing.T) {
+	for kind, want := range map[string]bool{"DaemonSet": true, "Job": false} {
+		pod := podWith(t, "containers: [{name: a}]")
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Controller: new(true)}}
+		if warnings := converted(t, pod); strings.Contains(warnings, "Karpenter") != want {
+			t.Errorf("a %s's pod gets the warnings %q", kind, warnings)
 		}
 	}
 }

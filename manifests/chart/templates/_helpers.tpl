@@ -103,8 +103,10 @@ seccompProfile:
 
 {{- define "gleaner.nonRoot" -}}
 runAsNonRoot: true
+{{- if not .Values.openShift }}
 runAsUser: 65532
 runAsGroup: 65532
+{{- end }}
 {{ include "gleaner.confined" . }}
 {{- end }}
 

@@ -96,7 +96,7 @@ spec:
           securityContext:
             # Root owns the cgroup files and both sockets. Being their owner is enough: they need no capability.
             runAsUser: 0
-            seLinuxOptions: {type: spc_t}
+            seLinuxOptions: {type: {{ $agent.seLinuxType | default "spc_t" }}}
             {{- $confined := include "gleaner.confined" . | fromYaml }}
             {{- $added := list }}
             {{- if $agent.hostPID }}

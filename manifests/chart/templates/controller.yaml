@@ -1,4 +1,5 @@
 {{- $component := list . "controller" -}}
+{{- $ports := merge (dict) (.Values.controller.ports | default dict) (dict "webhook" 9443 "metrics" 8080 "health" 8081) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -137,7 +138,7 @@ spec:
   selector:
     {{- include "gleaner.componentLabels" $component | nindent 4 }}
   ports:
-    - {name: webhook, port: 443, targetPort: 9443}
+    - {name: webhook, port: 443, targetPort: {{ $ports.webhook }}}
 ---
 {{ include "gleaner.disruptionBudget" $component }}
 ---
@@ -147,6 +148,11 @@ metadata:
   {{- include "gleaner.metadata" $component | nindent 2 }}
 spec:
   replicas: {{ .Values.controller.replicas }}
+  {{- if .Values.controller.hostNetwork }}
+  strategy:
+    # A new replica may need the old one's ports.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "gleaner.componentLabels" $component | nindent 6 }}
@@ -161,15 +167,19 @@ spec:
     spec:
       {{- include "gleaner.podSpec" $component | nindent 6 }}
       {{- include "gleaner.spreadReplicas" $component | nindent 6 }}
+      {{- if .Values.controller.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       containers:
         - name: controller
           {{- include "gleaner.image" . | nindent 10 }}
           command: [/controller]
           args:
             - --leader-elect
-            - --webhook-bind-address=:9443
-            - --metrics-bind-address=:8080
-            - --health-probe-bind-address=:8081
+            - --webhook-bind-address=:{{ $ports.webhook }}
+            - --metrics-bind-address=:{{ $ports.metrics }}
+            - --health-probe-bind-address=:{{ $ports.health }}
             - --cert-dir=/etc/gleaner/certs
             - --scheduler-names={{ join "," .Values.controller.schedulerNames }}
             {{- if .Values.certManager.enabled }}
@@ -189,9 +199,9 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
           ports:
-            - {name: webhook, containerPort: 9443}
-            - {name: metrics, containerPort: 8080}
-            - {name: health, containerPort: 8081}
+            - {name: webhook, containerPort: {{ $ports.webhook }}}
+            - {name: metrics, containerPort: {{ $ports.metrics }}}
+            - {name: health, containerPort: {{ $ports.health }}}
           {{- include "gleaner.probes" . | nindent 10 }}
           lifecycle:
             # Keep answering until the API server has stopped calling this replica.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -78,7 +79,15 @@ func TestKueueAdmitsTheExample(t *testing.T) {
 	crds, err := filepath.Glob(filepath.Join(module, "config/components/crd/bases/*.yaml"))
 	must(t, err)
 	for _, crd := range crds {
-		must(t, c.ApplyFile(t.Context(), crd))
+		objects, err := sandbox.DecodeFile(crd)
+		must(t, err)
+		// Kueue does not start until it has put its CA into a conversion webhook. With one version, that is never called.
+		spec := objects[0].Object["spec"].(map[string]any)
+		spec["versions"] = slices.DeleteFunc(spec["versions"].([]any), func(version any) bool { return version.(map[string]any)["storage"] != true })
+		spec["conversion"] = map[string]any{"strategy": "Webhook", "webhook": map[string]any{
+			"conversionReviewVersions": []any{"v1"}, "clientConfig": map[string]any{"url": "https://127.0.0.1:1"},
+		}}
+		must(t, c.ApplyObjects(t.Context(), objects...))
 	}
 	c.startKueue(t, binary)
 
@@ -115,10 +124,11 @@ func (c cluster) startKueue(t *testing.T, binary string) {
 	host, port, _ := strings.Cut(webhooks, ":")
 	config := fmt.Sprintf(`{"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "namespace": "default",
 		"webhook": {"host": %q, "port": %s, "certDir": %q}, "health": {"healthProbeBindAddress": %q}, "metrics": {"bindAddress": "0"},
-		"leaderElection": {"leaderElect": false}, "internalCertManagement": {"enable": false}, "integrations": {"frameworks": ["batch/job"]}}`, host, port, dir, health)
+		"leaderElection": {"leaderElect": false}, "integrations": {"frameworks": ["batch/job"]}}`, host, port, dir, health)
 	for name, content := range map[string][]byte{"tls.crt": certificate, "tls.key": key, "config.yaml": []byte(config)} {
 		must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
+	c.create(t, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "kueue-webhook-server-cert"}})
 	process := c.NewProcess("kueue", binary, "--kubeconfig="+c.Kubeconfig, "--config="+filepath.Join(dir, "config.yaml"), "--feature-gates=VisibilityOnDemand=false")
 	process.ReadyURL = "http://" + health + "/readyz"
 	killAtEnd(t, process, process.Start(t.Context()))

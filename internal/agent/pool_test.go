@@ -172,6 +172,32 @@ func TestANodeWithBothKindsSharesOneBudget(t *testing.T) {
 	h.expectFile(pool, "cpu.idle", 1)
 }
 
+func TestAPodThatRunsInsideItsSandboxIsLimitedInPlace(t *testing.T) {
+	for name, c := range map[string]struct {
+		sandbox      cgrouptest.Memory
+		pooledCgroup bool
+		quota        int64 // the budget of 3600, less what the pool keeps
+	}{
+		"gVisor as the default runtime":           {sandbox: cgrouptest.Memory{Anonymous: 30 << 20}, quota: 3590},
+		"the same, with an empty one in the pool": {sandbox: cgrouptest.Memory{Anonymous: 30 << 20}, pooledCgroup: true, quota: 3550},
+		"but not a plain sandbox, with its cache": {sandbox: cgrouptest.Memory{Anonymous: 1 << 20, Active: gi}, pooledCgroup: true, quota: -1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, pod := newHarness(t, cgrouptest.Cgroupfs(2)), batch("job", 1000, 2*gi)
+			pod.Status.ContainerStatuses = []corev1.ContainerStatus{{ContainerID: "containerd://c0ffee", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+			own, pooled := h.addSandbox(h.addPool(), pod)
+			if c.pooledCgroup {
+				h.files.Add(h.files.ContainerGroup(pooled, "c0ffee"))
+			}
+			if h.files.SetMemory(h.files.ContainerGroup(own, "sandbox"), c.sandbox); c.quota > 0 {
+				h.load[own] = 4000
+			}
+			h.pass(5 * time.Second)
+			h.expectQuota(own, c.quota)
+		})
+	}
+}
+
 func TestThePoolsMemoryLimitNeverCutsIntoWhatItHolds(t *testing.T) {
 	h := newHarness(t, cgrouptest.Systemd())
 	pool := h.addPool()

@@ -30,6 +30,7 @@ var scenarios = []struct {
 	{"Pool-SuppressesAJob", in(v1alpha1.IsolationPool, suppressesAJob)},
 	{"Pool-ContainerSeesItsLimits", in(v1alpha1.IsolationPool, containerSeesItsLimits)},
 	{"Pool-KubeletSeesAPooledPod", in(v1alpha1.IsolationPool, kubeletSeesAPooledPod)},
+	{"Pool-SuppressesGVisor", in(v1alpha1.IsolationPool, suppressesGVisor)},
 	{"Pool-HoldsTheNetwork", in(v1alpha1.IsolationPool, holdsTheNetwork)},
 	{"Pool-HoldsTheDisk", in(v1alpha1.IsolationPool, holdsTheDisk)},
 	{"Pool-SparesThePageCache", in(v1alpha1.IsolationPool, sparesThePageCache)},
@@ -65,6 +66,15 @@ func TestNode(t *testing.T) {
 			}
 		})
 	}
+}
+
+// TestEmptyNode is for trying things by hand, such as the manual.
+func TestEmptyNode(t *testing.T) {
+	if !*hold {
+		t.Skip("`make node` runs this")
+	}
+	startNode(t, "systemd", fourNanoseconds)
+	awaitInterrupt(t)
 }
 
 // in runs a scenario on a node that lends in this mode.

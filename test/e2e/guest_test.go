@@ -165,7 +165,7 @@ func payload(t *testing.T, cluster *sandbox.Cluster, driver string) string {
 	for _, program := range []string{"load", "volume"} {
 		run(t, "cp", check(sandbox.Build(t.Context(), "gleaner.dev/gleaner/test/e2e/"+program))(t), dir)
 	}
-	for _, name := range []string{"kubelet.yaml", "containerd.toml"} {
+	for _, name := range []string{"kubelet.yaml", "containerd.toml", "runsc.toml"} {
 		var content strings.Builder
 		must(t, template.Must(template.ParseFiles(filepath.Join("guest", name))).Execute(&content, driver))
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content.String()), 0o644))

@@ -28,12 +28,7 @@ func suppressesAJob(t *testing.T, s *scene) {
 	budget := s.budgetCgroup(t, pod)
 	s.waitForValue(t, s.idleCgroup(t, pod), "cpu.idle", "1")
 
-	// The ceiling is 0.9 of the one core. The service can use it all, which leaves the Job the least quota, 0.05.
-	harvests := func() error {
-		used, allowed := s.cpu(t, budget)
-		return expect(used > 0.4 && allowed <= 0.9, "it uses %.2f cores of %.2f", used, allowed)
-	}
-	eventually(t, "the Job uses the idle CPU", harvests)
+	eventually(t, "the Job uses the idle CPU", s.harvests(t, budget))
 	s.raise(t, "busy")
 	s.waitUntilGivenWay(t, budget, serviceCgroups)
 
@@ -45,10 +40,19 @@ func suppressesAJob(t *testing.T, s *scene) {
 	}
 
 	s.lower(t, "busy")
-	eventually(t, "the Job gets the CPU back", harvests)
+	eventually(t, "the Job gets the CPU back", s.harvests(t, budget))
 	s.checkAlive(t, pod, service, ordinary)
 }
 
+// harvests checks that reclaimed pods use much of the idle CPU, within the ceiling of 0.9 of the one core.
+func (s *scene) harvests(t *testing.T, budget string) func() error {
+	return func() error {
+		used, allowed := s.cpu(t, budget)
+		return expect(used > 0.4 && allowed <= 0.9, "it uses %.2f cores of %.2f", used, allowed)
+	}
+}
+
+// waitUntilGivenWay is for a service that can use the whole core, which leaves the Job the least quota, 0.05.
 func (s *scene) waitUntilGivenWay(t *testing.T, budget, service string) {
 	t.Helper()
 	eventually(t, "the Job gives way", func() error {

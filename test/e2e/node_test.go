@@ -216,9 +216,13 @@ func (n *node) saveLogs(t *testing.T, name string) {
 		t.Log("logs are in", file)
 	}
 	if t.Failed() && *hold {
-		interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-		defer stop()
-		t.Log("holding the node for you to look at; Ctrl-C goes on")
-		<-interrupted.Done()
+		awaitInterrupt(t)
 	}
+}
+
+func awaitInterrupt(t *testing.T) {
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	t.Log("holding the node for you; Ctrl-C goes on")
+	<-interrupted.Done()
 }

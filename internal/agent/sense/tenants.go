@@ -17,6 +17,8 @@ const (
 	visitsPerTick = 4
 	// Until that bound is reached, each pod is visited once in this many ticks.
 	ticksPerLap = 20
+	// A sandbox that only holds the pod's namespaces takes under 1 MiB, and gVisor's about 30.
+	largestPlainSandbox = 8 << 20
 )
 
 // tracked is a tenant as it is now, with what it takes to measure it.
@@ -96,6 +98,7 @@ func (s *Sensor) visit(snapshot *Snapshot) {
 		}
 		t.Visited, t.published = snapshot.Now, nil
 		t.locate(s.tree, snapshot.Pool.Exists)
+		s.readTenantMemory(t)
 		t.InPlace, t.Started = t.Own != "" && t.outsidePool(snapshot.Pooling), nil
 		if t.InPlace {
 			t.Started = t.startedChildren(snapshot.Now)
@@ -104,7 +107,6 @@ func (s *Sensor) visit(snapshot *Snapshot) {
 		if t.RunsInOwn() { // a sandbox alone is not worth a read
 			t.OwnUse = s.usage(t.Own, &t.ownUse)
 		}
-		s.readTenantMemory(t)
 		t.unconfined = s.unconfined(t, snapshot.Now)
 		// A lower maxLimitRatio reaches a pod only once it fits.
 		if t.MemoryLimit == 0 || t.Memory().Held() < t.Limits.Memory {
@@ -153,7 +155,10 @@ func (t *tracked) outsidePool(pooling bool) bool {
 	if others := slices.DeleteFunc(slices.Clone(t.OwnChildren), func(g cgroup.Group) bool { return strings.Contains(g.Name(), "conmon") }); len(others) > 1 {
 		return true
 	}
-	// A sandboxed runtime's containers have no cgroups of their own.
+	// A sandboxed runtime runs the containers inside the sandbox. If it is the node's default, only the sandbox's size shows that.
+	if len(ids) > 0 && t.OwnMemory.Held() > largestPlainSandbox {
+		return true
+	}
 	return !t.InPool() && (!pooling || !t.MayJoinPool() || len(ids) > 0 && t.Object.Spec.RuntimeClassName != nil)
 }
 

@@ -49,11 +49,18 @@ if [ ! -d containerd2 ]; then
 	download forky containerd containerd2
 fi
 
+# Debian's gVisor has no shim for containerd.
+if [ ! -e gvisor/shim ]; then
+	CGO_ENABLED=0 GOBIN=$PWD/gvisor go install -ldflags '-s -w' gvisor.dev/gvisor/{runsc,shim}@v0.0.0-20260224225140-573d5e7127a8
+fi
+
 rm -rf root busybox
 cp -al debian root
 mkdir -p root/opt/containerd/{1,2}
 mv root/usr/bin/{containerd*,ctr} root/opt/containerd/1/
 cp containerd2/usr/bin/* root/opt/containerd/2/
+cp gvisor/runsc root/usr/bin/
+cp gvisor/shim root/usr/bin/containerd-shim-runsc-v1
 ln -s 2 root/opt/containerd/current
 for program in containerd containerd-shim-runc-v2 ctr; do
 	ln -s "/opt/containerd/current/$program" root/usr/bin/

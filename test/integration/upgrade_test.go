@@ -41,7 +41,8 @@ type upgrade struct {
 
 	steps    int
 	limited  []*corev1.Pod // one reclaimed pod from each step
-	departed []*corev1.Pod // one service from each step, which only the history still knows
+	service  *corev1.Pod   // runs during an agent's first step
+	departed []*corev1.Pod // the earlier ones, which only the history still knows
 	boosted  *corev1.Pod   // the last step's
 	undo     []string      // the last step's records
 	watchers sync.WaitGroup
@@ -70,7 +71,8 @@ func TestUpgrade(t *testing.T) {
 	u.kubelets(t)
 	const values = "--set=policy.spec.settings.dryRun=false,policy.spec.settings.thresholds.cpuSuppressPercent=50"
 
-	u.helm(t, "install", "gleaner", filepath.Join(release, "manifests", "chart"), "--create-namespace", values)
+	u.helm(t, "install", "gleaner", filepath.Join(release, "manifests", "chart"), "--create-namespace")
+	u.helm(t, "upgrade", "gleaner", filepath.Join(release, "manifests", "chart"), values)
 	u.controller, err = u.NewController(t.Context(), "--leader-elect")
 	must(t, err)
 	u.agent, err = u.NewAgent(t.Context(), u.node.Name, kernel.Root, "--proc-root="+files.Proc)
@@ -130,6 +132,12 @@ func (u *upgrade) runAgent(t *testing.T, binaries string) {
 	if u.agent.Running() {
 		u.stopAgent(t)
 	}
+	// An agent's first report waits until it has measured the pods that it found, which puts them in the history.
+	u.service = sandbox.Pod(u.ns, fmt.Sprint("service-", u.steps), "100m", "")
+	u.service.Spec.NodeName = u.node.Name
+	u.create(t, u.service)
+	u.addCgroups(t, u.service)
+	u.waitRunning(t, u.service)
 	u.agent.Binary = filepath.Join(binaries, "agent")
 	must(t, u.agent.Start(t.Context()))
 }
@@ -155,11 +163,7 @@ func (u *upgrade) check(t *testing.T, step string) {
 	t.Helper()
 	t.Log("running", step)
 	u.steps++
-	service, boosted := sandbox.Pod(u.ns, fmt.Sprint("service-", u.steps), "100m", ""), lastingBoost(u.ns, fmt.Sprint("boosted-", u.steps))
-	service.Spec.NodeName = u.node.Name
-	u.create(t, service)
-	u.addCgroups(t, service)
-	u.waitRunning(t, service)
+	boosted := lastingBoost(u.ns, fmt.Sprint("boosted-", u.steps))
 	if u.boosted != nil {
 		u.waitBoost(t, u.boosted, "1500m/3", true)
 		u.setReady(t, u.boosted, time.Hour)
@@ -170,10 +174,12 @@ func (u *upgrade) check(t *testing.T, step string) {
 	u.addCgroups(t, boosted)
 	u.waitRunning(t, boosted)
 	u.waitReport(t)
-	u.remove(t, service)
-	must(t, u.kernel.Remove(sandbox.PodGroup(service)))
-	u.files.Remove(sandbox.PodGroup(service))
-	u.departed = append(u.departed, service)
+	if u.service != nil {
+		u.remove(t, u.service)
+		must(t, u.kernel.Remove(sandbox.PodGroup(u.service)))
+		u.files.Remove(sandbox.PodGroup(u.service))
+		u.departed, u.service = append(u.departed, u.service), nil
+	}
 
 	u.lend(t)
 	for _, pod := range u.limited {

@@ -205,13 +205,15 @@ data:
     clientConnection:
       burst: 1000
       qps: 500
+    enableContentionProfiling: false
     kind: KubeSchedulerConfiguration
     leaderElection:
       leaderElect: true
       resourceName: gleaner-scheduler
       resourceNamespace: gleaner-system
     profiles:
-    - pluginConfig:
+    - percentageOfNodesToScore: 5
+      pluginConfig:
       - args:
           maxReportAge: 3m
           reservedPodSlots: 10
@@ -2297,7 +2299,7 @@ spec:
         app.kubernetes.io/name: gleaner
         app.kubernetes.io/component: scheduler
       annotations:
-        checksum/config: 24d50a4865f9d5d0da8a23a2a9f48208d3c0875f6ef9289fb6d74051bf0d8b93
+        checksum/config: d4a23f1aa0fd0103549031b88670dae8a9a2b403c688de3ffd68f6d4d3b4629e
     spec:
       serviceAccountName: gleaner-scheduler
       nodeSelector:

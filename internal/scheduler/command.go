@@ -4,10 +4,10 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/server"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
@@ -74,7 +74,12 @@ func run(ctx context.Context, opts *options.Options, ours runtime.Registry) erro
 	if err := plugins.QuietenQueue(ctx, scheduler); err != nil {
 		return fmt.Errorf("wrapping the scheduling queue: %w", err)
 	}
-	if err := config.InformerFactory.Core().V1().Nodes().Informer().SetTransform(dropManagedFields); err != nil {
+	core := config.InformerFactory.Core().V1()
+	err = core.Nodes().Informer().SetTransform(slimNode)
+	if len(config.ComponentConfig.Extenders) == 0 { // they are sent whole pods
+		err = errors.Join(err, core.Pods().Informer().SetTransform(newPodSlimmer().slim))
+	}
+	if err != nil {
 		return err
 	}
 	utilfeature.DefaultMutableFeatureGate.AddMetrics()
@@ -83,12 +88,4 @@ func run(ctx context.Context, opts *options.Options, ours runtime.Registry) erro
 		return err
 	}
 	return nil
-}
-
-// dropManagedFields saves memory on Nodes as upstream does on pods.
-func dropManagedFields(object any) (any, error) {
-	if node, ok := object.(*corev1.Node); ok {
-		node.ManagedFields = nil
-	}
-	return object, nil
 }

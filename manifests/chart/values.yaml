@@ -32,6 +32,9 @@ scheduler:
   replaceDefault: false
   # Args by plugin name, laid over the shipped configuration. For example, Headroom: {maxReportAge: 5m}.
   pluginArgs: {}
+  # How many of the nodes that fit are compared for each pod, as a percentage of all nodes. At least 100 always are.
+  # Raise it to pack more tightly or to honour preferences better in a large cluster. With 0, kube-scheduler's own rule applies.
+  percentageOfNodesToScore: 5
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}

@@ -24,8 +24,11 @@ func helmFor(t *testing.T, kubeconfig string) func(verb string, args ...string) 
 		t.Skip("`make test-chart` runs this, with Helm")
 	}
 	return func(verb string, args ...string) (string, error) {
+		if verb != "rollback" {
+			args = append([]string{"manifests/chart"}, args...)
+		}
 		cmd := exec.Command(command[0], slices.Concat(command[1:],
-			[]string{verb, "gleaner", "manifests/chart", "--namespace=" + sandbox.Namespace, "--kubeconfig=" + kubeconfig}, args)...)
+			[]string{verb, "gleaner", "--namespace=" + sandbox.Namespace, "--kubeconfig=" + kubeconfig}, args)...)
 		cmd.Dir = sandbox.Path()
 		output, err := cmd.CombinedOutput()
 		if err != nil {
@@ -42,6 +45,7 @@ func TestChartValues(t *testing.T) {
 		"image.digest=sha256:" + strings.Repeat("a", 64):                    {"image: gleaner.dev/gleaner@sha256:aaaa"},
 		"victimOrder={MemoryRequest}":                                       {"          - MemoryRequest\n        name: HeadroomPreemption", "victimOrder:\n    - MemoryRequest"},
 		"scheduler.pluginArgs.Headroom.reservedPodSlots=0":                  {"maxReportAge: 3m\n          reservedPodSlots: 0"},
+		"scheduler.percentageOfNodesToScore=0":                              {"- percentageOfNodesToScore: 0\n"},
 		"policy.spec.settings.dryRun=false":                                 {"dryRun: false\n    enableReclaim: true"},
 		"controller.compat={katalyst,volcano},controller.maxBoostCPU=4":     {"--compat=katalyst,volcano", "--max-boost-cpu=4"},
 		"controller.ports.webhook=10250,controller.hostNetwork=true":        {"targetPort: 10250}", "-address=:10250", "containerPort: 10250}", "-address=:8081", "hostNetwork: true"},
@@ -113,6 +117,17 @@ func TestChartInstalls(t *testing.T) {
 		if policy.UID != uid || !policy.Spec.Paused || *policy.Spec.Settings.DryRun {
 			t.Errorf("the policy is %+v", policy)
 		}
+	})
+
+	t.Run("a rollback to the first revision restores its policy", func(t *testing.T) {
+		_, err := helm("rollback", "1")
+		must(t, err)
+		policy := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
+		if c.get(t, policy); !*policy.Spec.Settings.DryRun || len(policy.Spec.NodePools) > 0 {
+			t.Errorf("the policy is %+v", policy)
+		}
+		_, err = helm("upgrade", "--reuse-values", "--set=policy.spec.settings.dryRun=false")
+		must(t, err)
 	})
 
 	t.Run("as the only scheduler it places both kinds of pod, under kube-scheduler's lease", func(t *testing.T) {

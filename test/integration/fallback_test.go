@@ -43,7 +43,8 @@ func (c cluster) waitEvicted(t *testing.T, pod *corev1.Pod) {
 	})
 }
 
-func (c cluster) waitEvent(t *testing.T, pod *corev1.Pod, reason string) {
+// waitEvent returns the messages of the pod's events with this reason, once there is one.
+func (c cluster) waitEvent(t *testing.T, pod *corev1.Pod, reason string) (messages []string) {
 	t.Helper()
 	eventually(t, func() error {
 		var events corev1.EventList
@@ -51,8 +52,12 @@ func (c cluster) waitEvent(t *testing.T, pod *corev1.Pod, reason string) {
 		if len(events.Items) == 0 {
 			return fmt.Errorf("pod %s has no event %s", pod.Name, reason)
 		}
+		for _, event := range events.Items {
+			messages = append(messages, event.Message)
+		}
 		return nil
 	})
+	return messages
 }
 
 func TestFallback(t *testing.T) {

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -220,7 +221,14 @@ func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		})
 		// Pods are told in order, so this one comes after any rewrite.
 		last := s.batch("last", "50")
-		s.waitUnschedulable(t, last)
+		s.waitEvent(t, last, "FailedScheduling")
+		events, err := s.Clientset.EventsV1().Events(s.ns).List(t.Context(), metav1.ListOptions{})
+		must(t, err)
+		for _, event := range events.Items {
+			if event.Series != nil && strings.HasPrefix(event.Regarding.Name, "job") {
+				t.Errorf("%s had the same event again: %s", event.Regarding.Name, event.Note)
+			}
+		}
 		if s.remove(t, last); !slices.Equal(versions(), before) {
 			t.Errorf("the pods' versions went from %v to %v", before, versions())
 		}

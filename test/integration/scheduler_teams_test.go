@@ -66,7 +66,14 @@ func TestFairShare(t *testing.T) {
 		heavy.batches("job", 6, "1")
 		light.expectRunning("job", 0, 6)
 		heavy.expectRunning("job", 0, 6)
-		s.expectRefusal(s.batch("flood-late", "1"), fmt.Sprintf("waiting for its turn: team %q has about 100%% of the offer and a fair share of 25%%", s.ns))
+		late, reason := s.batch("flood-late", "1"), fmt.Sprintf("waiting for its turn: team %q has about 100%% of the offer and a fair share of 25%%", s.ns)
+		s.expectRefusal(late, reason)
+		eventually(t, func() error {
+			if events := strings.Join(s.waitEvent(t, late, "FailedScheduling"), "\n"); !strings.Contains(events, reason) {
+				return fmt.Errorf("its events say %q", events)
+			}
+			return nil
+		})
 		s.finish("flood", 2)
 		light.expectRunning("job", 1, 5)
 		heavy.expectRunning("job", 1, 5)

@@ -9,8 +9,12 @@ clientConnection:
   # Batch comes in bursts, and the default would bind 50 pods a second.
   qps: 500
   burst: 1000
+# It is on by default, and takes a stack trace each time that a goroutine waits.
+enableContentionProfiling: false
 profiles:
   - schedulerName: gleaner
+    # Stop at this share of the nodes, or at 100, that fit. kube-scheduler goes as low only in the largest clusters.
+    percentageOfNodesToScore: 5
     plugins:
       multiPoint:
         enabled:

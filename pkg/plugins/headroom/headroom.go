@@ -166,8 +166,12 @@ func (pl *plugin) podChanged(before, after *corev1.Pod, _ bool) {
 			book.Record(after)
 		}
 	}
-	if before != nil && before.Spec.NodeName == "" && !pending(after) {
-		pl.waker.Forget(before.UID)
+	if before != nil && before.Spec.NodeName == "" {
+		if pending(after) && after.UID == before.UID {
+			pl.waker.PodChanged(after)
+		} else {
+			pl.waker.Forget(before.UID)
+		}
 	}
 	was, is := pl.foreignNomination(before), pl.foreignNomination(after)
 	if was == is {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -63,39 +62,39 @@ func (b *bench) withBacklog(ctx context.Context) error {
 		return err
 	}
 	b.print("backlog", gleaner, "%s", loaded)
-	b.print("backlog", "ratio", "%.2f× the control's pods a CPU-second", percentile(control.cpuPerPod, 50)/percentile(loaded.cpuPerPod, 50))
-	if b.quietCPU > 0 {
-		b.print("backlog", "ratio", "%.2f× the quiet pods a CPU-second", b.quietCPU/percentile(loaded.cpuPerPod, 50))
-	}
+	b.printRatio("backlog", "the control", loaded, control)
 	b.print("backlog", gleaner, "%.0f retries and %d status updates of %d Pending pods in %.0f s",
 		failuresAfter-failuresBefore, b.statusUpdates.Load()-updatesBefore, b.backlog, time.Since(start).Seconds())
 
 	err = b.whileReporting(ctx, "wake", func() error {
 		latencies, err := b.sample(ctx, func(node int) error { return b.report(ctx, node, offerCPU+oversized.CPU) })
 		if err == nil {
-			b.print("wake", gleaner, "%s from a report to the binding", latencies)
+			b.print("wake", gleaner, "%s", latencies)
 		}
 		return err
 	})
-	if c.Kill(); err != nil || !slices.Contains(b.schedulers, stock) {
-		return err
+	c.Kill()
+	for _, name := range b.schedulers {
+		if err == nil && name != gleaner {
+			err = b.stockWithBacklog(ctx, name, loaded)
+		}
 	}
-	return b.stockWithBacklog(ctx, loaded)
+	return err
 }
 
 // stockWithBacklog hands the backlog to stock kube-scheduler. Its offers stand still, which is its best case, while the
 // reports keep the API server as busy as before.
-func (b *bench) stockWithBacklog(ctx context.Context, ours *bursts) error {
-	c, err := b.start(ctx, stock)
+func (b *bench) stockWithBacklog(ctx context.Context, name string, ours *bursts) error {
+	c, err := b.start(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer c.Kill()
 	return b.whileReporting(ctx, "backlog", func() error {
-		theirs, err := b.repeat(ctx, c, "backlog-"+stock)
+		theirs, err := b.repeat(ctx, c, "backlog-"+name)
 		if err == nil {
-			b.print("backlog", stock, "%s", theirs)
-			b.print("backlog", "ratio", "%.2f× stock's pods a CPU-second", percentile(theirs.cpuPerPod, 50)/percentile(ours.cpuPerPod, 50))
+			b.print("backlog", name, "%s", theirs)
+			b.printRatio("backlog", name, ours, theirs)
 		}
 		return err
 	})

@@ -38,7 +38,6 @@ type bench struct {
 	bound         chan struct{} // one for each binding
 	statusUpdates atomic.Int64  // of pods that stay unbound
 	serial        int           // keeps the names of pods apart
-	quietCPU      float64       // milliseconds a pod, from the identical part
 }
 
 func newBench(ctx context.Context, cluster *sandbox.Cluster, o *options, size int) (*bench, error) {

@@ -19,7 +19,7 @@ import (
 	"gleaner.dev/gleaner/test/sandbox"
 )
 
-const gleaner, stock, stockBatching = "gleaner", "stock", "stock-batching"
+const gleaner, stock, stockTuned = "gleaner", "stock", "stock-tuned"
 
 // oldestFirst is Gleaner without FairShare.
 const oldestFirst = "oldest-first"
@@ -31,6 +31,12 @@ kind: KubeSchedulerConfiguration
 clientConnection: {qps: 500, burst: 1000}
 profiles:
 - schedulerName: gleaner
+`
+
+// tuning is each of the settings that Gleaner ships for speed, and that stock can have too.
+const tuning = `  percentageOfNodesToScore: 5
+  pluginConfig: [{name: PodTopologySpread, args: {defaultingType: List}}]
+enableContentionProfiling: false
 `
 
 // contender is a running scheduler.
@@ -50,10 +56,10 @@ func (b *bench) start(ctx context.Context, name string, args ...string) (_ *cont
 		if name == oldestFirst {
 			options.Config = bytes.Replace(options.Config, []byte("- name: FairShare"), nil, 1)
 		}
-	case stock, stockBatching:
+	case stock, stockTuned:
 		options.Binary, err = sandbox.Build(ctx, "k8s.io/kubernetes/cmd/kube-scheduler")
-		if options.Config = []byte(stockConfig); name == stockBatching {
-			options.Config = append(options.Config, "  pluginConfig: [{name: PodTopologySpread, args: {defaultingType: List}}]"...)
+		if options.Config = []byte(stockConfig); name == stockTuned {
+			options.Config = append(options.Config, tuning...)
 		}
 	default:
 		err = fmt.Errorf("--schedulers has an unknown scheduler, %q", name)

@@ -31,11 +31,11 @@ func main() {
 	var o options
 	pflag.IntSliceVar(&o.nodes, "nodes", []int{500, 5000}, "cluster sizes")
 	pflag.IntVar(&o.pods, "pods", 2000, "pods in a burst")
-	pflag.IntVar(&o.rounds, "rounds", 3, "bursts for each figure, of which the median is given")
+	pflag.IntVar(&o.rounds, "rounds", 3, "bursts for each figure")
 	pflag.IntVar(&o.backlog, "backlog", 10000, "Pending pods in the backlog part")
 	pflag.IntVar(&o.samples, "samples", 200, "samples for each latency")
 	pflag.StringSliceVar(&o.parts, "parts", []string{"identical", "mixed", "preemption", "teams", "backlog", "join", "shares", "agents"}, "what to measure")
-	pflag.StringSliceVar(&o.schedulers, "schedulers", []string{gleaner, stock}, "who takes part; "+stockBatching+" is stock without its default spreading")
+	pflag.StringSliceVar(&o.schedulers, "schedulers", []string{gleaner, stock, stockTuned}, "who takes part; "+stockTuned+" is stock with the settings that Gleaner ships for speed")
 	pflag.StringVar(&o.openb, "openb", "", "folder of Alibaba's openb trace, for the mixed shapes (default: generated ones)")
 	pflag.StringVar(&o.profiles, "profiles", "", "folder for CPU and heap profiles of the start of each run, which slows it")
 	pflag.Parse()

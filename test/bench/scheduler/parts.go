@@ -18,10 +18,20 @@ import (
 // bursts holds one scheduler's figures, a round each.
 type bursts struct{ rate, cpuPerPod, memory, batched []float64 }
 
+// cpu is the mean, since a burst can end before the garbage collection that it is the cause of.
+func (r *bursts) cpu() (mean float64) {
+	for _, one := range r.cpuPerPod {
+		mean += one / float64(len(r.cpuPerPod))
+	}
+	return mean
+}
+
+func (r *bursts) peak() float64 { return slices.Max(r.memory) }
+
 func (r *bursts) String() string {
-	cpu := percentile(r.cpuPerPod, 50)
+	cpu := r.cpu()
 	return fmt.Sprintf("%4.0f pods/s  %.2f ms CPU a pod (%.2f to %.2f)  %4.0f pods a CPU-second  %3.0f MiB  %3.0f%% batched",
-		percentile(r.rate, 50), cpu, slices.Min(r.cpuPerPod), slices.Max(r.cpuPerPod), 1000/cpu, percentile(r.memory, 50), percentile(r.batched, 50))
+		percentile(r.rate, 50), cpu, slices.Min(r.cpuPerPod), slices.Max(r.cpuPerPod), 1000/cpu, r.peak(), percentile(r.batched, 50))
 }
 
 func percentile(values []float64, percent float64) float64 {
@@ -34,24 +44,24 @@ func (b *bench) print(part, scheduler, format string, args ...any) {
 	fmt.Printf("%5d nodes  %-10s  %-14s  %s\n", b.size, part, scheduler, fmt.Sprintf(format, args...))
 }
 
+func (b *bench) printRatio(part, other string, ours, theirs *bursts) {
+	b.print(part, "ratio", "%.2f× the pods a CPU-second of %s, in %.2f× its memory", theirs.cpu()/ours.cpu(), other, ours.peak()/theirs.peak())
+}
+
 func (b *bench) identical(ctx context.Context) error {
-	results, err := b.compare(ctx, "identical", identicalShapes(b.pods))
-	if ours := results[gleaner]; ours != nil {
-		b.quietCPU = percentile(ours.cpuPerPod, 50)
-	}
-	return err
+	return b.compare(ctx, "identical", identicalShapes(b.pods))
 }
 
 func (b *bench) mixed(ctx context.Context) error {
 	shapes, err := mixedShapes(b.openb, b.pods)
 	if err == nil {
-		_, err = b.compare(ctx, "mixed", shapes)
+		err = b.compare(ctx, "mixed", shapes)
 	}
 	return err
 }
 
 // compare gives the same burst to each scheduler in turn, each time in a new process on an empty cluster.
-func (b *bench) compare(ctx context.Context, part string, shapes []reclaimed.Resources) (map[string]*bursts, error) {
+func (b *bench) compare(ctx context.Context, part string, shapes []reclaimed.Resources) error {
 	results := map[string]*bursts{}
 	for _, name := range b.schedulers {
 		results[name] = &bursts{}
@@ -60,23 +70,24 @@ func (b *bench) compare(ctx context.Context, part string, shapes []reclaimed.Res
 		for _, name := range b.schedulers {
 			c, err := b.start(ctx, name)
 			if err != nil {
-				return nil, err
+				return err
 			}
 			err = b.burst(ctx, c, part+"-"+name, shapes, results[name])
 			c.Kill()
 			if err := errors.Join(err, b.remove(ctx, "burst")); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
 	for _, name := range b.schedulers {
 		b.print(part, name, "%s", results[name])
 	}
-	if ours, theirs := results[gleaner], results[stock]; ours != nil && theirs != nil {
-		b.print(part, "ratio", "%.2f× stock's pods a CPU-second, in %.2f× its memory",
-			percentile(theirs.cpuPerPod, 50)/percentile(ours.cpuPerPod, 50), percentile(ours.memory, 50)/percentile(theirs.memory, 50))
+	for _, name := range []string{stock, stockTuned} {
+		if ours, theirs := results[gleaner], results[name]; ours != nil && theirs != nil {
+			b.printRatio(part, name, ours, theirs)
+		}
 	}
-	return results, nil
+	return nil
 }
 
 // burst creates the pods as fast as the API server takes them, and measures until the last is bound.
@@ -163,16 +174,18 @@ func (b *bench) timePreemptors(ctx context.Context, name string, size reclaimed.
 
 // sample times each cause until the binding that it leads to.
 func (b *bench) sample(ctx context.Context, cause func(i int) error) (string, error) {
-	var latencies []float64
+	var latencies, writes []float64
 	for i := range b.samples {
 		start := time.Now()
 		if err := cause(i); err != nil {
 			return "", err
 		}
+		writes = append(writes, milliseconds(time.Since(start)))
 		if err := b.awaitBindings(ctx, 1); err != nil {
 			return "", err
 		}
 		latencies = append(latencies, milliseconds(time.Since(start)))
 	}
-	return fmt.Sprintf("p50 %.0f ms  p99 %.0f ms", percentile(latencies, 50), percentile(latencies, 99)), nil
+	return fmt.Sprintf("p50 %.0f ms  p99 %.0f ms (the first write alone: %.0f and %.0f ms)",
+		percentile(latencies, 50), percentile(latencies, 99), percentile(writes, 50), percentile(writes, 99)), nil
 }

@@ -203,6 +203,6 @@ func (b *bench) manyTeams(ctx context.Context) error {
 	}
 	b.print("teams", "1 team", "%s", &results[0])
 	b.print("teams", fmt.Sprint(manyTeams, " teams"), "%s", &results[1])
-	b.print("teams", "ratio", "%.2f× the CPU time a pod", percentile(results[1].cpuPerPod, 50)/percentile(results[0].cpuPerPod, 50))
+	b.print("teams", "ratio", "%.2f× the CPU time a pod", results[1].cpu()/results[0].cpu())
 	return nil
 }

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"context"
 	"encoding/json"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -47,7 +49,11 @@ func CustomSource(handle fwk.Handle, kind schema.GroupVersionKind, resource stri
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
-	return cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything()), err
+	source := cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.Everything())
+	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		return watchCustoms(ctx, client.Get().Resource(resource), options)
+	}
+	return source, err
 }
 
 // CustomInformer keeps what decode makes of each of the source's objects. All plugins of all profiles share the watch,

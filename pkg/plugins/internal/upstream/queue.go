@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
@@ -27,6 +28,7 @@ type Waker interface {
 // And a pod need not be shown a deletion that only a Waker would ask about.
 type quietQueue struct {
 	queue.SchedulingQueue
+	pods                  corelisters.PodLister
 	listeners, onDeletion sets.Set[string] // the plugins that ask to hear of bindings, and of deletions
 	wakers                []Waker
 
@@ -36,9 +38,9 @@ type quietQueue struct {
 	missed    bool                // a binding was kept from the queue during the current attempt
 }
 
-func newQuietQueue(inner queue.SchedulingQueue) *quietQueue {
+func newQuietQueue(inner queue.SchedulingQueue, pods corelisters.PodLister) *quietQueue {
 	return &quietQueue{
-		SchedulingQueue: inner, listeners: sets.New[string](), onDeletion: sets.New[string](),
+		SchedulingQueue: inner, pods: pods, listeners: sets.New[string](), onDeletion: sets.New[string](),
 		listening: sets.New[types.UID](), asleep: sets.New[types.UID](),
 	}
 }
@@ -64,7 +66,11 @@ func (q *quietQueue) register(plugin fwk.Plugin, events []fwk.ClusterEventWithHi
 
 // QuietenQueue wraps the queue and the failure handler of a scheduler that is not running yet.
 func QuietenQueue(ctx context.Context, sched *scheduler.Scheduler) error {
-	q := newQuietQueue(sched.SchedulingQueue)
+	var shared fwk.Handle // all profiles have the same client and informers
+	for _, shared = range sched.Profiles {
+		break
+	}
+	q := newQuietQueue(sched.SchedulingQueue, shared.SharedInformerFactory().Core().V1().Pods().Lister())
 	for _, profile := range sched.Profiles {
 		for _, plugin := range profile.EnqueueExtensions() {
 			events, err := plugin.EventsToRegister(ctx)
@@ -80,7 +86,7 @@ func QuietenQueue(ctx context.Context, sched *scheduler.Scheduler) error {
 		return next(logger)
 	}
 	sched.SchedulingQueue = q
-	deferRefusals(ctx, sched)
+	deferRefusals(ctx, sched, shared.ClientSet(), q.pods)
 	return nil
 }
 
@@ -117,6 +123,10 @@ func (q *quietQueue) awake(check queue.PreEnqueueCheck) queue.PreEnqueueCheck {
 }
 
 func (q *quietQueue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *framework.QueuedPodInfo, cycle int64) error {
+	// The failure handler queues a copy, so that a backlog would be in memory twice from its first retry on.
+	if cached, err := q.pods.Pods(info.Pod.Namespace).Get(info.Pod.Name); err == nil && cached.ResourceVersion == info.Pod.ResourceVersion {
+		info.Pod = cached
+	}
 	pod, refusers := info.Pod, info.UnschedulablePlugins.Union(info.PendingPlugins).UnsortedList()
 	listens := q.listeners.HasAny(refusers...)
 	q.mu.Lock()

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/backend/queue"
@@ -39,6 +41,26 @@ func refuseIn(t *testing.T, q *quietQueue, plugins ...string) *corev1.Pod {
 	return info.Pod
 }
 
+func listerOf(pods ...*corev1.Pod) corelisters.PodLister {
+	store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	for _, pod := range pods {
+		_ = store.Add(pod)
+	}
+	return corelisters.NewPodLister(store)
+}
+
+func TestARefusedPodIsQueuedAsTheInformersOwnIfThatIsTheSame(t *testing.T) {
+	cached := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "pod", ResourceVersion: "2"}}
+	for version, want := range map[string]bool{"1": false, "2": true} {
+		info := &framework.QueuedPodInfo{PodInfo: &framework.PodInfo{Pod: cached.DeepCopy()}}
+		info.Pod.ResourceVersion = version
+		err := newQuietQueue(&countingQueue{}, listerOf(cached)).AddUnschedulablePodIfNotPresent(klog.Background(), info, 0)
+		if err != nil || (info.Pod == cached) != want {
+			t.Errorf("version %s: want shared %t; error %v", version, want, err)
+		}
+	}
+}
+
 type named string
 
 func (n named) Name() string { return string(n) }
@@ -52,7 +74,7 @@ func (w *countingWaker) RoomFreed(*corev1.Pod) { w.freed++ }
 
 func TestADeletionIsShownOnlyToPodsThatItCouldRequeue(t *testing.T) {
 	inner, waker := &countingQueue{}, &countingWaker{named: "Headroom"}
-	q, deletions := newQuietQueue(inner), []fwk.ClusterEventWithHint{{Event: fwk.ClusterEvent{Resource: fwk.Pod, ActionType: fwk.Delete}}}
+	q, deletions := newQuietQueue(inner, listerOf()), []fwk.ClusterEventWithHint{{Event: fwk.ClusterEvent{Resource: fwk.Pod, ActionType: fwk.Delete}}}
 	q.register(waker, deletions)
 	q.register(named("Ports"), deletions)
 	q.register(named("Taints"), nil)
@@ -72,7 +94,7 @@ func TestADeletionIsShownOnlyToPodsThatItCouldRequeue(t *testing.T) {
 
 func TestBindingsReachTheQueueOnlyWhileAPodWaitsForThem(t *testing.T) {
 	logger, inner := klog.Background(), &countingQueue{}
-	q := newQuietQueue(inner)
+	q := newQuietQueue(inner, listerOf())
 	q.listeners.Insert("Affinity")
 	refuse := func(plugin string) *corev1.Pod { return refuseIn(t, q, plugin) }
 	expect := func(when string, event fwk.ClusterEvent, events, activations int) {

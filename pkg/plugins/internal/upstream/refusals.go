@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -40,16 +41,17 @@ type refusals struct {
 type refusal struct {
 	namespace, name string
 	condition       corev1.PodCondition
+	event           func() // records its FailedScheduling event
+	remind          bool   // the event is due even if the status stays as it is
 }
 
-// deferRefusals takes over the status writes that change no nomination.
-func deferRefusals(ctx context.Context, sched *scheduler.Scheduler) {
+// deferRefusals takes over the status writes that change no nomination, and their events.
+func deferRefusals(ctx context.Context, sched *scheduler.Scheduler, client kubernetes.Interface, pods corelisters.PodLister) {
 	r := &refusals{
+		client: client,
+		pods:   pods,
 		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](20*time.Millisecond, time.Minute)),
 		untold: map[types.UID]*refusal{},
-	}
-	for _, profile := range sched.Profiles { // they share these
-		r.client, r.pods = profile.ClientSet(), profile.SharedInformerFactory().Core().V1().Pods().Lister()
 	}
 	context.AfterFunc(ctx, r.queue.ShutDown)
 	for range refusalWriters {
@@ -60,30 +62,40 @@ func deferRefusals(ctx context.Context, sched *scheduler.Scheduler) {
 		// A pod with a nomination may be losing it, even if the informer has not seen it yet.
 		nominates := nomination.Mode() == fwk.ModeOverride && nomination.NominatedNodeName != "" || info.Pod.Status.NominatedNodeName != "" || info.Pod.Spec.NodeName != ""
 		if status.IsRejected() && !nominates && whole.APICacher() == nil && reclaimed.Is(info.Pod) {
-			whole = deferring{whole, r}
+			whole = deferring{whole, r, &refusal{remind: reminderDue(info.Pod.CreationTimestamp.Time, info.Timestamp, start)}}
 		} else {
 			r.set(info.Pod.UID, nil)
+			whole = prompt{whole}
 		}
 		handle(ctx, whole, info, status, nomination, start)
 	}
 }
 
-// deferring is a framework whose status writes go to refusals.
+// deferring is a framework that leaves one pod's event and status write to refusals.
 type deferring struct {
 	framework.Framework
-	*refusals
+	refusals *refusals
+	refusal  *refusal
+}
+
+func (d deferring) EventRecorder() events.EventRecorderLogger {
+	return verbatim{d.Framework.EventRecorder(), func(event func()) { d.refusal.event = event }}
+}
+
+func (d deferring) APICacher() fwk.APICacher {
+	return statusWrites{refusals: d.refusals, refusal: d.refusal}
 }
 
 type statusWrites struct {
-	fwk.APICacher // of which the failure handler calls only PatchPodStatus
-	*refusals
+	fwk.APICacher // of which the failure handler calls only PatchPodStatus, after it has recorded its event
+	refusals      *refusals
+	refusal       *refusal
 }
 
-func (d deferring) APICacher() fwk.APICacher { return statusWrites{refusals: d.refusals} }
-
 func (w statusWrites) PatchPodStatus(pod *corev1.Pod, conditions []*corev1.PodCondition, _ *fwk.NominatingInfo) (<-chan error, error) {
-	w.set(pod.UID, &refusal{pod.Namespace, pod.Name, *conditions[0]})
-	w.queue.Add(pod.UID)
+	w.refusal.namespace, w.refusal.name, w.refusal.condition = pod.Namespace, pod.Name, *conditions[0]
+	w.refusals.set(pod.UID, w.refusal)
+	w.refusals.queue.Add(pod.UID)
 	return nil, nil
 }
 
@@ -130,6 +142,9 @@ func (r *refusals) tell(ctx context.Context, uid types.UID, latest *refusal) err
 		condition.Message = told.Message
 	}
 	if !podutil.UpdatePodCondition(&status, &condition) {
+		if latest.remind {
+			latest.event()
+		}
 		return nil
 	}
 	patch, err := json.Marshal(struct {
@@ -139,6 +154,8 @@ func (r *refusals) tell(ctx context.Context, uid types.UID, latest *refusal) err
 	if err != nil {
 		return err
 	}
-	_, err = r.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	if _, err = r.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status"); err == nil {
+		latest.event()
+	}
 	return err
 }

@@ -59,6 +59,7 @@ func (w *Waker) SetClaims(gang Claimant, claims []Claim) {
 	if w.claims[gang] = after; len(after) == 0 {
 		delete(w.claims, gang)
 	}
+	w.noteKeeping()
 }
 
 // addClaims adds those that the pod must respect, and reports whether there were any.
@@ -91,6 +92,9 @@ func (w *Waker) AddClaims(occupancy *placement.Occupancy, node string, pod Shape
 // AddKept is AddClaims, with the room of other woken pods too. Ask it only about a pod that would otherwise fit:
 // when that room is passed on, the node counts as having gained some.
 func (w *Waker) AddKept(occupancy *placement.Occupancy, node string, uid types.UID, pod Shape) (added bool) {
+	if !w.keeping.Load() {
+		return false
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	here := w.rooms[node]

@@ -41,6 +41,7 @@ type Waker struct {
 	work    chan struct{}
 	First   func() // lets waiting gangs into the queue before lone pods take the room
 	book    atomic.Pointer[teams.Book]
+	keeping atomic.Bool // there are woken pods or claims; without any, Filter need not wait for mu at each node
 
 	settling sync.Mutex
 
@@ -50,6 +51,7 @@ type Waker struct {
 	line      line
 	byUID     map[types.UID]*waiter
 	holders   map[Shape][]*waiter // in the order in which they got their room
+	woken     sets.Set[*waiter]   // the holders that are not being bound
 	rooms     map[string]*room
 	freeBits  []int
 	toExamine sets.Set[string]
@@ -119,6 +121,7 @@ func New(handle fwk.Handle, ledger Ledger) (*Waker, error) {
 		byUID:     map[types.UID]*waiter{},
 		line:      line{},
 		holders:   map[Shape][]*waiter{},
+		woken:     sets.New[*waiter](),
 		rooms:     map[string]*room{},
 		toExamine: sets.New[string](),
 		claims:    map[Claimant]map[string][]placement.Tenant{},
@@ -228,6 +231,15 @@ func (w *Waker) AttemptBegan(pod *corev1.Pod, shape Shape) {
 	}
 }
 
+// PodChanged lets go of a waiting pod's last version, which would otherwise keep the backlog in memory twice.
+func (w *Waker) PodChanged(pod *corev1.Pod) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if entry := w.byUID[pod.UID]; entry != nil {
+		entry.pod = pod
+	}
+}
+
 // enter needs mu.
 func (w *Waker) enter(pod *corev1.Pod, shape Shape) *waiter {
 	entry := w.byUID[pod.UID]
@@ -245,6 +257,7 @@ func (w *Waker) enter(pod *corev1.Pod, shape Shape) *waiter {
 	}
 	*entry = waiter{pod: pod, Shape: shape, holds: entry.holds}
 	w.line.add(entry)
+	w.noteHold(entry)
 	return entry
 }
 
@@ -275,6 +288,7 @@ func (w *Waker) Hold(pod types.UID, node string) {
 	if entry := w.byUID[pod]; entry != nil {
 		w.move(entry, node)
 		entry.binding = node != ""
+		w.noteHold(entry)
 	}
 }
 
@@ -349,7 +363,17 @@ func (w *Waker) move(entry *waiter, node string) {
 		w.holders[entry.Shape] = append(w.holders[entry.Shape], entry)
 		w.room(node).holders = append(w.room(node).holders, entry)
 	}
+	w.noteHold(entry)
 }
+
+func (w *Waker) noteHold(entry *waiter) {
+	if w.woken.Delete(entry); entry.holds != "" && !entry.binding {
+		w.woken.Insert(entry)
+	}
+	w.noteKeeping()
+}
+
+func (w *Waker) noteKeeping() { w.keeping.Store(len(w.woken) > 0 || len(w.claims) > 0) }
 
 func (w *Waker) examineSoon(node string) {
 	w.toExamine.Insert(node)

@@ -208,3 +208,35 @@ func TestAPodThatIsTriedFirstStandsInForAWokenOneOfItsShape(t *testing.T) {
 		r.expect(t, "a")
 	})
 }
+
+func TestRoomIsKeptFromWakingUntilBinding(t *testing.T) {
+	withRig(t, []string{"a"}, func(t *testing.T, r *rig) {
+		expectKept := func(when string, want bool) {
+			t.Helper()
+			if r.AddKept(&placement.Occupancy{}, "node", "other", Shape{}) != want {
+				t.Errorf("%s: want kept %t", when, want)
+			}
+		}
+		expectKept("while the pod waits", false)
+		r.offer(1)
+		r.expect(t, "a")
+		expectKept("once it is woken", true)
+		r.Hold("a", "node")
+		expectKept("while it is being bound", false)
+		r.begin("a")
+		expectKept("in another attempt", true)
+		r.Forget("a")
+		expectKept("once it is gone", false)
+		r.SetClaims(Claimant{Gang: "gang"}, []Claim{{Node: "node"}})
+		expectKept("with a gang's claim", true)
+	})
+}
+
+func TestTheLineKeepsOnlyAPodsLatestVersion(t *testing.T) {
+	withRig(t, []string{"a"}, func(t *testing.T, r *rig) {
+		latest := r.byUID["a"].pod.DeepCopy()
+		if r.PodChanged(latest); r.byUID["a"].pod != latest {
+			t.Error("the earlier version is still there")
+		}
+	})
+}

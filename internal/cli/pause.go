@@ -118,7 +118,11 @@ if neither it nor the cluster is paused.`,
 		if err := throw(ctx, c, nodes, position{}, s.dryRun, a.Out); err != nil {
 			return err
 		}
-		a.warnOfOtherSwitch(ctx, c, nodes, "kubectl gleaner resume undoes that")
+		hint := "kubectl gleaner resume, with no node, undoes that"
+		if len(nodes) == 0 {
+			hint = "name them to undo that: kubectl gleaner resume NODE..."
+		}
+		a.warnOfOtherSwitch(ctx, c, nodes, hint)
 		return nil
 	})
 	return cmd

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -45,6 +46,9 @@ that each tolerates. Their use comes from the cluster's metrics API, if it has o
 			case o.out.structured():
 				return o.out.encode(w, map[string][]inspect.PodUsage{"pods": pods})
 			case len(pods) > 0:
+				if !o.watch && !slices.ContainsFunc(pods, func(pod inspect.PodUsage) bool { return pod.Used != nil || pod.Status != "Running" }) {
+					defer say(a.ErrOut, "The pods' use comes from the cluster's metrics API, which has none for them.")
+				}
 				return printPodUsage(w, pods, allNamespaces, o)
 			case allNamespaces:
 				say(a.ErrOut, "No reclaimed pods found.")
@@ -60,14 +64,17 @@ that each tolerates. Their use comes from the cluster's metrics API, if it has o
 func printPodUsage(w io.Writer, pods []inspect.PodUsage, allNamespaces bool, o *topOptions) error {
 	rows := [][]string{{"NAMESPACE", "POD", "STATUS", "NODE", "CPU", "CPU-USED", "MEMORY", "MEMORY-USED", "RATE", "TOLERANCE", "PRIORITY", "GANG"}}
 	for _, pod := range pods {
-		cpuUsed, memoryUsed := unknown, unknown
+		cpuUsed, memoryUsed, tolerance := unknown, unknown, unknown
+		if pod.SuppressionRate != "" { // its node's cap is known
+			tolerance = "any"
+		}
 		if pod.Used != nil {
 			cpuUsed, memoryUsed = inspect.Cores(pod.Used.MilliCPU), inspect.Bytes(pod.Used.MemoryBytes)
 		}
 		rows = append(rows, []string{
 			pod.Namespace, pod.Name, pod.Status, cmp.Or(pod.Node, unknown),
 			inspect.Cores(pod.Requested.MilliCPU), cpuUsed, inspect.Bytes(pod.Requested.MemoryBytes), memoryUsed,
-			cmp.Or(pod.SuppressionRate, unknown), cmp.Or(pod.Tolerance, "any"), strconv.Itoa(int(pod.Priority)), cmp.Or(pod.Gang, unknown),
+			cmp.Or(pod.SuppressionRate, unknown), cmp.Or(pod.Tolerance, tolerance), strconv.Itoa(int(pod.Priority)), cmp.Or(pod.Gang, unknown),
 		})
 	}
 	const wideColumns = 2

@@ -67,7 +67,7 @@ func testDoctor(t *testing.T, c cluster) {
 		bounded("harmless", corev1.LimitRangeItem{Max: sandbox.Resources("4", "")}))
 	c.remove(t, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "gleaner-agent"}})
 	finds("error nodes no report (silent) fix:", "stale report: older than maxReportAge, 3m0s, by the node's clock (stale) fix:", "are 0 ("+ns+"/floor) fix:",
-		"note workloads", "CronJob "+ns+"/nightly", "gleaner-system/gleaner-agent lacks rights", "create pods/eviction")
+		"ok workloads these use Gleaner", "CronJob "+ns+"/nightly", "gleaner-system/gleaner-agent lacks rights", "create pods/eviction")
 
 	controller.Kill()
 	finds("error webhooks pods that opt in cannot be created")
@@ -87,4 +87,7 @@ func testDoctor(t *testing.T, c cluster) {
 			t.Errorf("%+v has no fix", finding)
 		}
 	}
+
+	c.remove(t, agents, webhooks, &appsv1.Deployment{ObjectMeta: installed("gleaner-controller")})
+	finds("error components Gleaner is not installed", "CronJob "+ns+"/nightly", "found 2 errors")
 }

@@ -25,7 +25,7 @@ func testExplainNode(t *testing.T, c cluster) {
 	c.create(t, late)
 	c.gleaner(t, "explain", "node/n1").says(t, 0,
 		"Node n1 offers 12.1 CPU", `for node pool "batch"`, "capacity 32 128Gi", "ceiling 24 108.8Gi cpuSuppressPercent 75 (node pool batch), memoryEvictLowerPercent 85",
-		"reserved 1 2Gi reservedResourceForAllocate (cpu: spec.settings, memory: spec.settings)", "budget 19", "online forecast 12", "new pods 8",
+		"reserved 1 2Gi reservedResourceForAllocate (cpu: spec.settings, memory: spec.settings)", "budget 19", "online forecast 12", "new pods 8", "recent low 19", "is held for online pods that the agent has not watched",
 		"online expected 12", "stretched 12.1", "acceptedSlowdown 1.1", "offer 12.1", "firm 11", "arrived 2 4Gi", "lent 4 20Gi", "free 6.1")
 
 	c.reportAsAgent(t, ns, "n2", nil)
@@ -96,7 +96,7 @@ func testExplainPod(t *testing.T, c cluster) {
 		withSuppressionTolerance("1.34")(advised)
 		c.create(t, strict)
 		c.waitUnschedulable(t, strict)
-		c.gleaner(t, "explain", "-n", ns, "strict").says(t, 0, "rate would be 1.33", "allow a rate of 1.34")
+		c.gleaner(t, "explain", "-n", ns, "strict").says(t, 0, "rate would be 1.33", "allow a rate of 1.34", "remove gleaner.dev/suppression-tolerance", "wait for online use")
 		c.create(t, advised)
 		c.waitBound(t, advised)
 	})

@@ -49,7 +49,7 @@ func testPause(t *testing.T, c cluster) {
 	c.gleaner(t, "pause").says(t, 0, "cluster paused")
 	c.requirePaused(t, "cluster", "n1")
 	c.gleaner(t, "resume", "n2").says(t, 0, "the whole cluster is still paused")
-	c.gleaner(t, "resume").says(t, 0, "cluster resumed", "still paused by their own annotation: n1")
+	c.gleaner(t, "resume").says(t, 0, "cluster resumed", "still paused by their own annotation: n1; name them")
 	c.requirePaused(t, "n1")
 	c.gleaner(t, "resume", "-l", corev1.LabelHostname+"=n1").says(t, 0, "node/n1 resumed")
 	c.requirePaused(t)
@@ -95,6 +95,7 @@ func testDrain(t *testing.T, c cluster) {
 	c.gleaner(t, "drain", "n1").says(t, 0, "node/n1 paused", "/a evicted", "1 reclaimed pod evicted")
 	c.requirePaused(t, "n1")
 	requirePods("b", "guarded", "service", "waiting")
+	c.gleaner(t, "explain", "-n", ns, "a").says(t, 0, "was evicted by kubectl gleaner drain", "drained from node n1")
 
 	c.gleaner(t, "drain", "--all", "--timeout", "4s").says(t, 1, "annotation: n1; under that pause nothing protects", "/guarded cannot be evicted yet", "disruption budget", "/guarded is still there")
 	c.requirePaused(t, "cluster", "n1")

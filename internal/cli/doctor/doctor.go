@@ -4,6 +4,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -34,7 +35,10 @@ type Finding struct {
 	Fix      string   `json:"fix,omitempty"`
 }
 
-const fixReinstall = "install Gleaner again, with helm upgrade --install or kubectl apply -f manifests/install.yaml"
+const (
+	fixReinstall = "install Gleaner again, with helm upgrade --install or kubectl apply -f manifests/install.yaml"
+	fixCRDs      = "kubectl apply -f manifests/crds/"
+)
 
 // examination is what the checks share. Earlier ones fill it for later ones.
 type examination struct {
@@ -83,7 +87,22 @@ func Examine(ctx context.Context, c client.Client, server discovery.DiscoveryInt
 			e.report(Error, "not checked: "+err.Error(), "see that the API server is healthy, and try again")
 		}
 	}
+	if len(e.components) == 0 && e.snapshot == nil {
+		return withoutInstallation(e.findings), nil
+	}
 	return e.findings, nil
+}
+
+// withoutInstallation says once that Gleaner is not there, so that what it has left behind stands out.
+func withoutInstallation(findings []Finding) []Finding {
+	absent := func(finding Finding) bool { return finding.Fix == fixReinstall || finding.Fix == fixCRDs }
+	if !slices.ContainsFunc(findings, func(finding Finding) bool { return finding.Check == "components" && absent(finding) }) {
+		return findings // they could not be read
+	}
+	return append([]Finding{{Check: "components", Severity: Error, Message: "Gleaner is not installed", Fix: "if it should be, " + fixReinstall}},
+		slices.DeleteFunc(findings, func(finding Finding) bool {
+			return absent(finding) || finding.Severity == OK && finding.Check != "workloads"
+		})...)
 }
 
 // Errors counts the findings that are errors.

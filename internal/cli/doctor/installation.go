@@ -49,7 +49,7 @@ func (e *examination) checkCRDs(ctx context.Context) error {
 		return err
 	}
 	if len(missing) > 0 {
-		e.report(Error, v1alpha1.GroupVersion.String()+" is not served in full", "kubectl apply -f manifests/crds/", missing...)
+		e.report(Error, v1alpha1.GroupVersion.String()+" is not served in full", fixCRDs, missing...)
 		return nil
 	}
 	e.report(OK, "ReclaimPolicy and NodeHeadroom are served", "")

@@ -59,12 +59,12 @@ func (e *examination) checkWorkloads(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
-	const remove = "remove schedulerName, and any priority class or resource of Gleaner's, from these"
+	const remove = "remove schedulerName, and any priority class or resource of Gleaner's, from these; delete a Job or a pod and create it again"
 	switch {
 	case found.Len() == 0:
 		e.report(OK, "none names Gleaner's scheduler", "")
 	case e.component("scheduler") != nil:
-		e.report(Note, "these name Gleaner's scheduler, priority classes or resources", "only before an uninstall: "+remove, sets.List(found)...)
+		e.report(OK, "these use Gleaner, and would stay Pending without it", "", sets.List(found)...)
 	default:
 		e.report(Error, "these still name Gleaner's scheduler, priority classes or resources, so their pods cannot start", remove, sets.List(found)...)
 	}

@@ -79,6 +79,7 @@ func (v *victim) advance(ctx context.Context, c client.Client, gracePeriod *int6
 		switch {
 		case err == nil:
 			v.evicted, v.state = true, "evicted"
+			_ = c.Create(ctx, drainedEvent(v.pod)) // a drain needs no right to record events
 		case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
 		case apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 			v.done, v.failure = true, err
@@ -90,4 +91,15 @@ func (v *victim) advance(ctx context.Context, c client.Client, gracePeriod *int6
 	var current corev1.Pod
 	err := c.Get(ctx, client.ObjectKeyFromObject(v.pod), &current)
 	v.done = apierrors.IsNotFound(err) || err == nil && (current.UID != v.pod.UID || reclaimed.Finished(&current))
+}
+
+// drainedEvent tells the pod's owner, who did not see the drain, why it went.
+func drainedEvent(pod *corev1.Pod) *corev1.Event {
+	now := metav1.Now()
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, GenerateName: pod.Name + "-"},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeNormal, Reason: reclaimed.EventDrained, Message: "The reclaimed pods were drained from node " + pod.Spec.NodeName,
+		Source: corev1.EventSource{Component: "kubectl-gleaner"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
 }

@@ -60,6 +60,7 @@ func (h history) explainEviction(e *PodExplanation, pod *corev1.Pod) bool {
 			v1alpha1.EventEvictedForSuppression, "was evicted because it was suppressed past its tolerance for too long",
 			"raise its " + v1alpha1.AnnotationSuppressionTolerance + ", or the policy's maxSuppressionToleranceRate or minSuppressionToleranceDuration",
 		},
+		{reclaimed.EventDrained, "was evicted by kubectl gleaner drain", "let its owner start it again; an administrator has stopped lending there"},
 		{"Preempted", "was preempted by a pod of higher priority", "give it a higher priority, such as class " + v1alpha1.PriorityClassReclaimedHigh},
 		{"Evicted", "was evicted by the kubelet, not by Gleaner", "read the node's conditions and events"},
 	} {

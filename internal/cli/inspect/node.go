@@ -38,10 +38,12 @@ type Term struct {
 
 // ExplainNode explains a node's last report. The policy is nil if there is none.
 func (s *Snapshot) ExplainNode(n *Node, stored *v1alpha1.ReclaimPolicy) NodeExplanation {
-	e := NodeExplanation{Node: n.Name, State: n.State, Summary: fmt.Sprintf("Node %s offers %s.", n.Name, amountText(n.Report.Offered))}
+	e := NodeExplanation{Node: n.Name, State: n.State, Summary: fmt.Sprintf("Node %s offers %s.", n.Name, bothText(n.Report.Offered))}
 	if !n.Lends() {
 		e.Summary = fmt.Sprintf("Node %s takes no new reclaimed pods: %s.", n.Name, s.WhyClosed(n))
-		e.Advice = []string{s.Remedy(n)}
+		e.Advice = []string{s.remedyByName(n)}
+	} else {
+		e.Advice = n.waysToOfferMore()
 	}
 	if !n.HasReport() {
 		return e
@@ -60,6 +62,36 @@ func (s *Snapshot) ExplainNode(n *Node, stored *v1alpha1.ReclaimPolicy) NodeExpl
 	}
 	e.Terms = n.terms(newSources(&stored.Spec, n.Labels))
 	return e
+}
+
+// riseDelay is the longest that an agent waits before it reports a rise.
+const riseDelay = "4 minutes"
+
+// budgetNow returns the CPU budget of the last report's moment, and whether that is well above the recent low that counts.
+func (n *Node) budgetNow() (budget int64, risen bool) {
+	if n.Status.CPU == nil {
+		return 0, false
+	}
+	budget = reclaimed.MilliValue(n.Status.CPU.Budget)
+	return budget, hasRisen(n.Report.CPUBudget, budget)
+}
+
+func hasRisen(low, now int64) bool { return now-low > now/4 }
+
+// waysToOfferMore says first what time will bring by itself.
+func (n *Node) waysToOfferMore() (advice []string) {
+	cpu, memory := n.Status.CPU, n.Status.Memory
+	if cpu == nil || memory == nil {
+		return nil
+	}
+	offer := reclaimed.Resources{CPU: reclaimed.MilliValue(cpu.Offer), Memory: reclaimed.Value(memory.Offer)}
+	if hasRisen(n.Report.Offered.CPU, offer.CPU) || hasRisen(n.Report.Offered.Memory, offer.Memory) {
+		advice = append(advice, fmt.Sprintf("wait up to %s: the node could offer %s now, and does once that has lasted", riseDelay, bothText(offer)))
+	}
+	if held := (reclaimed.Resources{CPU: reclaimed.MilliValue(cpu.NewPods), Memory: reclaimed.Value(memory.NewPods)}); held != (reclaimed.Resources{}) {
+		advice = append(advice, fmt.Sprintf("wait: %s is held for online pods that the agent has not watched for long, and shrinks over the first hours", amountText(held)))
+	}
+	return append(advice, "to lend more, change the settings behind the ceiling, the online forecast or the cap, or run fewer services here")
 }
 
 func (n *Node) setup() string {
@@ -124,6 +156,7 @@ func (n *Node) terms(from sources) []Term {
 		reported("online use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.OnlineUse }, "measured, with CPU waited for or pinned; online pods request "+amountText(n.Occupancy.Online)),
 		reported("  system", func(t *v1alpha1.Terms) *resource.Quantity { return &t.SystemUse }, "its use, or capacity - allocatable if that is more"),
 		reported("budget", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Budget }, "ceiling - reserved - online use, or the floor; for CPU, the quota as enforced, averaged over a few seconds"),
+		{Name: "  recent low", CPU: new(reclaimed.CPUQuantity(n.Report.CPUBudget)), From: "the budget that the scheduler goes by; a rise counts once it has lasted for up to " + riseDelay},
 		reported("online forecast", func(t *v1alpha1.Terms) *resource.Quantity { return &t.OnlineForecast }, from.text("cpuHeadroom.riskPercent", "memoryHeadroom.riskPercent")),
 		reported("  new pods", func(t *v1alpha1.Terms) *resource.Quantity { return &t.NewPods }, "held until they have been watched for longer"),
 		reported("  boosted pods", func(t *v1alpha1.Terms) *resource.Quantity { return &t.Boosted }, "held until their startup boosts end"),
@@ -140,7 +173,7 @@ func (n *Node) terms(from sources) []Term {
 		given("arrived", n.Occupancy.Online.Sub(n.Report.OnlineRequests), "requests of online pods that came after the report"),
 		given("lent", n.Occupancy.Lent, "reclaimed pods' requests; suppression rate "+RateText(n.Rate())+", "+from.text("thresholds.maxSuppressionToleranceRate")),
 		reported("  in use", func(t *v1alpha1.Terms) *resource.Quantity { return &t.ReclaimedUse }, "measured, as of the report"),
-		given("free", lendable.Sub(n.Occupancy.Lent), "offered - arrived - lent"),
+		given("free", lendable.Sub(n.Occupancy.Lent), "offered - arrived - lent; an offer that falls below what is lent evicts nothing by itself"),
 	})
 }
 

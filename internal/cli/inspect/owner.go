@@ -46,7 +46,7 @@ func ExplainOwner(ctx context.Context, c client.Reader, now time.Time, kind sche
 		return nil, err
 	}
 	if len(oldest) == 0 {
-		e.Summary = e.Owner + " has no pods. If it should have, its events say why: kubectl describe -n " + key.Namespace + " " + strings.ToLower(kind.Kind) + "/" + key.Name
+		e.Summary = e.Owner + " has no pods. If it is new, ask again in a moment. Otherwise its events say why: kubectl describe -n " + key.Namespace + " " + strings.ToLower(kind.Kind) + "/" + key.Name
 		_, err := family.read(ctx, kind, key.Name)
 		return e, err
 	}

@@ -126,12 +126,21 @@ func (s *Snapshot) describe(tenant *placement.Tenant, a attempt) (reason string,
 	lendable := node.Report.Lendable(&node.Occupancy)
 	rate := RateOf(reclaimed.Sum(node.Occupancy.Lent.CPU, tenant.Lent.CPU), node.Report.CPUBudget)
 	rateText := fmt.Sprintf("the suppression rate would be %s on a budget of %s CPU", RateText(rate), Cores(node.Report.CPUBudget))
+	wait := "wait for online use on " + node.Name + " to fall"
+	if budget, risen := node.budgetNow(); risen {
+		wait = fmt.Sprintf("wait up to %s: the budget on %s is back at %s CPU, and counts once that has lasted", riseDelay, node.Name, Cores(budget))
+	}
+	const removeTolerance = "remove " + v1alpha1.AnnotationSuppressionTolerance + ", if the pod can bear being slowed for a while"
 	switch a.Refusal {
 	case placement.Admitted:
 		return "has room, so what stands in the way is not Gleaner's offer", nil
 	case placement.ShortOfCPU, placement.ShortOfMemory:
-		return fmt.Sprintf("short of %s: it can lend %s, and has lent %s", amountText(a.Shortfall), amountText(lendable), amountText(node.Occupancy.Lent)),
-			append(makeRoom(tenant, a), "raise the offer; kubectl gleaner explain node/"+node.Name+" shows what holds it down")
+		reason = fmt.Sprintf("short of %s: it can lend %s, and has lent %s", amountText(a.Shortfall), bothText(lendable), amountText(node.Occupancy.Lent))
+		if capacity := reclaimed.FromList(node.Node.Status.Capacity); !s.nodesHidden &&
+			(a.Shortfall.CPU > 0 && tenant.Lent.CPU > capacity.CPU || tenant.Lent.Memory > capacity.Memory) {
+			return reason + "; the pod is larger than the whole node", append(makeRoom(tenant, a), "add a larger node: waiting for "+node.Name+" is unlikely to help")
+		}
+		return reason, append(makeRoom(tenant, a), "raise the offer; kubectl gleaner explain node/"+node.Name+" shows what holds it down")
 	case placement.ShortOfSlots:
 		return fmt.Sprintf("its free pod slots are among the %d kept for online pods", s.Scheduler.Args.ReservedPodSlots),
 			[]string{"wait for a pod on " + node.Name + " to end, or lower the scheduler's reservedPodSlots"}
@@ -143,19 +152,23 @@ func (s *Snapshot) describe(tenant *placement.Tenant, a attempt) (reason string,
 		if advice = makeRoom(tenant, a); !math.IsInf(rate, 1) && !node.Occupancy.Tolerance.Exceeded(node.Occupancy.Lent.CPU+tenant.Lent.CPU, node.Report.CPUBudget) {
 			advice = append(advice, fmt.Sprintf("allow a rate of %s in %s", RateText(math.Ceil(rate*100)/100), name))
 		}
-		return fmt.Sprintf("%s, and %s is %s", rateText, name, RateText(float64(limit))), append(advice, "wait for online use on "+node.Name+" to fall")
+		lenient := *tenant
+		if lenient.Tolerance = reclaimed.AnyRate; s.try(&lenient, node).Refusal == placement.Admitted {
+			advice = append(advice, removeTolerance)
+		}
+		return fmt.Sprintf("%s, and %s is %s", rateText, name, RateText(float64(limit))), append(advice, wait)
 	case placement.ShortOfFirmCPU:
 		who := "a pod there"
 		if advice = makeRoom(tenant, a); node.Occupancy.Tolerance == reclaimed.AnyRate {
-			who, advice = "the pod", append(advice, "remove "+v1alpha1.AnnotationSuppressionTolerance+", if the pod can bear being slowed for a while")
+			who, advice = "the pod", append(advice, removeTolerance)
 		}
-		return fmt.Sprintf("%s states a suppression tolerance, so it lends only the %s CPU that its forecast peak leaves, and has lent %s",
+		return fmt.Sprintf("%s states a suppression tolerance, so the node lends only its firm CPU, the %s that its forecast peak leaves, and has lent %s",
 			who, Cores(node.Report.Firm(&node.Occupancy)), Cores(node.Occupancy.Lent.CPU)), advice
 	case placement.PastResidentTolerance:
 		return fmt.Sprintf("%s, and a pod there tolerates %s", rateText, RateText(float64(node.Occupancy.Tolerance))),
-			append(makeRoom(tenant, a), "wait for online use on "+node.Name+" to fall")
+			append(makeRoom(tenant, a), wait)
 	default:
-		return s.WhyClosed(node), []string{s.Remedy(node)}
+		return s.WhyClosed(node), []string{s.remedyByName(node)}
 	}
 }
 
@@ -168,8 +181,9 @@ func makeRoom(tenant *placement.Tenant, a attempt) []string {
 	}
 	if a.Shortfall.Sub(lent) == (reclaimed.Resources{}) {
 		advice = append(advice, fmt.Sprintf("wait for reclaimed pods on %s to give back %s", a.node.Name, amountText(a.Shortfall)))
-		if a.node.Occupancy.LowestPriority >= tenant.Priority {
-			advice = append(advice, fmt.Sprintf("give the pod a priority above %d, so that it can preempt there", a.node.Occupancy.LowestPriority))
+		// The lowest priority is not known to a caller who may not list the node's pods.
+		if lowest := a.node.Occupancy.LowestPriority; lowest >= tenant.Priority && lowest < math.MaxInt32 {
+			advice = append(advice, fmt.Sprintf("give the pod a priority above %d, so that it can preempt there", lowest))
 		}
 	}
 	return advice

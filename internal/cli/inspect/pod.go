@@ -133,7 +133,7 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 		e.conclude("Pending", "is placed on node %s, and has not started yet.", node.Name)
 	case !node.HasReport() || node.State == StateOutdated:
 		e.conclude("Running", "runs on node %s, whose CPU budget is unknown: %s.", node.Name, s.WhyClosed(node))
-		e.advise(s.Remedy(node))
+		e.advise(s.remedyByName(node))
 	case lent > budget:
 		e.conclude("Suppressed", "is suppressed on node %s: it can count on %s of the %s CPU that it requests.",
 			node.Name, Cores(reclaimed.Scale(tenant.Lent.CPU, float64(budget)/float64(lent))), Cores(tenant.Lent.CPU))

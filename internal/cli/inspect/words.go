@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -56,6 +57,11 @@ func amountText(amount reclaimed.Resources) string {
 	return cmp.Or(strings.Join(parts, " and "), "nothing")
 }
 
+// bothText names both resources, for where a zero is the point.
+func bothText(amount reclaimed.Resources) string {
+	return Cores(amount.CPU) + " CPU and " + Bytes(amount.Memory) + " of memory"
+}
+
 // Age writes how long ago something was, as kubectl does. A clock that runs ahead makes it 0s.
 func Age(now, then time.Time) string {
 	return duration.HumanDuration(max(now.Sub(then), 0))
@@ -97,7 +103,15 @@ func (s *Snapshot) Remedy(n *Node) string {
 	if s.ClockIsBehind(n) {
 		return "set the node's clock right: the report itself arrived in time"
 	}
+	if (n.State == v1alpha1.ReasonPaused || n.State == v1alpha1.ReasonDraining) && policy.NodePaused(&n.Node) {
+		return HowToOpen(n.State) + " NODE"
+	}
 	return HowToOpen(n.State)
+}
+
+// remedyByName is Remedy, with a command that can be pasted.
+func (s *Snapshot) remedyByName(n *Node) string {
+	return strings.Replace(s.Remedy(n), "NODE", n.Name, 1)
 }
 
 // HowToOpen says what would make a node in this state lend.
@@ -108,9 +122,9 @@ func HowToOpen(state string) string {
 	case StateUnreadable:
 		return "delete the report, and the node's agent writes another: kubectl delete nodeheadroom NODE"
 	case v1alpha1.ReasonPaused:
-		return "resume lending: kubectl gleaner resume [NODE]"
+		return "resume lending: kubectl gleaner resume"
 	case v1alpha1.ReasonDraining:
-		return "let the drain finish, or end it and lend again: kubectl gleaner resume [NODE]"
+		return "let the drain finish, or end it and lend again: kubectl gleaner resume"
 	case v1alpha1.ReasonNoPolicy:
 		return "apply a valid ReclaimPolicy named " + v1alpha1.PolicyName
 	case v1alpha1.ReasonDisabled:

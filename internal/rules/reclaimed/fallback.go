@@ -56,3 +56,6 @@ const (
 	EventFellBack     = "FellBack"
 	EventGangReleased = "GangReleased"
 )
+
+// EventDrained is the reason of the event that kubectl gleaner drain leaves on a pod.
+const EventDrained = "Drained"

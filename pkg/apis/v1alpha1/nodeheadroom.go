@@ -55,7 +55,7 @@ type NodeHeadroomStatus struct {
 	// +optional
 	FirmCPU *resource.Quantity `json:"firmCPU,omitempty"`
 
-	// CPUBudget is the CPU that the agent has held reclaimed pods to, averaged over a few seconds.
+	// CPUBudget is the recent low of cpu.budget, the CPU that the agent holds reclaimed pods to. The scheduler goes by this one.
 	// +optional
 	CPUBudget *resource.Quantity `json:"cpuBudget,omitempty"`
 

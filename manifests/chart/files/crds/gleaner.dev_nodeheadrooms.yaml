@@ -289,8 +289,8 @@ spec:
                 anyOf:
                 - type: integer
                 - type: string
-                description: CPUBudget is the CPU that the agent has held reclaimed
-                  pods to, averaged over a few seconds.
+                description: CPUBudget is the recent low of cpu.budget, the CPU that
+                  the agent holds reclaimed pods to. The scheduler goes by this one.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               firmCPU:

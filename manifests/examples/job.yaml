@@ -13,10 +13,6 @@ spec:
         onPodConditions:
           - type: DisruptionTarget
   template:
-    metadata:
-      annotations:
-        # Optional: rather be evicted than run for long on less than half of the CPU requested.
-        gleaner.dev/suppression-tolerance: "2"
     spec:
       schedulerName: gleaner
       restartPolicy: Never
@@ -25,5 +21,5 @@ spec:
           image: busybox:1.37
           command: [sh, -c, "head -c 2000000000 /dev/zero | sha256sum"]
           resources:
-            requests: {cpu: 500m, memory: 64Mi}
+            requests: {cpu: 100m, memory: 64Mi}
             limits: {memory: 64Mi}

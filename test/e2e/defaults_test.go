@@ -58,7 +58,7 @@ func lendsByDefault(t *testing.T, s *scene) {
 func (s *scene) applyExampleJob(t *testing.T) *batchv1.Job {
 	text := string(check(os.ReadFile(sandbox.Path("manifests", "examples", "job.yaml")))(t))
 	for shipped, sized := range map[string]string{
-		"busybox:1.37": "localhost/busybox:1", "cpu: 500m": "cpu: 100m", "-c 2000000000": "-c 2000000000000",
+		"busybox:1.37": "localhost/busybox:1", "-c 2000000000": "-c 2000000000000",
 		"completions: 4": "completions: 1", "parallelism: 2": "parallelism: 1",
 	} {
 		if !strings.Contains(text, shipped) {

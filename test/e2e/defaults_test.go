@@ -43,7 +43,7 @@ func lendsByDefault(t *testing.T, s *scene) {
 
 	s.raise(t, "busy")
 	s.waitUntilGivenWay(t, pool, path.Dir(s.containerCgroup(t, service)))
-	s.lower(t, "busy")
+	s.calm(t)
 
 	s.sh(t, "pkill -x head")
 	eventually(t, "the Job completes", func() error {

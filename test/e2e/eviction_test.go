@@ -107,7 +107,7 @@ func jobOutlivesDisruptions(t *testing.T, s *scene) {
 	s.raise(t, "busy")
 	s.waitUntilGone(t, evicted)
 	s.waitForReport(t, v1alpha1.ReasonRecovering)
-	s.lower(t, "busy")
+	s.calm(t)
 	s.checkAlive(t, service)
 
 	// An emulated guest's clock falls behind. The controller manager would take the condition that the scheduler

@@ -50,7 +50,7 @@ func (s *scene) checkSandboxGivesWay(t *testing.T, service *corev1.Pod, name str
 	eventually(t, "the pod uses the idle CPU", s.harvests(t, budget))
 	s.raise(t, "busy")
 	s.waitUntilGivenWay(t, budget, path.Dir(s.containerCgroup(t, service)))
-	s.lower(t, "busy")
+	s.calm(t)
 	s.checkAlive(t, service)
 	s.remove(t, pod)
 }

@@ -39,7 +39,7 @@ func suppressesAJob(t *testing.T, s *scene) {
 		}
 	}
 
-	s.lower(t, "busy")
+	s.calm(t)
 	eventually(t, "the Job gets the CPU back", s.harvests(t, budget))
 	s.checkAlive(t, pod, service, ordinary)
 }

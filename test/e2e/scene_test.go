@@ -66,7 +66,9 @@ func holdMemory(mebibytes int, signal string) string {
 }
 
 func (s *scene) raise(t *testing.T, signal string) { s.sh(t, "touch /run/signals/"+signal) }
-func (s *scene) lower(t *testing.T, signal string) { s.sh(t, "rm /run/signals/"+signal) }
+
+// calm lowers the signal "busy".
+func (s *scene) calm(t *testing.T) { s.sh(t, "rm /run/signals/busy") }
 
 func (s *scene) waitForSignal(t *testing.T, signal string) {
 	t.Helper()

@@ -12,7 +12,8 @@ import (
 )
 
 // rememberedJobs is how many workloads may send pods at the same time, and still have them share.
-const rememberedJobs = 1024
+// It is small, because each keeps its last pod in memory after that is gone.
+const rememberedJobs = 128
 
 // slimNode saves memory on Nodes as upstream does on pods.
 func slimNode(object any) (any, error) {

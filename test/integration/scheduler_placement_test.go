@@ -194,13 +194,33 @@ func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		}
 	})
 
-	t.Run("a node that joins rewrites no waiting pod", func(t *testing.T) {
+	reserve := func(node *corev1.Node) {
+		node.Spec.Taints = []corev1.Taint{{Key: "reserved", Effect: corev1.TaintEffectNoSchedule}}
+	}
+	t.Run("a node that joins retries only the pods that it has room for", func(t *testing.T) {
 		s := c.scene(t)
 		s.lend("0")
-		// Pods that a taint has refused are all retried when a node joins.
-		s.node("reserved", func(node *corev1.Node) {
-			node.Spec.Taints = []corev1.Taint{{Key: "reserved", Effect: corev1.TaintEffectNoSchedule}}
-		})
+		s.node("reserved", reserve)
+		s.offer("reserved", "8")
+		s.sync()
+		s.batches("job", 20, "1")
+		s.expect("job", map[string]int{"refused": 20})
+		before := schedulerMetric(t, scheduler, failedAttempts)
+		joining := s.node("new", reserve) // as a node is until it is Ready
+		s.offer("new", "2")
+		s.sync()
+		s.update(t, joining, func() { joining.Spec.Taints = nil })
+		s.expect("job", map[string]int{"new": 2, "refused": 18})
+		// sync's own pods may come up before their nodes do.
+		if wasted := schedulerMetric(t, scheduler, failedAttempts) - before; wasted >= 10 {
+			t.Errorf("%v attempts failed while two of 20 pods were placed", wasted)
+		}
+	})
+
+	t.Run("a node that joins rewrites no waiting pod", func(t *testing.T) {
+		s := c.scene(t)
+		// Pods that only a taint has refused are all retried when a node joins.
+		s.node("reserved", reserve)
 		s.offer("reserved", "8")
 		s.sync()
 		s.batches("job", 20, "1")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -73,28 +74,26 @@ func (b *bench) withBacklog(ctx context.Context) error {
 		}
 		return err
 	})
-	c.Kill()
-	for _, name := range b.schedulers {
-		if err == nil && name != gleaner {
-			err = b.stockWithBacklog(ctx, name, loaded)
-		}
+	if c.Kill(); err != nil || !slices.Contains(b.schedulers, stock) {
+		return err
 	}
-	return err
+	return b.stockWithBacklog(ctx, loaded)
 }
 
 // stockWithBacklog hands the backlog to stock kube-scheduler. Its offers stand still, which is its best case, while the
 // reports keep the API server as busy as before.
-func (b *bench) stockWithBacklog(ctx context.Context, name string, ours *bursts) error {
-	c, err := b.start(ctx, name)
+func (b *bench) stockWithBacklog(ctx context.Context, ours *bursts) error {
+	// Gleaner's bursts end before its first periodic retry. Stock's would stop the bindings for minutes.
+	c, err := b.start(ctx, stock, "--pod-max-in-unschedulable-pods-duration=24h")
 	if err != nil {
 		return err
 	}
 	defer c.Kill()
 	return b.whileReporting(ctx, "backlog", func() error {
-		theirs, err := b.repeat(ctx, c, "backlog-"+name)
+		theirs, err := b.repeat(ctx, c, "backlog-"+stock)
 		if err == nil {
-			b.print("backlog", name, "%s", theirs)
-			b.printRatio("backlog", name, ours, theirs)
+			b.print("backlog", stock, "%s", theirs)
+			b.printRatio("backlog", stock, ours, theirs)
 		}
 		return err
 	})

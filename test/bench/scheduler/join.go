@@ -18,7 +18,7 @@ const (
 )
 
 // join adds a node beside a backlog, and times a pod that has room elsewhere. The backlog would fit one node but for
-// its taint, which makes upstream retry every pod whenever a node joins.
+// its taint, for which upstream would retry every pod whenever a node joins.
 func (b *bench) join(ctx context.Context) error {
 	oversized := reclaimed.Resources{CPU: offerCPU * 5 / 4, Memory: 1 << 30}
 	tainted := &corev1.Node{}

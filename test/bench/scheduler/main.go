@@ -66,7 +66,7 @@ func run(ctx context.Context, o *options) error {
 		case name == "agents":
 			printAgentWrites()
 		case name == "join":
-			if err := runOn(ctx, o, o.nodes[0], []func(*bench, context.Context) error{(*bench).join}); err != nil {
+			if err := runOn(ctx, o, slices.Max(o.nodes), []func(*bench, context.Context) error{(*bench).join}); err != nil {
 				return err
 			}
 		case name == "shares":

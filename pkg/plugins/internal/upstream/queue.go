@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,10 +23,14 @@ type Waker interface {
 	RoomFreed(gone *corev1.Pod)
 }
 
+// wakersNodeEvents are the changes to a Node for which a Waker must wake its pods itself.
+const wakersNodeEvents = fwk.Add | fwk.UpdateNodeTaint | fwk.UpdateNodeLabel | fwk.UpdateNodeAllocatable
+
 // quietQueue keeps a long backlog from slowing down the pods that do fit. Upstream shows each binding and each deletion
 // to every unschedulable pod, which with 10,000 of them costs many times what the binding did. But a binding can only
 // help a pod that was refused for its affinity or spread, so the queue need not hear of it while there is none.
-// And a pod need not be shown a deletion that only a Waker would ask about.
+// A pod need not be shown a deletion that only a Waker would ask about. Nor need a pod that lacks room be shown a node
+// that joins or changes, since it can use the node only when the Waker finds room there.
 type quietQueue struct {
 	queue.SchedulingQueue
 	pods                  corelisters.PodLister
@@ -35,13 +40,14 @@ type quietQueue struct {
 	mu        sync.Mutex
 	listening sets.Set[types.UID] // the pods that one of listeners has refused
 	asleep    sets.Set[types.UID] // the refused pods that none of onDeletion has
+	roomless  sets.Set[types.UID] // the pods that a Waker has refused, and none of listeners
 	missed    bool                // a binding was kept from the queue during the current attempt
 }
 
 func newQuietQueue(inner queue.SchedulingQueue, pods corelisters.PodLister) *quietQueue {
 	return &quietQueue{
 		SchedulingQueue: inner, pods: pods, listeners: sets.New[string](), onDeletion: sets.New[string](),
-		listening: sets.New[types.UID](), asleep: sets.New[types.UID](),
+		listening: sets.New[types.UID](), asleep: sets.New[types.UID](), roomless: sets.New[types.UID](),
 	}
 }
 
@@ -101,7 +107,10 @@ func (q *quietQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk
 		for _, waker := range q.wakers {
 			waker.RoomFreed(gone)
 		}
-		check = q.awake(check)
+		check = q.except(q.asleep, check)
+	}
+	if event.Resource == fwk.Node && event.ActionType&^wakersNodeEvents == 0 {
+		check = q.except(q.roomless, check)
 	}
 	q.mu.Lock()
 	drop := event == framework.EventAssignedPodAdd && len(q.listening) == 0
@@ -112,13 +121,13 @@ func (q *quietQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk
 	}
 }
 
-// awake narrows a check, which may be nil, to the pods that a deletion could requeue.
-func (q *quietQueue) awake(check queue.PreEnqueueCheck) queue.PreEnqueueCheck {
+// except narrows a check, which may be nil, to the pods that are not in one of the queue's sets.
+func (q *quietQueue) except(pods sets.Set[types.UID], check queue.PreEnqueueCheck) queue.PreEnqueueCheck {
 	return func(pod *corev1.Pod) bool {
 		q.mu.Lock()
-		asleep := q.asleep.Has(pod.UID)
+		left := pods.Has(pod.UID)
 		q.mu.Unlock()
-		return !asleep && (check == nil || check(pod))
+		return !left && (check == nil || check(pod))
 	}
 }
 
@@ -135,6 +144,9 @@ func (q *quietQueue) AddUnschedulablePodIfNotPresent(logger klog.Logger, info *f
 	}
 	if len(refusers) > 0 && !q.onDeletion.HasAny(refusers...) {
 		q.asleep.Insert(pod.UID)
+	}
+	if !listens && slices.ContainsFunc(q.wakers, func(waker Waker) bool { return slices.Contains(refusers, waker.Name()) }) {
+		q.roomless.Insert(pod.UID)
 	}
 	retry := listens && q.missed
 	q.mu.Unlock()
@@ -156,4 +168,5 @@ func (q *quietQueue) Delete(logger klog.Logger, pod *corev1.Pod) {
 func (q *quietQueue) forget(pod types.UID) {
 	q.listening.Delete(pod)
 	q.asleep.Delete(pod)
+	q.roomless.Delete(pod)
 }

@@ -92,6 +92,20 @@ func TestADeletionIsShownOnlyToPodsThatItCouldRequeue(t *testing.T) {
 	}
 }
 
+func TestANodeIsNotShownToPodsThatWaitForRoom(t *testing.T) {
+	inner := &countingQueue{}
+	q := newQuietQueue(inner, listerOf())
+	q.register(&countingWaker{named: "Headroom"}, nil)
+	q.listeners.Insert("Spread")
+	roomless, others := refuseIn(t, q, "Headroom", "Taints"), []*corev1.Pod{refuseIn(t, q, "Taints"), refuseIn(t, q, "Headroom", "Spread")}
+	for action, want := range map[fwk.ActionType]bool{fwk.Add: false, fwk.UpdateNodeTaint: false, fwk.UpdateNodeCondition: true, fwk.Delete: true} {
+		q.MoveAllToActiveOrBackoffQueue(klog.Background(), fwk.ClusterEvent{Resource: fwk.Node, ActionType: action}, nil, nil, func(*corev1.Pod) bool { return true })
+		if inner.check(roomless) != want || !inner.check(others[0]) || !inner.check(others[1]) {
+			t.Errorf("%s: want it shown to the other pods, and to the one without room %t", action, want)
+		}
+	}
+}
+
 func TestBindingsReachTheQueueOnlyWhileAPodWaitsForThem(t *testing.T) {
 	logger, inner := klog.Background(), &countingQueue{}
 	q := newQuietQueue(inner, listerOf())

@@ -40,6 +40,7 @@ func attemptIn(state fwk.CycleState) *attempt {
 // PreFilter turns a pod away at once if no node could take it. A full cluster with a long backlog is the normal state
 // of batch, and this costs a small fraction of running every filter, and then preemption, on every node.
 func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	pl.catchUp()
 	current := &attempt{Shape: waitline.ShapeOf(pod), pod: pod, freshSince: pl.ledger.FreshSince(), gathering: profile.Gathering.On(state)}
 	if !current.Tenant.Reclaimed() {
 		state.Write(Name, current)

@@ -8,9 +8,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
@@ -33,6 +35,7 @@ type plugin struct {
 	ledger   *ledger
 	waker    *waitline.Waker
 	scorer   scorer
+	catchUp  func()
 	lastOpen int // where in the snapshot PreFilter last found room
 }
 
@@ -71,9 +74,12 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 	}
 	go pl.waker.Run(ctx)
 	core := handle.SharedInformerFactory().Core().V1()
+	reportsSeen, reportsErr := profile.Follow(informer, pl.reportChanged)
+	podsSeen, podsErr := profile.Follow(core.Pods().Informer(), pl.podChanged)
+	// A pod that was tried sooner would be told that nodes have no report.
+	pl.catchUp = sync.OnceFunc(func() { cache.WaitForCacheSync(ctx.Done(), reportsSeen.HasSynced, podsSeen.HasSynced) })
 	return pl, errors.Join(
-		profile.OnChange(informer, pl.reportChanged),
-		profile.OnChange(core.Pods().Informer(), pl.podChanged),
+		reportsErr, podsErr,
 		profile.OnChange(core.Nodes().Informer(), pl.nodeChanged),
 		profile.RegisterMetrics(handle, pl.metrics()...),
 	)

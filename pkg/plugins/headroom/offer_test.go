@@ -142,7 +142,7 @@ func TestTheOfferIsNeverExceededUnderAnyOrderOfEvents(t *testing.T) {
 			cache: cache.New(t.Context(), nil, false, false), snapshot: cache.NewEmptySnapshot(),
 			clock: clocktesting.NewFakeClock(time.Unix(1_000_000, 0)), reports: map[string]*reports.Digest{},
 		}
-		w.plugin = &plugin{waker: &waitline.Waker{}, ledger: newLedger(new(config.DefaultHeadroomArgs()), w.clock, w.snapshot)}
+		w.plugin = &plugin{catchUp: func() {}, waker: &waitline.Waker{}, ledger: newLedger(new(config.DefaultHeadroomArgs()), w.clock, w.snapshot)}
 		w.cache.AddNode(klog.Logger{}, inprocess.Node("a"))
 		w.cache.AddNode(klog.Logger{}, inprocess.Node("b"))
 		t.Repeat(map[string]func(*rapid.T){

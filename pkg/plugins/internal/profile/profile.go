@@ -119,7 +119,13 @@ func (i PodIndex) Get(key string) []*corev1.Pod {
 // OnChange calls changed for each of the informer's events. before is nil for a new object, and after for a deleted one.
 // initial is true for the objects that were there at start-up.
 func OnChange[T any](informer cache.SharedInformer, changed func(before, after *T, initial bool)) error {
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+	_, err := Follow(informer, changed)
+	return err
+}
+
+// Follow is OnChange for a caller that must know when changed has seen the initial objects. The scheduler starts once the informers have them.
+func Follow[T any](informer cache.SharedInformer, changed func(before, after *T, initial bool)) (cache.ResourceEventHandlerRegistration, error) {
+	return informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc:    func(object any, initial bool) { changed(nil, object.(*T), initial) },
 		UpdateFunc: func(before, after any) { changed(before.(*T), after.(*T), false) },
 		DeleteFunc: func(object any) {
@@ -131,7 +137,6 @@ func OnChange[T any](informer cache.SharedInformer, changed func(before, after *
 			}
 		},
 	})
-	return err
 }
 
 // RegisterMetrics adds to kube-scheduler's /metrics, with a prefix and the profile as a label.

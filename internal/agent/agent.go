@@ -78,7 +78,7 @@ func (a *agent) run(ctx context.Context) error {
 	}
 }
 
-// stop leaves every limit in force.
+// stop leaves every limit in force but the bound on the page cache.
 func (a *agent) stop() error {
 	if a.view.Synced {
 		a.saver.Flush(&a.view.Checkpoint, a.lender)
@@ -86,7 +86,7 @@ func (a *agent) stop() error {
 	if a.writer == nil {
 		return nil
 	}
-	return a.writer.Close()
+	return errors.Join(a.isolator.LiftCacheBound(a.snapshot), a.writer.Close())
 }
 
 // tick measures what services use, decides what is left to lend, holds reclaimed pods to that, and reports it.

@@ -2,7 +2,7 @@ package cgroup
 
 import "sync"
 
-// Background runs the writes that the kernel can take seconds over, one at a time for each cgroup.
+// Background runs the writes that the kernel can take seconds over, one at a time for each cgroup, or file of one.
 type Background struct {
 	running, failed sync.Map
 	all             sync.WaitGroup

@@ -26,9 +26,10 @@ type Control int
 
 // The controls, in the order in which they are restored.
 const (
-	CPUPeriod Control = iota // microseconds over which the kernel enforces CPUQuota
-	CPUQuota                 // millicores
-	MemoryMax                // bytes
+	CPUPeriod  Control = iota // microseconds over which the kernel enforces CPUQuota
+	CPUQuota                  // millicores
+	MemoryMax                 // bytes
+	MemoryHigh                // bytes. It changes too often to tell systemd, and so relies on repair
 	PidsMax
 	CPUIdle  // 1 gives the cgroup only the CPU that its siblings leave
 	CPUShare // a CPU request to weigh the cgroup by, in millicores
@@ -48,21 +49,23 @@ type controlFile struct {
 func controlFiles(version int32) [controlCount]controlFile {
 	if version == 1 {
 		return [...]controlFile{
-			CPUPeriod: {cpu, "cpu.cfs_period_us", "", periodProperty, nil},
-			CPUQuota:  {cpu, "cpu.cfs_quota_us", "-1", quotaProperty, RoundQuota},
-			MemoryMax: {memory, "memory.limit_in_bytes", "-1", "MemoryLimit", RoundMemory},
-			PidsMax:   {pids, "pids.max", "max", "TasksMax", nil},
-			CPUIdle:   {cpu, "cpu.idle", "", "", nil},
-			CPUShare:  {cpu, "cpu.shares", "", "CPUShares", func(millicores int64) int64 { return min(max(millicores, 2), 262144) }},
+			CPUPeriod:  {cpu, "cpu.cfs_period_us", "", periodProperty, nil},
+			CPUQuota:   {cpu, "cpu.cfs_quota_us", "-1", quotaProperty, RoundQuota},
+			MemoryMax:  {memory, "memory.limit_in_bytes", "-1", "MemoryLimit", RoundMemory},
+			MemoryHigh: {memory, "memory.high", "max", "", RoundMemory}, // v1 has none
+			PidsMax:    {pids, "pids.max", "max", "TasksMax", nil},
+			CPUIdle:    {cpu, "cpu.idle", "", "", nil},
+			CPUShare:   {cpu, "cpu.shares", "", "CPUShares", func(millicores int64) int64 { return min(max(millicores, 2), 262144) }},
 		}
 	}
 	return [...]controlFile{
-		CPUPeriod: {cpu, "cpu.max", "", periodProperty, nil},
-		CPUQuota:  {cpu, "cpu.max", "max", quotaProperty, RoundQuota},
-		MemoryMax: {memory, "memory.max", "max", "MemoryMax", RoundMemory},
-		PidsMax:   {pids, "pids.max", "max", "TasksMax", nil},
-		CPUIdle:   {cpu, "cpu.idle", "", "CPUWeight", nil},
-		CPUShare:  {cpu, "cpu.weight", "", "CPUWeight", func(millicores int64) int64 { return min(max(millicores/10, 1), 10000) }},
+		CPUPeriod:  {cpu, "cpu.max", "", periodProperty, nil},
+		CPUQuota:   {cpu, "cpu.max", "max", quotaProperty, RoundQuota},
+		MemoryMax:  {memory, "memory.max", "max", "MemoryMax", RoundMemory},
+		MemoryHigh: {memory, "memory.high", "max", "", RoundMemory},
+		PidsMax:    {pids, "pids.max", "max", "TasksMax", nil},
+		CPUIdle:    {cpu, "cpu.idle", "", "CPUWeight", nil},
+		CPUShare:   {cpu, "cpu.weight", "", "CPUWeight", func(millicores int64) int64 { return min(max(millicores/10, 1), 10000) }},
 	}
 }
 

@@ -23,7 +23,7 @@ func TestAnyWritesAndCrashesUndoToTheOriginalTree(t *testing.T) {
 		before := files.Controls()
 		values := [controlCount][]int64{
 			CPUPeriod: {0, 100_000, 500_000}, CPUQuota: {0, 1, 1230, Unlimited}, MemoryMax: {0, 1, 1 << 30, Unlimited},
-			PidsMax: {0, 9, Unlimited}, CPUIdle: {0, 1}, CPUShare: {0, 770, Unlimited},
+			MemoryHigh: {0, 1 << 30, Unlimited}, PidsMax: {0, 9, Unlimited}, CPUIdle: {0, 1}, CPUShare: {0, 770, Unlimited},
 		}
 
 		rapid.Check(t, func(t *rapid.T) {

@@ -82,7 +82,8 @@ func (w *Writer) setIdle(g Group, idle bool) error {
 
 func (w *Writer) set(g Group, c Control, want int64) error {
 	file := &w.tree.files[c]
-	if c == MemoryMax && w.Background.busy(g) {
+	limitsMemory, task := c == MemoryMax || c == MemoryHigh, g+"/"+Group(file.name)
+	if limitsMemory && w.Background.busy(task) {
 		return nil
 	}
 	if want == 0 {
@@ -103,10 +104,10 @@ func (w *Writer) set(g Group, c Control, want int64) error {
 	if last, written := w.written[g][c]; written && have != last && !w.units.pending(g) {
 		w.Repairs++
 	}
-	if c == MemoryMax && want < have && w.mustReclaim(g, want) {
+	if limitsMemory && want < have && w.mustReclaim(g, want) {
 		w.undo.record(g, file.name, text)
 		delete(w.written[g], c)
-		_, err := w.Background.Start(g, func() error { return ignoreGone(w.write(g, c, want, w.tree.format(g, c, want, text))) })
+		_, err := w.Background.Start(task, func() error { return ignoreGone(w.write(g, c, want, w.tree.format(g, c, want, text))) })
 		return err
 	}
 	if have != want {
@@ -183,8 +184,8 @@ func (w *Writer) Cleanup() error {
 		for c := Control(0); c < controlCount && !w.tree.InPool(g); c++ {
 			errs = append(errs, w.Set(g, c, 0))
 		}
-		// Unlike its other limits, one on a disk is too low for the pool to keep once nothing will raise it.
-		errs = append(errs, w.LimitDisks(g, nil))
+		// Unlike its other limits, these are too low for the pool to keep once nothing will raise them.
+		errs = append(errs, w.LimitDisks(g, nil), w.Set(g, MemoryHigh, 0))
 	}
 	for g := range w.undo.originals {
 		w.undo.forget(g, devicesMark)

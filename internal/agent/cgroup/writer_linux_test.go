@@ -23,7 +23,7 @@ func TestAMemoryLimitBelowThePageCacheDoesNotHoldUpTheCaller(t *testing.T) {
 		t.Skipf("this file system has no leases: %v", err)
 	}
 	for range 2 {
-		if err := w.Set(Group(pod), MemoryMax, 1<<30); err != nil || !w.Background.busy(Group(pod)) {
+		if err := w.Set(Group(pod), MemoryMax, 1<<30); err != nil || !w.Background.busy(Group(pod+"/memory.max")) {
 			t.Fatalf("the write did not go on in the background: %v", err)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
+	"gleaner.dev/gleaner/internal/agent/sense"
 )
 
 const (
@@ -83,4 +84,16 @@ func (l *cacheLever) start(amounts map[cgroup.Group]int64) bool {
 		klog.ErrorS(earlier, "Cannot reclaim page cache")
 	}
 	return started
+}
+
+// LiftCacheBound is for an agent that stops. A bound that nobody raises would come to hold up anonymous memory,
+// and the next agent may be of a release that does not know it.
+func (i *Isolator) LiftCacheBound(s *sense.Snapshot) error {
+	writer := i.pool.writer
+	writer.Background.Wait()
+	err := writer.Set(i.pool.tree.Pool(), cgroup.MemoryHigh, 0)
+	for _, t := range s.Tenants {
+		err = errors.Join(err, writer.Set(t.Own, cgroup.MemoryHigh, 0))
+	}
+	return err
 }

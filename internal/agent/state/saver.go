@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
@@ -20,56 +21,75 @@ const (
 	historyEvery    = 5 * time.Minute
 )
 
-// Saver writes the checkpoint and the history in the background, one round at a time.
+// Saver writes the checkpoint, the findings and the history in the background, one round at a time.
 type Saver struct {
 	Store Store
 
-	writing        sync.Mutex
-	lastCheckpoint []byte // guarded by writing
-	saved          *Checkpoint
-	checkpointDue  time.Time
-	historyDue     time.Time
+	writing sync.Mutex
+	// These two are guarded by writing.
+	written map[string][]byte // the JSON files' contents
+	failed  bool
+
+	saved         *Checkpoint
+	savedFindings lending.Findings
+	checkpointDue time.Time
+	historyDue    time.Time
 }
 
 // Save starts a round if one is due. A checkpoint is never changed, so a new one is another pointer.
 func (s *Saver) Save(now time.Time, c *Checkpoint, lender *lending.Lender) {
-	s.historyDue = cmp.Or(s.historyDue, now.Add(historyEvery))
-	withHistory := !now.Before(s.historyDue)
-	if !withHistory && (c == s.saved || now.Before(s.checkpointDue)) || !s.writing.TryLock() {
+	if now.Before(s.checkpointDue) || !s.writing.TryLock() {
 		return
 	}
-	s.saved, s.checkpointDue = c, now.Add(checkpointEvery)
+	s.historyDue = cmp.Or(s.historyDue, now.Add(historyEvery))
+	findings, withHistory := lender.Findings(), !now.Before(s.historyDue)
+	if !withHistory && !s.failed && c == s.saved && reflect.DeepEqual(findings, s.savedFindings) {
+		s.writing.Unlock()
+		return
+	}
+	s.saved, s.savedFindings, s.checkpointDue = c, findings, now.Add(checkpointEvery)
 	var histories map[string][]byte
 	if withHistory {
 		s.historyDue, histories = now.Add(historyEvery), encodeHistory(lender)
 	}
-	go s.write(*c, histories)
+	go s.write(*c, findings, histories)
 }
 
 // Flush saves everything, and waits.
 func (s *Saver) Flush(c *Checkpoint, lender *lending.Lender) {
 	s.writing.Lock()
-	s.write(*c, encodeHistory(lender))
+	s.write(*c, lender.Findings(), encodeHistory(lender))
 }
 
-func (s *Saver) write(c Checkpoint, histories map[string][]byte) {
+func (s *Saver) write(c Checkpoint, findings lending.Findings, histories map[string][]byte) {
 	defer s.writing.Unlock()
 	c.Format = checkpointFormat
-	var errs []error
-	if encoded, err := json.Marshal(c); err != nil {
-		errs = append(errs, err)
-	} else if !bytes.Equal(encoded, s.lastCheckpoint) {
-		if err := renameio.WriteFile(s.Store.path(checkpointFile), encoded, 0o600); err != nil {
-			errs, encoded = append(errs, err), nil
-		}
-		s.lastCheckpoint = encoded
-	}
+	errs := []error{s.writeJSON(checkpointFile, c), s.writeJSON(findingsFile, storedFindings{findings, findingsFormat})}
 	for name, data := range histories {
 		errs = append(errs, renameio.WriteFile(s.Store.path(name), data, 0o600))
 	}
-	if err := errors.Join(errs...); err != nil {
+	err := errors.Join(errs...)
+	// A round that has failed is tried again each second, and logged once.
+	if err != nil && !s.failed {
 		klog.ErrorS(err, "Cannot save the agent's state")
 	}
+	s.failed = err != nil
+}
+
+// writeJSON leaves a file alone that would not change.
+func (s *Saver) writeJSON(name string, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil || bytes.Equal(encoded, s.written[name]) {
+		return err
+	}
+	if err := renameio.WriteFile(s.Store.path(name), encoded, 0o600); err != nil {
+		return err
+	}
+	if s.written == nil {
+		s.written = map[string][]byte{}
+	}
+	s.written[name] = encoded
+	return nil
 }
 
 func encodeHistory(lender *lending.Lender) map[string][]byte {

@@ -22,11 +22,13 @@ import (
 
 const (
 	checkpointFile    = "checkpoint.json"
+	findingsFile      = "findings.json"
 	cpuHistoryFile    = "history-cpu"
 	memoryHistoryFile = "history-memory"
 	damagedSuffix     = ".damaged"
 
 	checkpointFormat = 1
+	findingsFormat   = 1
 )
 
 // Checkpoint is enough of the API server's word to protect the node after a restart without it.
@@ -88,8 +90,25 @@ func (s Store) LoadCheckpoint() Checkpoint {
 	return stored
 }
 
-// LoadHistory gives a lender the stored histories that are sound.
+type storedFindings struct {
+	lending.Findings
+
+	Format int `json:"format"`
+}
+
+// LoadHistory gives a lender the stored histories and findings that are sound.
 func (s Store) LoadHistory(lender *lending.Lender) {
+	s.load(findingsFile, func(data []byte) error {
+		var stored storedFindings
+		if err := json.Unmarshal(data, &stored); err != nil {
+			return err
+		}
+		if stored.Format != findingsFormat {
+			return fmt.Errorf("it does not have format %d", findingsFormat)
+		}
+		lender.Recall(stored.Findings)
+		return nil
+	})
 	if history := forecast.NewHistory(); s.load(cpuHistoryFile, history.UnmarshalBinary) {
 		lender.CPUHistory = history
 	}
@@ -101,7 +120,7 @@ func (s Store) LoadHistory(lender *lending.Lender) {
 // Remove deletes the files.
 func (s Store) Remove() error {
 	var errs []error
-	for _, name := range []string{checkpointFile, cpuHistoryFile, memoryHistoryFile} {
+	for _, name := range []string{checkpointFile, findingsFile, cpuHistoryFile, memoryHistoryFile} {
 		errs = append(errs, os.RemoveAll(s.path(name)), os.RemoveAll(s.path(name+damagedSuffix)))
 	}
 	return errors.Join(errs...)

@@ -48,8 +48,8 @@ func (h *health) conditions(now time.Time, s *Sample, p *Policy, cuts *cuts, mem
 
 	lending := metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLending}
 	for _, g := range []guard{
-		{p.Paused, v1alpha1.ReasonPaused, "paused by spec.paused or the node's " + v1alpha1.AnnotationPaused + " annotation"},
 		{p.Draining, v1alpha1.ReasonDraining, "kubectl gleaner drain is running or did not finish; kubectl gleaner resume ends it"},
+		{p.Paused, v1alpha1.ReasonPaused, "paused by spec.paused or the node's " + v1alpha1.AnnotationPaused + " annotation"},
 		{p.Missing, v1alpha1.ReasonNoPolicy, "there is no valid ReclaimPolicy named " + v1alpha1.PolicyName},
 		{!*p.Settings.EnableReclaim, v1alpha1.ReasonDisabled, "enableReclaim is false"},
 		{s.CPUError != nil, v1alpha1.ReasonNotMeasured, truncated(s.CPUError)},
@@ -73,17 +73,17 @@ func (h *health) conditions(now time.Time, s *Sample, p *Policy, cuts *cuts, mem
 	}
 }
 
-func condition(kind, faultReason string, fault error) metav1.Condition {
-	if fault == nil {
+func condition(kind, faultReason string, err error) metav1.Condition {
+	if err == nil {
 		return metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: kind}
 	}
-	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: faultReason, Message: truncated(fault)}
+	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: faultReason, Message: truncated(err)}
 }
 
 // truncated is there because the API server refuses a whole report for one long message.
-func truncated(fault error) string {
-	if fault == nil {
+func truncated(err error) string {
+	if err == nil {
 		return ""
 	}
-	return fmt.Sprintf("%.1024s", fault)
+	return fmt.Sprintf("%.1024s", err)
 }

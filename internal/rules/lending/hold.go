@@ -17,7 +17,7 @@ const (
 )
 
 func (p *Policy) held(now time.Time) bool {
-	return now.Before(p.HeldUntil) && p.HeldUntil.Sub(now) <= LongestHold && !p.Paused
+	return now.Before(p.HeldUntil) && p.HeldUntil.Sub(now) <= LongestHold
 }
 
 // hold leaves reclaimed pods a tenth of their budgets, so that a trial can compare services' latency with and without them.

@@ -68,6 +68,14 @@ func TestAHoldNeverLoosensADiskCut(t *testing.T) {
 	}
 }
 
+func TestAHoldEndsOnTimeUnderAPause(t *testing.T) {
+	n := newTestNode(t, `{}`)
+	n.policy.HeldUntil, n.policy.Paused = n.now.Add(time.Minute), true
+	if during, after := n.step(time.Second).CPUBudget, n.step(time.Minute).CPUBudget; during != 900 || after != 9000 {
+		t.Errorf("the budget was %d during the hold, and %d after it", during, after)
+	}
+}
+
 func TestAHoldThatIsNotInForceSaysWhy(t *testing.T) {
 	soon := newTestNode(t, `{}`).now.Add(time.Minute)
 	for _, c := range []struct {
@@ -76,7 +84,6 @@ func TestAHoldThatIsNotInForceSaysWhy(t *testing.T) {
 	}{
 		{Policy{HeldUntil: soon.Add(LongestHold)}, "InvalidHold"},
 		{Policy{BadHold: errors.New("not a time")}, "InvalidHold"},
-		{Policy{HeldUntil: soon, Paused: true}, v1alpha1.ReasonPaused},
 	} {
 		n := newTestNode(t, `{}`)
 		c.policy.Settings = n.policy.Settings

@@ -134,10 +134,10 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 			l.budget.rideOut(now)
 		}
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(l.online.add(now, t.online.CPU, s.Capacity.CPU)), s.Capacity.CPU)
-		lasting := l.cuts.takeCPU(&d, s, p.Paused || held)
+		lasting := l.cuts.takeCPU(&d, s, held)
 		d.IdleCPU = max(s.Capacity.CPU-l.busy.add(now, busy, s.Capacity.CPU), 0)
 		d.Outlook.CPU = l.cpuTerms(now, s, &t, cpuRule, p)
-		d.Outlook.CPU.Budget, needs.cpuBudget = l.enforced(now, lasting, &t, cpuRule, p.Paused)
+		d.Outlook.CPU.Budget, needs.cpuBudget = l.enforced(now, lasting, &t, cpuRule)
 	} else {
 		// What cannot be measured is not idle.
 		d.CPUBudget = l.budget.follow(now, cpuRule.Room(reclaimed.Saturated), s.Capacity.CPU)
@@ -150,24 +150,21 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 		d.MemoryLimit = max(firmMarks.kill+percentOf(s.Capacity.Memory, killMargin)/2-firm, 0)
 		d.ReclaimCache = max(reclaimed.Sum(t.online.Memory, t.use.Memory)-(marks.lower-s.LeftoverCache), 0)
 	}
-	l.cuts.takeDiskAndCache(&d, s, p, p.Paused || held)
+	l.cuts.takeDiskAndCache(&d, s, p, held)
 	l.hold.take(&d, s, held)
 	d.Evictions, d.Kills = l.evictions.decide(now, s, p, needs)
 	d.Outlook.Conditions = l.health.conditions(now, s, p, &l.cuts, needs.memoryUse > marks.lower, l.evictions.recovering(now))
 	d.Network = l.shaper.decide(now, s, p)
-	d.Outlook.Protections = l.protections.describe(now, s, p, &d, &l.cuts, t.anyPodIsThrottled)
+	d.Outlook.Protections = l.protections.describe(now, s, p, &d, &l.cuts, &l.shaper, t.anyPodIsThrottled)
 	describeHold(now, p, &d)
 	return d
 }
 
 // enforced returns the recent mean of the budget that reclaimed pods were held to, and what it would have been
 // without startup boosts: a boost takes CPU from reclaimed pods, but never costs one its place.
-func (l *Lender) enforced(now time.Time, budget int64, t *totals, rule Rule, paused bool) (mean, unboosted int64) {
+func (l *Lender) enforced(now time.Time, budget int64, t *totals, rule Rule) (mean, unboosted int64) {
 	steady := &l.steady
-	switch {
-	case paused && !steady.budget.at.IsZero():
-		budget = int64(math.Round(steady.budget.value)) // the quotas stay as they are
-	case rule != l.steadyRule:
+	if rule != l.steadyRule {
 		l.steadyRule, steady.budget, steady.unboosted = rule, average{}, average{}
 	}
 	withoutBoosts := budget

@@ -4,6 +4,12 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
+// KubeletThreshold is the available memory, in bytes, below which the kubelet evicts. The zero one is not known.
+type KubeletThreshold struct {
+	Known     bool
+	Available int64
+}
+
 // memoryMarks are the levels of node memory use, in bytes, at which each defence acts.
 type memoryMarks struct {
 	lower int64 // the offer stops, and reclaimed pods' cache is reclaimed

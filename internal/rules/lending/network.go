@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
@@ -60,6 +61,9 @@ type shaper struct {
 	ways    [2]way
 	shaping Shaping
 	decided time.Time
+
+	limiting latch
+	lastHeld Shaping // the last that held a pod
 }
 
 type way struct {
@@ -127,6 +131,30 @@ func trafficClaims(s *Sample, limits map[types.UID]Traffic, way int) (pods []typ
 	}
 	return pods, claims
 }
+
+func (sh *shaper) protection(now time.Time, s *Sample, p *Policy) v1alpha1.Protection {
+	holding := len(sh.shaping.held) > 0
+	if holding {
+		sh.lastHeld = sh.shaping
+	}
+	protection := first(v1alpha1.ProtectionNetwork,
+		protectionState{off, guard{!*p.Settings.Protect.Network, v1alpha1.ReasonDisabled, "protect.network is false"}},
+		fault(v1alpha1.ReasonNotMeasured, s.Uplink.Error),
+		protectionState{unavailable, guard{s.Uplink.Bandwidth(now, p) == 0, "BandwidthUnknown", "the uplink reports no speed: set networkBandwidth in the policy"}},
+		fault(v1alpha1.ReasonNotEnforcing, s.Uplink.LimitError),
+		protectionState{limiting, guard{sh.limiting.update(now, holding, 0, limitingFor), "UplinkFull", ""}})
+	if protection.State == limiting {
+		protection.Message, protection.HeldPods = sh.lastHeld.String(), sh.lastHeld.held
+	}
+	return protection
+}
+
+// UplinkFindings is what has been found out about the uplink.
+type UplinkFindings struct{}
+
+func (sh *shaper) findings() UplinkFindings { return UplinkFindings{} }
+
+func (sh *shaper) recall(UplinkFindings) {}
 
 func (s *Shaping) String() string {
 	return fmt.Sprintf("online traffic leaves reclaimed pods %.0f Mbit/s to send and %.0f Mbit/s to receive", float64(s.Budget[0])/1e6, float64(s.Budget[1])/1e6)

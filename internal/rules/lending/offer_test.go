@@ -297,10 +297,9 @@ func TestTheReportedBudgetLagsAsTheEnforcedOneDoes(t *testing.T) {
 	if ratio := float64(reported) / float64(enforced); enforced > 400*3000 || ratio < 0.98 || ratio > 1.02 {
 		t.Errorf("%d was enforced on average, and %d reported", enforced/400, reported/400)
 	}
-	last := n.decision.Outlook.CPU.Budget
 	n.policy.Paused, n.OnlinePodsUse.CPU = true, 0
-	if got := n.step(time.Minute).Outlook.CPU.Budget; got != last {
-		t.Errorf("a pause changes no quota, and the budget went from %d to %d", last, got)
+	if got := n.step(time.Minute).Outlook.CPU.Budget; got != 9000 {
+		t.Errorf("the budget follows online use under a pause too, and is %d", got)
 	}
 }
 

@@ -16,8 +16,7 @@ type Protections [5]v1alpha1.Protection
 
 // protections says what each lever is doing.
 type protections struct {
-	cpu, memory, network latch
-	shaping              Shaping // the last that held a pod
+	cpu, memory latch
 }
 
 // protectionState is one state of a protection. The first that holds is the one reported, and Ready if none does.
@@ -26,48 +25,39 @@ type protectionState struct {
 	guard
 }
 
-func (ps *protections) describe(now time.Time, s *Sample, p *Policy, d *Decision, cuts *cuts, throttled bool) Protections {
-	const off, unavailable, limiting = v1alpha1.ProtectionOff, v1alpha1.ProtectionUnavailable, v1alpha1.ProtectionLimiting
+const off, unavailable, limiting = v1alpha1.ProtectionOff, v1alpha1.ProtectionUnavailable, v1alpha1.ProtectionLimiting
+
+func fault(reason string, err error) protectionState {
+	return protectionState{unavailable, guard{err != nil, reason, truncated(err)}}
+}
+
+func (ps *protections) describe(now time.Time, s *Sample, p *Policy, d *Decision, cuts *cuts, shaper *shaper, throttled bool) Protections {
 	const stalled = "OnlinePodsStalled"
-	fault := func(reason string, err error) protectionState {
-		return protectionState{unavailable, guard{err != nil, reason, truncated(err)}}
-	}
-	paused, enforcing := protectionState{off, guard{p.Paused, v1alpha1.ReasonPaused, "limits stay as they were"}}, d.Outlook.Conditions[2]
+	enforcing := d.Outlook.Conditions[2]
 	notEnforcing := protectionState{unavailable, guard{enforcing.Reason == v1alpha1.ReasonNotEnforcing, enforcing.Reason, enforcing.Message}}
 	shortOfMemory := len(s.Reclaimed) > 0 && d.ReclaimCache > 0
-	if len(d.Network.held) > 0 {
-		ps.shaping = d.Network
-	}
 
 	all := Protections{
-		first(v1alpha1.ProtectionCPU, paused, fault(v1alpha1.ReasonNotMeasured, s.CPUError), notEnforcing,
+		first(v1alpha1.ProtectionCPU, fault(v1alpha1.ReasonNotMeasured, s.CPUError), notEnforcing,
 			protectionState{limiting, guard{cuts.cpu.kept(), stalled, "online pods waited for a CPU, so the budget is lower than what they leave"}},
 			protectionState{limiting, guard{ps.cpu.update(now, throttled, 0, limitingFor), "QuotaReached", "reclaimed pods use all of their CPU quota"}}),
-		first(v1alpha1.ProtectionMemory, paused, fault(v1alpha1.ReasonNotMeasured, s.MemoryError), notEnforcing,
+		first(v1alpha1.ProtectionMemory, fault(v1alpha1.ReasonNotMeasured, s.MemoryError), notEnforcing,
 			protectionState{limiting, guard{ps.memory.update(now, shortOfMemory, 0, limitingFor), v1alpha1.ReasonMemoryPressure, "memory is being taken back"}}),
-		first(v1alpha1.ProtectionDisk, paused,
+		first(v1alpha1.ProtectionDisk,
 			protectionState{off, guard{!*p.Settings.Protect.Disk, v1alpha1.ReasonDisabled, "protect.disk is false"}},
 			fault(v1alpha1.ReasonNotMeasured, s.DiskError), notEnforcing,
 			protectionState{limiting, guard{cuts.disk.kept(), stalled, ""}}),
-		first(v1alpha1.ProtectionPageCache, paused,
+		first(v1alpha1.ProtectionPageCache,
 			protectionState{off, guard{!*p.Settings.Protect.PageCache, v1alpha1.ReasonDisabled, "protect.pageCache is false"}},
 			fault(v1alpha1.ReasonNotMeasured, s.CacheError),
 			protectionState{limiting, guard{cuts.cache.kept(), stalled, ""}}),
-		first(v1alpha1.ProtectionNetwork, paused,
-			protectionState{off, guard{!*p.Settings.Protect.Network, v1alpha1.ReasonDisabled, "protect.network is false"}},
-			fault(v1alpha1.ReasonNotMeasured, s.Uplink.Error),
-			protectionState{unavailable, guard{s.Uplink.Bandwidth(now, p) == 0, "BandwidthUnknown", "the uplink reports no speed: set networkBandwidth in the policy"}},
-			fault(v1alpha1.ReasonNotEnforcing, s.Uplink.LimitError),
-			protectionState{limiting, guard{ps.network.update(now, len(d.Network.held) > 0, 0, limitingFor), "UplinkFull", ""}}),
+		shaper.protection(now, s, p),
 	}
 	if disk := &all[2]; disk.State == limiting {
 		disk.Message, disk.HeldPods = cuts.disk.describe(s.Reclaimed)
 	}
 	if cache := &all[3]; cache.State == limiting {
 		cache.Message = fmt.Sprintf("online pods were losing their page cache, so reclaimed pods keep %d MiB of theirs", d.CacheLimit>>20)
-	}
-	if network := &all[4]; network.State == limiting {
-		network.Message, network.HeldPods = ps.shaping.String(), ps.shaping.held
 	}
 	return all
 }

@@ -29,6 +29,8 @@ type Policy struct {
 type Sample struct {
 	Capacity    reclaimed.Resources
 	Allocatable reclaimed.Resources
+	// Kubelet is where the kubelet begins to evict.
+	Kubelet KubeletThreshold
 
 	// SystemUse is what runs outside pods, and OnlinePodsUse what online pods use. Memory is the working set.
 	SystemUse     reclaimed.Resources

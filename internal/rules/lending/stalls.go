@@ -86,7 +86,7 @@ type cuts struct {
 
 // takeCPU lowers the decision's budget. It returns the budget to report and to evict by, which no trial lowers.
 func (c *cuts) takeCPU(d *Decision, s *Sample, frozen bool) (lasting int64) {
-	// In a pause or a hold no cut would be in force, so none can be judged.
+	// A hold is lower than any cut, so none can be judged.
 	if s.Stalls.At.After(c.cpuRead) && !frozen {
 		c.cpuRead = s.Stalls.At
 		c.cpu.read(s.Stalls.CPU, d.CPUBudget, s.Stalls.ReclaimedCPU)

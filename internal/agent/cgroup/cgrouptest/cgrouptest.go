@@ -107,7 +107,7 @@ func (n *Node) Add(group string) string {
 	files := map[string]string{
 		"cgroup.controllers": "cpu memory pids", "cgroup.subtree_control": "", "cgroup.kill": "",
 		"cpu.max": "max 100000", "cpu.weight": "1", "cpu.idle": "0", "cpuset.cpus.effective": "0-255",
-		"memory.max": "max", "memory.reclaim": "", "pids.max": "max",
+		"memory.max": "max", "memory.high": "max", "memory.reclaim": "", "pids.max": "max",
 	}
 	if n.Version == 1 {
 		files = map[string]string{

@@ -2167,6 +2167,7 @@ spec:
             capabilities:
               add:
               - IPC_LOCK
+              - KILL
               - NET_ADMIN
               - SYS_ADMIN
               - SYS_PTRACE

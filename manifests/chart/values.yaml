@@ -72,8 +72,8 @@ agent:
   nriSocket: /var/run/nri/nri.sock
   systemdSocket: /run/systemd/private
   stateDir: /var/lib/gleaner
-  # Set this under cgroup v1, or Linux before 5.14. They lack cgroup.kill, so the last-resort kill needs to see processes.
-  hostPID: false
+  # Whether the agent sees the node's processes, and may kill them: true, false, or auto, which follows limitNetwork.
+  hostPID: auto
   # Lets the agent enter reclaimed pods' network namespaces, to limit their traffic. False drops the privilege that this takes.
   limitNetwork: true
   # The SELinux type that may write cgroups and reach the runtime: super_t on Bottlerocket.

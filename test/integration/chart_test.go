@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -65,17 +66,23 @@ func TestChartValues(t *testing.T) {
 			}
 		}
 	}
-	for values, privileged := range map[string]bool{"agent.hostPID=false": true, "agent.limitNetwork=false": false} {
+	for values, want := range map[string][]string{
+		"agent.hostPID=auto":                           {"hostPID: true", "KILL", "NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE", "Unconfined"},
+		"agent.limitNetwork=false":                     nil,
+		"agent.limitNetwork=false,agent.hostPID=false": nil,
+		"agent.limitNetwork=false,agent.hostPID=true":  {"hostPID: true", "KILL"},
+	} {
 		rendered, err := helm("template", "--set="+values)
 		must(t, err)
-		for _, right := range []string{"hostPID: true", "NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE", "Unconfined"} {
-			if strings.Contains(rendered, right) != privileged {
-				t.Errorf("with %s, having %s must be %t", values, right, privileged)
+		for _, right := range []string{"hostPID: true", "KILL", "NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE", "Unconfined"} {
+			if has := regexp.MustCompile(`(?m)[ {]` + right + `}?$`).MatchString(rendered); has != slices.Contains(want, right) {
+				t.Errorf("with %s, having %s must be %t", values, right, !has)
 			}
 		}
 	}
 	for values, field := range map[string]string{
 		"scheduler.replica=1":         "replica",
+		"agent.hostPID=false":         "agent.limitNetwork needs",
 		"victimOrder={Size}":          "victimOrder",
 		"controller.compat={crane}":   "compat",
 		"policy.spec.dryRun=false":    "dryRun",

@@ -59,7 +59,7 @@ spec:
       {{- end }}
     spec:
       {{- include "gleaner.podSpec" $component | nindent 6 }}
-      {{- if or $agent.hostPID $limitNetwork }}
+      {{- if include "gleaner.hostPID" . }}
       hostPID: true
       {{- end }}
       containers:
@@ -99,7 +99,7 @@ spec:
             seLinuxOptions: {type: {{ $agent.seLinuxType | default "spc_t" }}}
             {{- $confined := include "gleaner.confined" . | fromYaml }}
             {{- $added := list "IPC_LOCK" }}
-            {{- if $agent.hostPID }}
+            {{- if include "gleaner.hostPID" . }}
             {{- $added = append $added "KILL" }}
             {{- end }}
             {{- if $limitNetwork }}

@@ -35,7 +35,7 @@ func main() {
 	}
 	command.AddCommand(&cobra.Command{
 		Use:   "cleanup",
-		Short: "Restore every cgroup value that the agent changed; stop or pause the agent first",
+		Short: "Restore every cgroup value that the agent changed; stop the agent first",
 		Args:  cobra.NoArgs,
 		RunE:  func(*cobra.Command, []string) error { return agent.Cleanup(options) },
 	})

@@ -134,7 +134,7 @@ func (a *agent) decide(s *sense.Snapshot) lending.Decision {
 
 // isolate returns why the limits are not in force.
 func (a *agent) isolate(s *sense.Snapshot, d *lending.Decision) error {
-	if a.isolator == nil || a.view.Policy.Paused {
+	if a.isolator == nil {
 		return a.enforceError
 	}
 	err := a.isolator.Apply(s, d)
@@ -188,7 +188,7 @@ func (a *agent) pooling() bool {
 }
 
 func (a *agent) place(r *isolate.Request) (*isolate.Placement, bool) {
-	if a.isolator == nil || !a.view.Known || a.view.Policy.Paused || !a.pooling() {
+	if a.isolator == nil || !a.view.Known || !a.pooling() {
 		return nil, true
 	}
 	a.sensor.Revisit(r.Pod)

@@ -69,7 +69,7 @@ func newMetrics() *metrics {
 	}
 	// A counter that starts at its first event hides that event from increase().
 	for _, reason := range []string{v1alpha1.EventEvictedForMemory, v1alpha1.EventEvictedForSuppression, v1alpha1.EventKilledForMemory} {
-		for _, result := range []string{"done", "refused", "dry_run"} {
+		for _, result := range []string{"done", "refused"} {
 			m.evictions.WithLabelValues(reason, result)
 		}
 	}

@@ -119,7 +119,6 @@ func TestWhatStaysOutsideThePool(t *testing.T) {
 		"a pod that only has the label":   {pod: batch("job", 0, 0)},
 		"a pod that the agent never sees": {pod: batch("job", 100, gi), unknown: true},
 		"any pod under InPlace":           {pod: batch("job", 100, gi), policy: "settings: {isolationMode: InPlace}"},
-		"any pod while paused":            {pod: batch("job", 100, gi), policy: "paused: true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, cgrouptest.Systemd())

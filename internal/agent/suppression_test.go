@@ -9,7 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -138,36 +137,6 @@ func TestEveryPodOfAFullNodeIsLimitedAndRepaired(t *testing.T) {
 	h.pass(2 * time.Second)
 	for _, job := range jobs {
 		h.expectFile(job, "memory.max", 2*gi)
-	}
-}
-
-func TestAPauseStopsAllWritesWithinOneTick(t *testing.T) {
-	for name, pause := range map[string]func(*harness){
-		"the node's annotation": func(h *harness) { h.setNode(map[string]string{v1alpha1.AnnotationPaused: "true"}) },
-		"the policy":            func(h *harness) { h.setPolicy("paused: true") },
-		"an invalid policy":     func(h *harness) { h.setPolicy("{paused: true, settings: {thresholds: {cpuSuppressPercent: 150}}}") },
-	} {
-		t.Run(name, func(t *testing.T) {
-			h := newHarness(t, cgrouptest.Systemd())
-			web, job := h.runPod("burstable", service("web", 1000)), h.runPod("besteffort", batch("job", 1000, gi))
-			h.pass(2 * time.Second)
-
-			pause(h)
-			h.files.Write(job, "cpu.max", "777000 100000")
-			h.runPod("besteffort", batch("late", 1000, gi))
-			h.load[web] = 4000
-			h.files.SetMemory(web, cgrouptest.Memory{Anonymous: 14 * gi})
-			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: 2 * gi})
-			before := h.files.Controls()
-			h.pass(2 * time.Second)
-			h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonPaused)
-			evictions := h.mail.Evictions
-			h.restart()
-			h.pass(time.Second)
-			if diff := cmp.Diff(before, h.files.Controls()); diff != "" || len(evictions) > 0 {
-				t.Errorf("evicted %v, and wrote:\n%s", evictions, diff)
-			}
-		})
 	}
 }
 
@@ -316,30 +285,4 @@ func TestPinnedCoresStayHeldAfterARestartWithoutTheAPIServer(t *testing.T) {
 	h.pass(2 * time.Second)
 	h.expectQuota(job, 1600)
 	h.expectFile(h.files.ContainerGroup(job, "job"), "cpu.idle", 0)
-}
-
-func TestADrainStopsLendingAndGoesOnProtecting(t *testing.T) {
-	both := map[string]string{v1alpha1.AnnotationPaused: "true", v1alpha1.AnnotationDraining: "true"}
-	for name, drain := range map[string]func(*harness){
-		"of the node": func(h *harness) { h.setNode(both) },
-		"of the cluster": func(h *harness) {
-			h.cluster.SetPolicy(&v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Annotations: both}, Spec: v1alpha1.ReclaimPolicySpec{Paused: true}}, nil)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			h := newHarness(t, cgrouptest.Systemd())
-			web, job := h.runPod("burstable", service("web", 1000)), h.runPod("besteffort", batch("job", 1000, gi))
-			drain(h)
-			h.pass(2 * time.Second)
-			h.expectCondition(v1alpha1.ConditionLending, v1alpha1.ReasonDraining)
-
-			h.restart()
-			h.load[web] = 3000
-			h.files.SetMemory(web, cgrouptest.Memory{Anonymous: 15 * gi})
-			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: gi})
-			h.pass(time.Second)
-			h.expectQuota(job, 600)
-			h.expectFile(job, "cgroup.kill", 1)
-		})
-	}
 }

@@ -161,7 +161,7 @@ func (n *node) publish(ctx context.Context, status *v1alpha1.NodeHeadroomStatus)
 func (n *node) evict(ctx context.Context, evictions []lending.Eviction, pods []*corev1.Pod) (evicted []reclaimed.Pod, _ error) {
 	for _, pod := range pods {
 		for _, eviction := range evictions {
-			if eviction.Pod.UID != pod.UID || eviction.DryRun {
+			if eviction.Pod.UID != pod.UID {
 				continue
 			}
 			if err := n.agent.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{}); client.IgnoreNotFound(err) != nil {

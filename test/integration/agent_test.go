@@ -141,7 +141,7 @@ func TestAgent(t *testing.T) {
 		c.update(t, n.node, func() { n.node.Annotations = map[string]string{v1alpha1.AnnotationPaused: "true"} })
 		n.expectReport(v1alpha1.ReasonPaused, "0 0")
 		c.editPolicy(t, func(spec *v1alpha1.ReclaimPolicySpec) { spec.Settings.EnableReclaim, spec.NodePools = new(false), nil })
-		n.expectQuota(job, 7000)
+		n.expectQuota(job, 9000)
 		c.update(t, n.node, func() { n.node.Annotations = nil })
 		n.expectReport(v1alpha1.ReasonDisabled, "0 0")
 		n.expectQuota(job, 9000)
@@ -180,7 +180,7 @@ func TestAgent(t *testing.T) {
 		c.waitBound(t, second)
 	})
 
-	t.Run("evicts for memory, past a budget that refuses", func(t *testing.T) {
+	t.Run("evicts for memory, even in a dry run, past a budget that refuses", func(t *testing.T) {
 		n := newAgentNode(t, c)
 		guarded, next, spared := sandbox.ReclaimedPod(n.ns, "guarded", "1", "6Gi"), sandbox.ReclaimedPod(n.ns, "next", "1", "8Gi"), sandbox.ReclaimedPod(n.ns, "spared", "1", "10Gi")
 		guarded.Labels["guarded"] = "yes"
@@ -192,14 +192,10 @@ func TestAgent(t *testing.T) {
 			n.expectQuota(n.run(pod, 8), map[*corev1.Pod]int64{guarded: 9000, next: 4500, spared: 3000}[pod])
 		}
 		n.run(sandbox.Pod(n.ns, "web", "1", "80Gi"), 67)
-		n.expectEvent(guarded, v1alpha1.EventEvictionDryRun, "would be evicted")
-		if evicted := n.terminating(); evicted != "" {
-			t.Fatalf("a dry run evicted %s", evicted)
-		}
-
-		n.lend()
 		n.expectEvent(guarded, v1alpha1.EventEvictionRefused, "disruption budget")
 		n.expectEvent(next, v1alpha1.EventEvictedForMemory, "node memory use is 93184Mi")
+		n.expectReport(v1alpha1.ReasonDryRun, "0 0")
+		n.lend()
 		n.expectReport(v1alpha1.ReasonMemoryPressure, "0 0")
 		c.get(t, next)
 		disrupted := slices.ContainsFunc(next.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })

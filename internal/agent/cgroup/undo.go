@@ -100,7 +100,7 @@ func (u *undoFile) forget(g Group, file string) {
 func (u *undoFile) prune(keep func(Group) bool) {
 	before := len(u.originals)
 	maps.DeleteFunc(u.originals, func(g Group, _ map[string]string) bool { return !keep(g) })
-	// A cleanup that ran beside a paused agent has removed the file.
+	// Something else may have removed the file.
 	if u.stale || len(u.originals) != before || u.err != nil || before > 0 && !exists(u.path) {
 		u.err = u.rewrite()
 	}

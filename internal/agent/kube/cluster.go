@@ -85,7 +85,7 @@ func (c *Cluster) View() *View {
 }
 
 func (c *Cluster) newView() *View {
-	// Before the first list, only a checkpoint can say that the node is not paused.
+	// Before the first list, only a checkpoint can say which settings are in force.
 	if c.facts.Node == nil || !c.synced && c.facts.Format == 0 {
 		return &View{}
 	}
@@ -101,11 +101,11 @@ func (c *Cluster) newView() *View {
 		}
 	}
 	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Invalid: c.invalid, HeldUntil: c.heldUntil, BadHold: c.badHold}
-	v.Policy.Paused = c.facts.Paused && !c.facts.Draining || v.Node.Paused && !v.Node.Draining
+	v.Policy.Paused = c.facts.Paused || v.Node.Paused
 	v.Policy.Draining = c.facts.Draining || v.Node.Draining
 	if good := c.facts.Policy; good != nil {
 		v.Policy.Settings, v.Policy.NodePool = policy.Resolve(good, v.Node.Labels)
-		v.Policy.Missing, v.Policy.Generation = false, c.facts.PolicyGeneration
+		v.Policy.Missing, v.Policy.Generation = c.facts.PolicyDeleted, c.facts.PolicyGeneration
 	}
 	return v
 }
@@ -134,7 +134,7 @@ func (c *Cluster) MarkSynced() {
 	c.edit(func() {
 		c.synced, c.stored = true, nil
 		if !c.policySeen {
-			c.facts.Policy, c.facts.Paused, c.facts.Draining = nil, false, false // it was deleted while the agent was away
+			c.facts.PolicyDeleted, c.facts.Paused, c.facts.Draining = true, false, false // while the agent was away
 		}
 	})
 }
@@ -161,7 +161,8 @@ func (c *Cluster) decodePolicy(stored *unstructured.Unstructured) {
 	c.SetPolicy(&v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: stored.GetGeneration(), Annotations: stored.GetAnnotations()}, Spec: *spec}, err)
 }
 
-// SetPolicy keeps the last good policy in force when a bad one arrives. The emergency switch works in either.
+// SetPolicy keeps the last good settings in force when a bad policy arrives, or none is left: the defaults could be looser.
+// The emergency switch works in a bad policy too.
 func (c *Cluster) SetPolicy(object *v1alpha1.ReclaimPolicy, err error) {
 	if object != nil && err == nil {
 		err = policy.Validate(&object.Spec).ToAggregate()
@@ -171,12 +172,12 @@ func (c *Cluster) SetPolicy(object *v1alpha1.ReclaimPolicy, err error) {
 		c.facts.Draining = object != nil && policy.Draining(object)
 		switch {
 		case object == nil:
-			c.facts.Policy = nil
+			c.facts.PolicyDeleted = true
 		case err != nil:
 			c.invalid = fmt.Errorf("generation %d is refused, and the last good settings stay in force: %w", object.Generation, err)
 			klog.ErrorS(err, "Refusing the ReclaimPolicy", "generation", object.Generation)
 		default:
-			c.facts.Policy, c.facts.PolicyGeneration = &object.Spec, object.Generation
+			c.facts.Policy, c.facts.PolicyGeneration, c.facts.PolicyDeleted = &object.Spec, object.Generation, false
 		}
 	})
 }

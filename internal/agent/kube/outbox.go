@@ -99,15 +99,10 @@ func (o *Outbox) event(pod reclaimed.Pod, reason, message string) {
 	o.put(func() { o.mail.Events = append(o.mail.Events, Event{pod, reason, message}) })
 }
 
-// Evict asks for evictions, or records those of a dry run.
+// Evict asks for evictions.
 func (o *Outbox) Evict(evictions []lending.Eviction) {
 	for _, eviction := range evictions {
-		if eviction.DryRun {
-			o.ended.WithLabelValues(eviction.Reason, "dry_run").Inc()
-			o.event(eviction.Pod, v1alpha1.EventEvictionDryRun, "would be evicted: "+eviction.Message)
-		} else {
-			o.put(func() { o.mail.Evictions = append(o.mail.Evictions, QueuedEviction{eviction, time.Now()}) })
-		}
+		o.put(func() { o.mail.Evictions = append(o.mail.Evictions, QueuedEviction{eviction, time.Now()}) })
 	}
 }
 

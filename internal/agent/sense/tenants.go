@@ -55,7 +55,7 @@ func (s *Sensor) Revisit(uid types.UID) {
 
 // follow takes the API server's pods and the policy.
 func (s *Sensor) follow(v *kube.View) {
-	ratio, resumed := v.Policy.Settings.MemoryHeadroom.MaxLimitRatio.Float(), s.view != nil && s.view.Policy.Paused && !v.Policy.Paused
+	ratio := v.Policy.Settings.MemoryHeadroom.MaxLimitRatio.Float()
 	known := make(map[types.UID]*tracked, len(s.tenants))
 	for _, t := range s.tenants {
 		known[t.UID], t.Gone, t.published = t, v.Pods[t.UID] == nil, nil
@@ -69,7 +69,7 @@ func (s *Sensor) follow(v *kube.View) {
 			t = &tracked{}
 			s.tenants = append(s.tenants, t)
 		}
-		if t.Pod != p || t.MaxLimitRatio != ratio || resumed {
+		if t.Pod != p || t.MaxLimitRatio != ratio {
 			t.Pod, t.MaxLimitRatio, t.Limits, t.due = p, ratio, p.Original.PodLimits(p.Object, ratio), true
 		}
 	}
@@ -113,7 +113,7 @@ func (s *Sensor) visit(snapshot *Snapshot) {
 			t.MemoryLimit = t.Limits.Memory
 		}
 		// Its first container waits for its place in the pool.
-		t.due = snapshot.Pooling && t.MayJoinPool() && t.Pooled == "" && !s.view.Policy.Paused
+		t.due = snapshot.Pooling && t.MayJoinPool() && t.Pooled == ""
 	}
 	s.tenants = slices.DeleteFunc(s.tenants, func(t *tracked) bool { return t.Gone && t.Own == "" && !t.InPool() })
 }

@@ -35,9 +35,10 @@ const (
 type Checkpoint struct {
 	Format int   `json:"format"`
 	Node   *Node `json:"node"`
-	// Policy is the last good one, and Paused and Draining the newest one's switches.
+	// Policy is the last good one, even if it has been deleted since. Paused and Draining are the newest one's switches.
 	Policy           *v1alpha1.ReclaimPolicySpec `json:"policy,omitempty"`
 	PolicyGeneration int64                       `json:"policyGeneration,omitempty"`
+	PolicyDeleted    bool                        `json:"policyDeleted,omitempty"`
 	Paused           bool                        `json:"paused,omitempty"`
 	Draining         bool                        `json:"draining,omitempty"`
 	Pods             []*corev1.Pod               `json:"pods,omitempty"` // the reclaimed ones, and those that may have pinned cores

@@ -24,8 +24,6 @@ const (
 	answerWait = 15 * time.Second
 	// A pod that uses all its grace is killed only then, and takes up to exitWait more to give its memory back.
 	exitWait = 10 * time.Second
-	// A dry run's victim counts as gone for dryRunRest, and is then recorded again.
-	dryRunRest = 5 * time.Minute
 	// A refused pod is left alone for firstRetry, then twice as long each time.
 	firstRetry = 5 * time.Second
 	lastRetry  = 2 * time.Minute
@@ -48,7 +46,6 @@ type Eviction struct {
 	Reason  string // the reason of its event
 	Message string
 	Grace   time.Duration
-	DryRun  bool // record it, and do nothing
 }
 
 // needs is what the choice of victims follows from. An unmeasured resource asks for none.
@@ -75,7 +72,6 @@ type record struct {
 	overSince     time.Time // since when the rate has been above the pod's tolerance
 	releasedUntil time.Time // the pod is on its way out, and counts as gone until then
 	terminating   bool
-	dryRun        bool
 	retryAt       time.Time
 	retryAfter    time.Duration
 	killed        time.Time
@@ -101,38 +97,35 @@ func (e *evictions) recovering(now time.Time) bool {
 }
 
 func (e *evictions) decide(now time.Time, s *Sample, p *Policy, n needs) (evict, kill []Eviction) {
-	e.track(now, s, p)
+	e.track(now, s)
 	growth := 0.0
 	if elapsed := now.Sub(e.lastSample); e.lastUse > 0 && elapsed > 0 {
 		growth = float64(max(n.memoryUse-e.lastUse, 0)) * float64(killLookahead) / float64(max(elapsed, 100*time.Millisecond))
 	}
 	e.lastUse, e.lastSample = n.memoryUse, now
 	e.overMemory = n.memoryUse > n.marks.evict || e.overMemory && n.memoryUse > n.marks.lower
-	if p.Paused {
-		return nil, nil
-	}
 
 	// One step up, as when a service allocates its heap, says little about the next: the lookahead
 	// may bring a kill forward by at most half the way from the eviction mark.
 	ahead := min(int64(growth), (n.marks.kill-n.marks.evict)/2, percentOf(s.Capacity.Memory, killMargin))
-	if n.memoryUse > n.marks.kill-ahead && !*p.Settings.DryRun {
+	if n.memoryUse > n.marks.kill-ahead {
 		kill = e.kills(now, s, n)
 	}
 	// A killed pod is evicted too, so that it is not restarted here, and its Job can tell the kill from a failure.
 	for i := range s.Reclaimed {
 		if pod, r := &s.Reclaimed[i], e.records[i]; now.Sub(r.killed) < recoveryTime && r.evictable(now) {
-			evict = append(evict, e.ask(now, p, []Eviction{{Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Message: r.killMessage, Grace: time.Second}})...)
+			evict = append(evict, e.ask(now, []Eviction{{Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Message: r.killMessage, Grace: time.Second}})...)
 		}
 	}
-	evict = append(evict, e.ask(now, p, e.forOwnLimit(now, s))...)
+	evict = append(evict, e.ask(now, e.forOwnLimit(now, s))...)
 	if e.overMemory {
-		evict = append(evict, e.ask(now, p, e.forMemory(now, s, n))...)
+		evict = append(evict, e.ask(now, e.forMemory(now, s, n))...)
 	}
-	return append(evict, e.ask(now, p, e.forSuppression(now, s, p, n.cpuBudget))...), kill
+	return append(evict, e.ask(now, e.forSuppression(now, s, p, n.cpuBudget))...), kill
 }
 
 // track keeps one record for each pod that is there.
-func (e *evictions) track(now time.Time, s *Sample, p *Policy) {
+func (e *evictions) track(now time.Time, s *Sample) {
 	if len(e.records) != len(s.Reclaimed) {
 		e.records = make([]*record, len(s.Reclaimed))
 	}
@@ -146,15 +139,9 @@ func (e *evictions) track(now time.Time, s *Sample, p *Policy) {
 			r.freeing = now
 		}
 		r.seen, r.leastHeld = now, min(r.leastHeld, pod.held())
-		if r.dryRun && !*p.Settings.DryRun {
-			r.dryRun, r.releasedUntil = false, now
-		}
 		if pod.Terminating && !r.terminating {
 			// Counted from here, since the node's clock need not agree with the API server's.
-			r.terminating, r.dryRun, r.releasedUntil = true, false, now.Add(pod.Grace+exitWait)
-		}
-		if p.Paused {
-			r.overSince = time.Time{}
+			r.terminating, r.releasedUntil = true, now.Add(pod.Grace+exitWait)
 		}
 	}
 	if len(e.pods) > len(s.Reclaimed) {
@@ -169,17 +156,13 @@ func (r *record) evictable(now time.Time) bool {
 }
 
 // ask lets through as many evictions as the rate limit allows, and credits them.
-func (e *evictions) ask(now time.Time, p *Policy, wanted []Eviction) []Eviction {
+func (e *evictions) ask(now time.Time, wanted []Eviction) []Eviction {
 	for i := range wanted {
 		if !e.limiter.AllowN(now, 1) {
 			return wanted[:i]
 		}
 		r := e.pods[wanted[i].Pod.UID]
-		if wanted[i].DryRun = *p.Settings.DryRun; wanted[i].DryRun {
-			r.dryRun, r.releasedUntil = true, now.Add(dryRunRest)
-		} else {
-			r.releasedUntil, e.lastNeeded = now.Add(answerWait), now
-		}
+		r.releasedUntil, e.lastNeeded = now.Add(answerWait), now
 	}
 	return wanted
 }
@@ -254,7 +237,7 @@ func (e *evictions) forSuppression(now time.Time, s *Sample, p *Policy, budget i
 	for i := range s.Reclaimed {
 		if pod, r := &s.Reclaimed[i], e.records[i]; !r.released(now) {
 			requests = reclaimed.Sum(requests, pod.Requests.CPU)
-		} else if !r.terminating && !r.dryRun {
+		} else if !r.terminating {
 			unanswered = reclaimed.Sum(unanswered, pod.Requests.CPU)
 		}
 	}

@@ -278,21 +278,21 @@ func TestReliefRestartsTheToleranceTimer(t *testing.T) {
 	n.expectEvictions(time.Second, "cd")
 }
 
-func TestSwitches(t *testing.T) {
+func TestNoSwitchStopsAnEvictionOrAKill(t *testing.T) {
 	const floors = "minReclaimedResourceForAllocate: {cpu: 1, memory: 1Gi}\nminReclaimedResourceForReport: {cpu: 1, memory: 1Gi}\n"
 	for reason, c := range map[string]struct {
-		settings             string
-		evicted, killed      string
-		paused, missing, dry bool
+		settings                  string
+		paused, missing, draining bool
 	}{
-		v1alpha1.ReasonDisabled: {settings: "enableReclaim: false", evicted: "abc", killed: "ab"},
-		v1alpha1.ReasonNoPolicy: {missing: true, evicted: "abc", killed: "ab"},
-		v1alpha1.ReasonDryRun:   {settings: "dryRun: true", evicted: "abc", dry: true},
+		v1alpha1.ReasonDisabled: {settings: "enableReclaim: false"},
+		v1alpha1.ReasonNoPolicy: {missing: true},
+		v1alpha1.ReasonDryRun:   {settings: "dryRun: true"},
 		v1alpha1.ReasonPaused:   {paused: true},
+		v1alpha1.ReasonDraining: {draining: true},
 	} {
 		t.Run(reason, func(t *testing.T) {
 			n := crowdedNode(t, floors+c.settings, 10)
-			n.policy.Paused, n.policy.Missing = c.paused, c.missing
+			n.policy.Paused, n.policy.Missing, n.policy.Draining = c.paused, c.missing, c.draining
 			n.expectEvictions(10*time.Minute, "") // no switch drains a node
 			n.expectReason(reason)
 			status := NewReporter(1).Next(n.now, &n.decision.Outlook)
@@ -302,7 +302,7 @@ func TestSwitches(t *testing.T) {
 
 			n.OnlinePodsUse.Memory = 86 * percent
 			d := n.step(time.Second)
-			if namesOf(d.Evictions) != c.evicted || namesOf(d.Kills) != c.killed || len(d.Evictions) > 0 && d.Evictions[0].DryRun != c.dry {
+			if namesOf(d.Evictions) != "abc" || namesOf(d.Kills) != "ab" {
 				t.Errorf("evicted %+v and killed %+v", d.Evictions, d.Kills)
 			}
 			n.expectEvictions(10*time.Second, "")

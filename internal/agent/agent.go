@@ -137,6 +137,7 @@ func (a *agent) isolate(s *sense.Snapshot, d *lending.Decision) error {
 	if a.isolator == nil {
 		return a.enforceError
 	}
+	a.inheritTenants(s)
 	err := a.isolator.Apply(s, d)
 	if a.view.Policy.Settings.IsolationMode == v1alpha1.IsolationPool && !s.Pooling {
 		return errors.Join(errors.New("isolationMode is Pool, and the container runtime offers no NRI"), err)

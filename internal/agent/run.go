@@ -3,13 +3,11 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -19,6 +17,7 @@ import (
 	"gleaner.dev/gleaner/internal/agent/kube"
 	"gleaner.dev/gleaner/internal/agent/network"
 	"gleaner.dev/gleaner/internal/agent/state"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // Run runs the agent until ctx ends. It leaves every limit in force.
@@ -27,7 +26,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 		return errors.New("--node-name is required")
 	}
 	if err := os.MkdirAll(o.StateDir, 0o700); err != nil {
-		return err
+		klog.ErrorS(err, "The agent protects the node, but will remember nothing after a restart")
 	}
 	api, err := kube.NewClients(config)
 	if err != nil {
@@ -38,16 +37,14 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	}
 	a := newAgent(o, clock.RealClock{})
 
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serve(ctx, o.MetricsAddress, a.metrics.handler()) })
-	group.Go(func() error { return serve(ctx, o.ProbeAddress, a.probes.handler()) })
-	group.Go(func() error { return a.run(ctx) })
+	go keepServing(ctx, o.MetricsAddress, a.metrics.handler())
+	go keepServing(ctx, o.ProbeAddress, a.probes.handler())
 	go a.cluster.Watch(ctx, api, o.NodeName)
 	go a.outbox.Deliver(ctx, api, o.NodeName)
 	if o.NRISocket != "" {
 		go a.plugin.Connect(ctx, o.NRISocket)
 	}
-	return group.Wait()
+	return a.run(ctx)
 }
 
 // Cleanup restores every cgroup value that an agent changed, and removes its queues, its pool and its files. It needs no API server.
@@ -55,6 +52,12 @@ func Cleanup(o Options) error {
 	tree, writer, err := o.openCgroups()
 	if err != nil {
 		return err
+	}
+	store := state.Store(o.StateDir)
+	for _, pod := range store.LoadCheckpoint().Pods {
+		if reclaimed.Is(pod) {
+			inherit(tree, writer, pod)
+		}
 	}
 	// Without the right to enter pods' namespaces, no agent made a queue.
 	var queuesErr error
@@ -64,7 +67,7 @@ func Cleanup(o Options) error {
 	if err := errors.Join(queuesErr, writer.Cleanup()); err != nil {
 		return err
 	}
-	return state.Store(o.StateDir).Remove()
+	return store.Remove()
 }
 
 func (o *Options) openCgroups() (*cgroup.Tree, *cgroup.Writer, error) {
@@ -72,26 +75,23 @@ func (o *Options) openCgroups() (*cgroup.Tree, *cgroup.Writer, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	writer, err := cgroup.NewWriter(tree, o.StateDir, o.SystemdSocket)
-	return tree, writer, err
+	return tree, cgroup.NewWriter(tree, o.StateDir, o.SystemdSocket), nil
 }
 
 func (o *Options) openNetwork() (*network.Node, error) {
 	return network.OpenNode(o.Cgroups.ProcRoot, o.NetworkPID)
 }
 
-func serve(ctx context.Context, address string, handler http.Handler) error {
+// keepServing tries again after any failure. A port that is taken is no reason to stop protecting the node.
+func keepServing(ctx context.Context, address string, handler http.Handler) {
 	if address == "0" {
-		return nil
+		return
 	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("serving on %s: %w", address, err)
-	}
-	return nil
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		server := &http.Server{Addr: address, Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+		defer context.AfterFunc(ctx, func() { server.Close() })()
+		if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+			klog.ErrorS(err, "Cannot serve", "address", address)
+		}
+	}, 10*time.Second)
 }

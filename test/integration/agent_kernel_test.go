@@ -115,8 +115,7 @@ func TestAgentOnRealCgroups(t *testing.T) {
 			must(t, kernel.Add(group, 0))
 			setQuota(group, 2)
 		}
-		writer, err := cgroup.NewWriter(tree, t.TempDir(), "")
-		must(t, err)
+		writer := cgroup.NewWriter(tree, t.TempDir(), "")
 		periodFile := map[int]string{1: "cpu.cfs_period_us", 2: "cpu.max"}[kernel.Version]
 		for _, step := range []struct {
 			quota, microseconds int64

@@ -20,11 +20,7 @@ func open(t *testing.T, layout cgrouptest.Layout, systemdSocket string) (*cgroup
 	if err != nil {
 		t.Fatal(err)
 	}
-	writer, err := NewWriter(tree, t.TempDir(), systemdSocket)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return files, writer
+	return files, NewWriter(tree, t.TempDir(), systemdSocket)
 }
 
 func TestKubeletRoot(t *testing.T) {
@@ -123,25 +119,58 @@ func TestAnUnwritableUndoFileIsReportedAndDelaysNoLimit(t *testing.T) {
 	}
 }
 
-func TestUndoFileWithATornLineOrALaterFormat(t *testing.T) {
+func TestADamagedUndoFileIsSetAsideAndItsSoundLinesAreKept(t *testing.T) {
 	const good = `{"format":1,"cgroup":"/a","file":"cpu.max","text":"max"}` + "\n"
-	dir, k := t.TempDir(), "cpu.max"
-	reopen := func(content string) (*undoFile, error) {
-		if err := os.WriteFile(filepath.Join(dir, undoName), []byte(content), 0o600); err != nil {
+	for _, content := range []string{good + good[:20], `{"format":2}` + "\n" + good, "null\n" + good} {
+		_, w := open(t, cgrouptest.Systemd(), "")
+		if err := os.WriteFile(w.undo.path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		return openUndoFile(dir)
+		dir := filepath.Dir(w.undo.path)
+		openUndoLog(w.tree, dir).record("/b", "cpu.max", "1 2")
+		aside, err := os.ReadFile(w.undo.path + damagedSuffix)
+		if u := openUndoLog(w.tree, dir); err != nil || string(aside) != content || len(u.originals) != 2 || u.err != nil {
+			t.Errorf("got %+v, and set aside %q: %v", u, aside, err)
+		}
 	}
-	u, err := reopen(good + good[:20])
-	if err != nil {
-		t.Fatal(err)
+}
+
+func TestAnOriginalThatCannotBeReadLiftsTheLimit(t *testing.T) {
+	files, w := open(t, cgrouptest.Systemd(), "")
+	pod := files.AddPod("besteffort", "a")
+	w.undo.record(Group(pod), "memory.max", "noise")
+	if err := errors.Join(w.Set(Group(pod), MemoryMax, 1<<30), w.Cleanup()); err != nil || files.MemoryLimit(pod) != "max" {
+		t.Errorf("got %s, %v", files.MemoryLimit(pod), err)
 	}
-	u.record("/b", k, "1 2")
-	if u, err = openUndoFile(dir); err != nil || len(u.originals) != 2 {
-		t.Errorf("got %+v, %v", u, err)
+}
+
+func TestThePoolsLimitsAreAlwaysOurs(t *testing.T) {
+	files, first := open(t, cgrouptest.Cgroupfs(2), "")
+	pool := files.Add("/kubepods/reclaimed")
+	files.Write(pool, "io.max", "8:0 rbps=2097152 wbps=max riops=max wiops=max")
+	files.Write(pool, "memory.high", "1073741824")
+	w := NewWriter(first.tree, t.TempDir(), "")
+	err := errors.Join(w.LimitDisks(Group(pool), nil), w.Set(Group(pool), MemoryHigh, 0))
+	if disk, high := files.Read(pool, "io.max"), files.Read(pool, "memory.high"); err != nil || strings.Contains(disk, "2097152") || high != "max" {
+		t.Errorf("got %s and %s, %v", disk, high, err)
 	}
-	if _, err := reopen(`{"format":2}`); err == nil {
-		t.Error("a later format was taken")
+}
+
+func TestIOIsCountedForTheDeviceThatDidIt(t *testing.T) {
+	const figures = "rbytes=1 wbytes=2 rios=3 wios=4 dbytes=0 dios=0"
+	for _, text := range []string{
+		"8:0 " + figures,
+		"7:1 7:0 8:0 " + figures,
+		"8:0 " + figures + "\n7:1 7:0 ",
+		"(unknown) rbytes=9 wbytes=9 rios=9 wios=9\n8:0 " + figures,
+		"(unknown) 8:0 " + figures + "\n7:1 (unknown) rbytes=9",
+		strings.Repeat("7:1 rbytes=0 wbytes=0 rios=0 wios=0\n", 500) + "8:0 " + figures,
+	} {
+		files, w := open(t, cgrouptest.Systemd(), "")
+		files.Write(files.Kubepods, "io.stat", text)
+		if got, err := w.tree.IO(w.tree.Pods); err != nil || !cmp.Equal(got, IO{"8:0": {1, 2, 3, 4}}) {
+			t.Errorf("%.80q gave %v, %v", text, got, err)
+		}
 	}
 }
 

@@ -132,6 +132,21 @@ func (t *Tree) format(g Group, c Control, value int64, present string) string {
 	}
 }
 
+// unset returns a control's value and text on a cgroup that asks for nothing.
+func (t *Tree) unset(c Control) (int64, string) {
+	switch c {
+	case CPUIdle:
+		return 0, "0"
+	case CPUShare:
+		least := t.files[c].storable(1)
+		return least, strconv.FormatInt(least, 10)
+	case CPUQuota:
+		return Unlimited, t.formatQuota(Unlimited, QuotaPeriod)
+	default:
+		return Unlimited, t.files[c].unlimited
+	}
+}
+
 func (t *Tree) formatQuota(millicores, period int64) string {
 	text := t.files[CPUQuota].unlimited
 	if millicores != Unlimited {

@@ -20,19 +20,29 @@ func ioMaxKeys() [4]string { return [...]string{"rbps", "wbps", "riops", "wiops"
 func parseIO(text string, keys [4]string) IO {
 	devices := IO{}
 	for line := range strings.Lines(text) {
-		device, rest, _ := strings.Cut(line, " ")
+		var device string
 		var figures [4]int64
-		for field := range strings.FieldsSeq(rest) {
-			key, number, _ := strings.Cut(field, "=")
+		for field := range strings.FieldsSeq(line) {
+			key, number, isFigure := strings.Cut(field, "=")
+			if !isFigure {
+				// Some kernels end no line after a device that has no figures, so those that follow are the next one's.
+				keepDevice(devices, device, figures)
+				device, figures = field, [4]int64{}
+			}
 			if value, err := parseLimit(number); err == nil && value != Unlimited && slices.Contains(keys[:], key) {
 				figures[slices.Index(keys[:], key)] = value
 			}
 		}
-		if figures != [4]int64{} {
-			devices[device] = figures
-		}
+		keepDevice(devices, device, figures)
 	}
 	return devices
+}
+
+// keepDevice leaves out a device that is idle, or that has been removed, for which the kernel writes "(unknown)".
+func keepDevice(devices IO, device string, figures [4]int64) {
+	if figures != [4]int64{} && strings.Contains(device, ":") {
+		devices[device] = figures
+	}
 }
 
 // IO returns all that a cgroup has read and written.

@@ -45,7 +45,26 @@ func readOpen(fd int, name string) (string, error) {
 	if err != nil {
 		return "", &fs.PathError{Op: "read", Path: name, Err: err}
 	}
-	return strings.TrimSpace(string(buffer[:n])), nil
+	// The kernel may stop at the end of a line, a little short of what was asked for.
+	if n < len(buffer)/2 {
+		return strings.TrimSpace(string(buffer[:n])), nil
+	}
+	return readLong(fd, name)
+}
+
+// readLong is for a file that may outgrow the buffer, as io.stat does on a node with many volumes.
+func readLong(fd int, name string) (string, error) {
+	var text []byte
+	for chunk := make([]byte, 64<<10); ; {
+		n, err := unix.Pread(fd, chunk, int64(len(text)))
+		if err != nil {
+			return "", &fs.PathError{Op: "read", Path: name, Err: err}
+		}
+		if n == 0 {
+			return strings.TrimSpace(string(text)), nil
+		}
+		text = append(text, chunk[:n]...)
+	}
 }
 
 // write never creates the file: a cgroup that is gone stays gone.

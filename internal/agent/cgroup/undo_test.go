@@ -32,11 +32,7 @@ func TestAnyWritesAndCrashesUndoToTheOriginalTree(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			restart := func() *Writer {
-				w, err := NewWriter(first.tree, stateDir, "")
-				must(err)
-				return w
-			}
+			restart := func() *Writer { return NewWriter(first.tree, stateDir, "") }
 			w := restart()
 			t.Repeat(map[string]func(*rapid.T){
 				"set": func(t *rapid.T) {
@@ -46,6 +42,13 @@ func TestAnyWritesAndCrashesUndoToTheOriginalTree(t *testing.T) {
 					}
 				},
 				"prune": func(*rapid.T) { w.Prune(nil) },
+				"lose the file": func(t *rapid.T) {
+					if !first.tree.keepsAttributes() {
+						t.Skip("this file system keeps no attributes")
+					}
+					must(os.RemoveAll(w.undo.path))
+					w = restart()
+				},
 				"crash": func(t *rapid.T) {
 					if undo, err := os.OpenFile(w.undo.path, os.O_WRONLY|os.O_APPEND, 0); err == nil {
 						_, err = undo.WriteString(rapid.SampledFrom([]string{"", `{"format":1,"cgr`}).Draw(t, "torn line"))

@@ -16,7 +16,7 @@ type Writer struct {
 	Background Background
 
 	tree    *Tree
-	undo    *undoFile
+	undo    *undoLog
 	units   *units // nil without systemd
 	written map[Group]map[Control]int64
 	disks   map[Group]IO // as they were last written
@@ -24,16 +24,14 @@ type Writer struct {
 
 // NewWriter opens the undo file in stateDir. Under the systemd driver, values are also set as unit properties
 // through systemdSocket, unless that is empty.
-func NewWriter(tree *Tree, stateDir, systemdSocket string) (*Writer, error) {
-	undo, err := openUndoFile(stateDir)
-	if err != nil {
-		return nil, err
-	}
-	w := &Writer{tree: tree, undo: undo, written: map[Group]map[Control]int64{}, disks: map[Group]IO{}}
+func NewWriter(tree *Tree, stateDir, systemdSocket string) *Writer {
+	w := &Writer{tree: tree, undo: openUndoLog(tree, stateDir), written: map[Group]map[Control]int64{}, disks: map[Group]IO{}}
 	if tree.systemd() && systemdSocket != "" {
 		w.units = startUnits(tree, systemdSocket)
 	}
-	return w, nil
+	// The pool is Gleaner's own, so any limit on it is too.
+	w.InheritPod(tree.Pool(), Unlimited, Unlimited)
+	return w
 }
 
 // Close waits for the kernel and systemd to take what is still queued. Limits stay in force.
@@ -148,10 +146,11 @@ func (w *Writer) restore(g Group, c Control) error {
 		return nil
 	}
 	value, err := w.tree.parse(g, c, original)
-	if err == nil {
-		err = w.unlessGone(g, c, w.write(g, c, value, original))
+	if err != nil {
+		// The record is damaged, and a limit that can never be lifted is the worse guess.
+		value, original = w.tree.unset(c)
 	}
-	if err == nil {
+	if err = w.unlessGone(g, c, w.write(g, c, value, original)); err == nil {
 		delete(w.written[g], c)
 		w.undo.forget(g, w.tree.files[c].name)
 	}
@@ -196,7 +195,12 @@ func (w *Writer) Cleanup() error {
 		return errors.Join(append(errs, err)...)
 	}
 	w.Prune(nil)
-	return errors.Join(append(errs, w.undo.err)...)
+	errs = append(errs, w.undo.remove(w.undo.path+damagedSuffix))
+	// What the pool keeps needs no file, so only one that could not be removed is a fault.
+	if len(w.undo.originals) == 0 {
+		errs = append(errs, w.undo.err)
+	}
+	return errors.Join(errs...)
 }
 
 // OriginalQuota returns the CPU quota that a cgroup came with, in millicores.

@@ -30,7 +30,7 @@ func (l *memoryLever) apply(r *round) error {
 			r.check(t, l.limit(t, t.Pooled))
 		}
 	}
-	if l.poolLimit = l.nextPoolLimit(r); !r.Pool.Exists {
+	if l.poolLimit = l.nextPoolLimit(r); l.poolLimit == 0 {
 		return nil
 	}
 	return l.writer.Set(l.tree.Pool(), cgroup.MemoryMax, l.poolLimit)
@@ -62,8 +62,12 @@ func (l *memoryLever) limit(t *sense.Tenant, g cgroup.Group) error {
 // nextPoolLimit stops the pool from growing past the kill mark between ticks, or with the agent gone. It is
 // never below what the pool holds: the kernel would then pick the victim.
 func (l *memoryLever) nextPoolLimit(r *round) int64 {
-	if !r.Pool.Exists || r.Outlook.Memory == nil {
+	if !r.Pool.Exists {
 		return 0
+	}
+	// While memory cannot be measured, the last limit stays.
+	if r.Outlook.Memory == nil {
+		return l.poolLimit
 	}
 	wanted := r.MemoryLimit
 	for _, t := range r.Tenants {

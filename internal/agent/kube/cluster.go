@@ -24,6 +24,9 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
+// firstListsWait is how long an agent without a checkpoint waits for the policy, before it acts by the defaults.
+const firstListsWait = 10 * time.Second
+
 // View is what the API server last said of this node. It is never changed.
 type View struct {
 	// Known is false until there is something to act on: the API server's word, or a checkpoint of it.
@@ -43,6 +46,8 @@ type Cluster struct {
 	mu     sync.Mutex
 	view   *View // nil after a change
 	synced bool
+	// waitIsOver lets the agent act on what it has, though not every first list is in.
+	waitIsOver bool
 	// nodeGone stops reports, which the garbage collector would delete as fast as they came.
 	nodeGone bool
 
@@ -86,7 +91,7 @@ func (c *Cluster) View() *View {
 
 func (c *Cluster) newView() *View {
 	// Before the first list, only a checkpoint can say which settings are in force.
-	if c.facts.Node == nil || !c.synced && c.facts.Format == 0 {
+	if c.facts.Node == nil || !c.synced && !c.waitIsOver && c.facts.Format == 0 {
 		return &View{}
 	}
 	v := &View{
@@ -115,6 +120,7 @@ func (c *Cluster) Watch(ctx context.Context, api *Clients, nodeName string) {
 	list := func(resource, field string) cache.ListerWatcher {
 		return cache.NewListWatchFromClient(api.core.RESTClient(), resource, "", fields.OneTermEqualSelector(field, nodeName))
 	}
+	defer time.AfterFunc(firstListsWait, c.StopWaiting).Stop()
 	gangs := &gangWatches{api: api, cluster: c, members: map[string]*gangWatch{}}
 	synced := cache.WaitForCacheSync(ctx.Done(),
 		follow(ctx, list("nodes", "metadata.name"), &corev1.Node{}, nil, c.SetNode),
@@ -127,6 +133,11 @@ func (c *Cluster) Watch(ctx context.Context, api *Clients, nodeName string) {
 	if synced {
 		c.MarkSynced()
 	}
+}
+
+// StopWaiting has the agent protect the node without all its first lists. One may never come, as when the policy's CRD has been deleted.
+func (c *Cluster) StopWaiting() {
+	c.edit(func() { c.waitIsOver = true })
 }
 
 // MarkSynced says that the first lists are in.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -62,12 +62,22 @@ func (s Store) path(name string) string { return filepath.Join(string(s), name) 
 
 // load reports whether decode took the file. One that it refuses is set aside, for someone to look at.
 func (s Store) load(name string, decode func([]byte) error) bool {
-	data, err := os.ReadFile(s.path(name))
+	info, err := os.Lstat(s.path(name))
+	if err != nil {
+		return false
+	}
+	var data []byte
+	if info.Mode().IsRegular() {
+		data, err = os.ReadFile(s.path(name))
+	} else {
+		err = errors.New("it is not a plain file") // and a read might never end
+	}
 	if err == nil {
 		err = decode(data)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		err = errors.Join(err, os.Rename(s.path(name), s.path(name+damagedSuffix)))
+	if err != nil {
+		aside := s.path(name + damagedSuffix)
+		err = errors.Join(err, os.RemoveAll(aside), os.Rename(s.path(name), aside))
 		klog.ErrorS(err, "Setting a damaged file aside, and starting without it", "file", s.path(name))
 	}
 	return err == nil
@@ -83,7 +93,10 @@ func (s Store) LoadCheckpoint() Checkpoint {
 		if stored.Format != checkpointFormat || stored.Node == nil || slices.Contains(stored.Pods, nil) {
 			return fmt.Errorf("it is not a checkpoint of format %d", checkpointFormat)
 		}
-		return nil
+		if stored.Policy == nil {
+			return nil
+		}
+		return policy.Validate(stored.Policy).ToAggregate()
 	})
 	if !loaded {
 		return Checkpoint{}
@@ -122,7 +135,12 @@ func (s Store) LoadHistory(lender *lending.Lender) {
 func (s Store) Remove() error {
 	var errs []error
 	for _, name := range []string{checkpointFile, findingsFile, cpuHistoryFile, memoryHistoryFile} {
-		errs = append(errs, os.RemoveAll(s.path(name)), os.RemoveAll(s.path(name+damagedSuffix)))
+		for _, path := range []string{s.path(name), s.path(name + damagedSuffix)} {
+			// Where the directory is read-only, or is none, even a file that is absent cannot be removed.
+			if _, err := os.Lstat(path); err == nil {
+				errs = append(errs, os.RemoveAll(path))
+			}
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -137,6 +137,7 @@ func TestOurOwnLimitIsNeverTakenForTheOriginal(t *testing.T) {
 						t.Errorf("with no cut in force, io.max is %q", limit)
 					}
 				}
+				h.save() // waits for any save that is under way
 				if err := Cleanup(h.options); err != nil {
 					t.Fatal(err)
 				}

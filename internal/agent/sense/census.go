@@ -35,19 +35,19 @@ type census struct {
 	complete  bool
 	anyPinned bool
 
-	due        time.Time
-	residents  map[types.UID]*resident
-	node, pods meter
-	systemCPU  int64
-	boosts     int
+	due       time.Time
+	residents map[types.UID]*resident
+	systemUse int64 // millicores
+	boosts    int
 }
 
 // resident is the cgroup of a pod that is not reclaimed.
 type resident struct {
-	cpu      meter
-	memory   cgroup.Memory
-	use      reclaimed.Resources
-	measured bool
+	cpu        meter
+	memory     cgroup.Memory
+	use        reclaimed.Resources
+	measured   bool
+	earlierCPU int64 // its use in the census before
 	// A mean that takes in any of a boost would put its spike into the history.
 	boostedLately, useIsBoosted bool
 }
@@ -69,16 +69,14 @@ func (c *census) take(snapshot *Snapshot, v *kube.View, changed bool) *Census {
 	if !c.complete || !v.Synced {
 		return nil
 	}
-	mean := *sample
-	mean.SystemUse.CPU = c.systemCPU
-	return &Census{Sample: mean, Pods: c.list(v)}
+	averaged := *sample
+	averaged.SystemUse.CPU = c.systemUse
+	return &Census{Sample: averaged, Pods: c.list(v)}
 }
 
 func (c *census) measure(snapshot *Snapshot, v *kube.View) {
 	sample := &snapshot.Sample
-	node, _, _ := c.millicores(cgroup.Root, &c.node)
-	pods, _, _ := c.millicores(c.tree.Pods, &c.pods)
-	c.systemCPU = max(node-pods, 0)
+	c.systemUse = c.systemCPU.take()
 
 	groups, err := c.tree.PodGroups()
 	if err != nil {
@@ -100,17 +98,39 @@ func (c *census) measure(snapshot *Snapshot, v *kube.View) {
 		}
 		c.residents[uid] = r
 		r.useIsBoosted, r.boostedLately = r.boostedLately, false
+		r.earlierCPU = r.cpu.milli
 		r.use.CPU, r.measured, _ = c.millicores(group, &r.cpu)
 		if sample.MemoryError == nil {
 			memory, err := c.memory(group, &r.memory)
 			r.use.Memory, r.measured = memory.WorkingSet, r.measured && err == nil
 		}
-		if c.tree.IsGuaranteed(group) {
+	}
+	c.dropJump(c.onlineCPU.take())
+	for uid, group := range groups {
+		if r := c.residents[uid]; c.tree.IsGuaranteed(group) {
 			pinned := c.pinned(group, requests[uid], sample.Capacity.CPU)
 			guaranteed[group], r.use.CPU, c.anyPinned = pinned, max(r.use.CPU, pinned), c.anyPinned || pinned > 0
 		}
 	}
 	c.demand.guaranteed.set(guaranteed)
+}
+
+// dropJump finds a pod whose counter has jumped: the pods then add up to more than they used together.
+func (c *census) dropJump(together int64) {
+	// The pods' counters are not read at the same moment as the total.
+	const slack = 250
+	var sum int64
+	var steepest *resident
+	for _, r := range c.residents {
+		sum += r.use.CPU
+		if steepest == nil || r.use.CPU-r.earlierCPU > steepest.use.CPU-steepest.earlierCPU {
+			steepest = r
+		}
+	}
+	if excess := sum - together; excess > slack+together/10 && steepest.use.CPU > steepest.earlierCPU {
+		steepest.use.CPU = max(steepest.use.CPU-excess, steepest.earlierCPU)
+		steepest.cpu.milli = steepest.use.CPU
+	}
 }
 
 // pinned returns the CPU that the kubelet's static policy has given a pod's containers for themselves.

@@ -8,12 +8,19 @@ import (
 )
 
 func (s *Sensor) readCPU(snapshot *Snapshot) (known bool, err error) {
+	before := s.node.at
 	node, nodeKnown, nodeErr := s.millicores(cgroup.Root, &s.node)
 	pods, podsKnown, podsErr := s.millicores(s.tree.Pods, &s.pods)
 	s.lent = s.readInPlace()
 	if snapshot.Pool.Exists {
 		pooled, _, _ := s.millicores(s.tree.Pool(), &s.pool)
 		s.lent, snapshot.Pool.Use = s.lent+pooled, s.usage(s.tree.Pool(), &s.poolUse)
+	} else {
+		s.pool = meter{}
+	}
+	if nodeKnown && podsKnown {
+		s.systemCPU.add(node-pods, s.node.at.Sub(before))
+		s.onlineCPU.add(pods-s.lent, s.node.at.Sub(before))
 	}
 	snapshot.Sample.SystemUse.CPU, snapshot.Sample.OnlinePodsUse.CPU = max(node-pods, 0), max(pods-s.lent, 0)
 	return nodeKnown && podsKnown, cmp.Or(nodeErr, podsErr)

@@ -189,7 +189,7 @@ func (a *agent) pooling() bool {
 }
 
 func (a *agent) place(r *isolate.Request) (*isolate.Placement, bool) {
-	if a.isolator == nil || !a.view.Known || !a.pooling() {
+	if a.isolator == nil || !a.view.Known {
 		return nil, true
 	}
 	a.sensor.Revisit(r.Pod)

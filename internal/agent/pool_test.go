@@ -107,32 +107,80 @@ func TestAContainerStartsInThePoolWithItsLimits(t *testing.T) {
 	})
 }
 
-func TestWhatStaysOutsideThePool(t *testing.T) {
+func TestOnlyAReclaimedPodsContainerIsAdjusted(t *testing.T) {
 	for name, c := range map[string]struct {
 		pod     *corev1.Pod
-		policy  string
-		handler string
 		unknown bool
 	}{
 		"an online pod":                   {pod: service("web", 100)},
-		"a sandboxed runtime's pod":       {pod: batch("job", 100, gi), handler: "runsc"},
 		"a pod that only has the label":   {pod: batch("job", 0, 0)},
 		"a pod that the agent never sees": {pod: batch("job", 100, gi), unknown: true},
-		"any pod under InPlace":           {pod: batch("job", 100, gi), policy: "settings: {isolationMode: InPlace}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, cgrouptest.Systemd())
 			if pool := h.addPool(); !c.unknown {
 				h.addSandbox(pool, c.pod)
 			}
-			if c.policy != "" {
-				h.setPolicy(c.policy)
-			}
-			if adjustment := h.createContainer(c.pod, c.handler); adjustment != nil {
+			if adjustment := h.createContainer(c.pod, ""); adjustment != nil {
 				t.Errorf("got %v", adjustment)
 			}
 		})
 	}
+}
+
+func limitedBatch() *corev1.Pod {
+	pod := batch("job", 1500, 4*gi)
+	pod.Annotations[v1alpha1.AnnotationOriginalResources] = `{"main":{"limits":{"cpu":"2","memory":"4Gi"}}}`
+	return pod
+}
+
+func TestAContainerOutsideThePoolStartsWithItsLimits(t *testing.T) {
+	for name, c := range map[string]struct {
+		mode, handler string
+		noPool        bool
+	}{
+		"under InPlace":               {mode: "InPlace"},
+		"with a sandboxed runtime":    {mode: "Auto", handler: "runsc"},
+		"while the pool is not ready": {mode: "Auto", noPool: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, pod := newHarness(t, cgrouptest.Systemd()), limitedBatch()
+			h.setPolicy("settings: {isolationMode: " + c.mode + "}")
+			if h.plugin.Connected.Store(true); c.noPool {
+				h.runPod("besteffort", pod)
+			} else {
+				h.addSandbox(h.addPool(), pod)
+			}
+			linux := h.createContainer(pod, c.handler).GetLinux()
+			cpu, memory := linux.GetResources().GetCpu(), linux.GetResources().GetMemory()
+			if linux.GetCgroupsPath() != "" || cpu.GetQuota().GetValue() != 200_000 || memory.GetLimit().GetValue() != 4*gi {
+				t.Errorf("got %v", linux)
+			}
+		})
+	}
+}
+
+// The kernel refuses a container a larger quota than its pod has, and a pod a smaller one than its containers have.
+func TestUnderV1APodMakesRoomForAContainersQuota(t *testing.T) {
+	h, pod := newHarness(t, cgrouptest.Cgroupfs(1)), limitedBatch()
+	h.setPolicy("settings: {isolationMode: InPlace}")
+	h.plugin.Connected.Store(true)
+	web, job := h.runPod("burstable", service("web", 1000)), h.runPod("besteffort", pod)
+	h.load[web] = 3000
+	h.pass(time.Second)
+	h.expectQuota(job, 600)
+
+	h.createContainer(pod, "")
+	h.expectQuota(job, 2000)
+	container := h.files.Add(h.files.ContainerGroup(job, "id"))
+	h.files.Write(container, "cpu.cfs_quota_us", "200000")
+	h.pass(16 * time.Second)
+	h.expectQuota(job, 600)
+	h.expectQuota(container, 600)
+
+	h.load[web] = 0
+	h.pass(10 * time.Second)
+	h.expectQuota(container, 2000)
 }
 
 func TestAHungLoopDoesNotHoldAContainerBack(t *testing.T) {
@@ -248,7 +296,8 @@ func TestTheModeFollowsTheRuntimeAndTheStatusSaysWhy(t *testing.T) {
 			h.restart()
 			h.plugin.Connected.Store(!c.noNRI)
 			h.pass(time.Second)
-			if adjustment := h.createContainer(pod, ""); (adjustment != nil) != (c.reason == "") {
+			if adjustment := h.createContainer(pod, ""); (adjustment.GetLinux().GetCgroupsPath() != "") != (c.reason == "") ||
+				adjustment.GetLinux().GetResources().GetMemory().GetLimit().GetValue() != 2*gi {
 				t.Errorf("got %v", adjustment)
 			}
 		})

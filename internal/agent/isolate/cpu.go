@@ -2,6 +2,7 @@ package isolate
 
 import (
 	"errors"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// v1StartHold is how long the pool's quota stays above a new container's, under v1. There the runtime fails
+// v1StartHold is how long the pool's quota, or a pod's, stays above a new container's, under v1. There the runtime fails
 // to start a container whose quota is larger than an ancestor's.
 const v1StartHold = 15 * time.Second
 
@@ -21,10 +22,27 @@ const v1StartHold = 15 * time.Second
 type cpuLever struct {
 	cgroups
 
-	pool      bandwidth
-	shares    map[types.UID]bandwidth
-	heldQuota int64
-	heldUntil time.Time
+	pool     bandwidth
+	shares   map[types.UID]bandwidth
+	poolHold hold
+	holds    map[types.UID]hold
+}
+
+// hold keeps a quota up while a container starts below it.
+type hold struct {
+	quota int64
+	until time.Time
+}
+
+func (h hold) at(now time.Time) int64 {
+	if now.After(h.until) {
+		return 0
+	}
+	return h.quota
+}
+
+func (h hold) raised(now time.Time, quota int64) hold {
+	return hold{max(h.at(now), quota), now.Add(v1StartHold)}
 }
 
 // bandwidth is a cgroup's quota, in millicores, and its period. The zero one restores both.
@@ -35,6 +53,7 @@ type bandwidth struct {
 
 func (l *cpuLever) apply(r *round) error {
 	forgetGone(r, l.shares)
+	maps.DeleteFunc(l.holds, func(_ types.UID, h hold) bool { return h.at(r.Now) == 0 })
 	inPlace, claims := l.claims(r)
 	quotas := lending.Quotas(r.CPUBudget, claims)
 	var err error
@@ -42,11 +61,11 @@ func (l *cpuLever) apply(r *round) error {
 		l.pool = l.pool.next(quotas[len(quotas)-1], r.Pool.Use, r.IdleCPU)
 		err = l.limitPool(r.Now)
 	} else {
-		l.pool, l.heldQuota = bandwidth{}, 0
+		l.pool, l.poolHold = bandwidth{}, hold{}
 	}
 	for i, t := range inPlace {
 		before := l.shares[t.UID]
-		if share := before.next(quotas[i], t.OwnUse, r.IdleCPU); share != before || t.Visited.Equal(r.Now) {
+		if share := before.next(max(quotas[i], l.holds[t.UID].quota), t.OwnUse, r.IdleCPU); share != before || t.Visited.Equal(r.Now) {
 			l.shares[t.UID] = share
 			r.check(t, l.limitInPlace(t, share))
 		}
@@ -107,8 +126,11 @@ func (l *cpuLever) set(g cgroup.Group, b bandwidth) error {
 
 func (l *cpuLever) limitInPlace(t *sense.Tenant, share bandwidth) error {
 	// v1 refuses a container a larger quota than its pod has, so one that brings its own could not start.
-	if l.tree.Version == 2 || !hasNativeCPULimit(t.Object) {
+	if l.tree.Version == 2 {
 		return l.set(t.Own, share)
+	}
+	if !hasNativeCPULimit(t.Object) {
+		return l.limitPodUnderV1(t, share)
 	}
 	containers := t.OwnChildren
 	if t.InPlace {
@@ -119,6 +141,30 @@ func (l *cpuLever) limitInPlace(t *sense.Tenant, share bandwidth) error {
 		errs = append(errs, l.writer.Set(container, cgroup.CPUQuota, min(share.quota, l.writer.OriginalQuota(container), l.writer.OriginalQuota(t.Own))))
 	}
 	return errors.Join(errs...)
+}
+
+// limitPodUnderV1 keeps the quotas that containers were given at their start within their pod's.
+func (l *cpuLever) limitPodUnderV1(t *sense.Tenant, share bandwidth) error {
+	err := l.set(t.Own, share)
+	if err == nil && !hasLentCPULimit(t) {
+		return nil
+	}
+	// They are listed afresh, since one that was missed would block the pod's.
+	containers, _ := l.tree.Children(t.Own)
+	capErr := l.capContainers(containers, share.quota)
+	if err != nil {
+		err = l.set(t.Own, share)
+	}
+	return errors.Join(capErr, err)
+}
+
+func hasLentCPULimit(t *sense.Tenant) bool {
+	for container := range reclaimed.Containers(t.Object) {
+		if t.Original.ContainerLimits(container, t.MaxLimitRatio).CPU != reclaimed.Saturated {
+			return true
+		}
+	}
+	return false
 }
 
 func hasNativeCPULimit(pod *corev1.Pod) bool {
@@ -138,7 +184,7 @@ func (l *cpuLever) weighPooled(t *sense.Tenant) error {
 	}
 	err := l.writer.Set(t.Pooled, cgroup.CPUShare, share)
 	if l.tree.Version == 1 {
-		err = errors.Join(err, l.capContainers(t.PooledChildren))
+		err = errors.Join(err, l.capContainers(t.PooledChildren, l.pool.quota))
 	}
 	return err
 }
@@ -148,15 +194,30 @@ func (l *cpuLever) makeRoom(now time.Time, limit int64) error {
 	if l.tree.Version == 2 || limit == cgroup.Unlimited {
 		return nil
 	}
-	l.heldQuota, l.heldUntil = max(l.heldQuota, limit), now.Add(v1StartHold)
+	l.poolHold = l.poolHold.raised(now, limit)
 	return l.limitPool(now)
 }
 
-func (l *cpuLever) limitPool(now time.Time) error {
-	if now.After(l.heldUntil) {
-		l.heldQuota = 0
+// makeRoomInPlace lets a container with this CPU limit start in the kubelet's cgroup for its pod.
+func (l *cpuLever) makeRoomInPlace(now time.Time, t *sense.Tenant, limit int64) error {
+	if l.tree.Version == 2 || limit == cgroup.Unlimited || hasNativeCPULimit(t.Object) {
+		return nil
 	}
-	l.pool.quota = max(l.pool.quota, l.heldQuota)
+	if l.holds == nil {
+		l.holds = map[types.UID]hold{}
+	}
+	l.holds[t.UID] = l.holds[t.UID].raised(now, limit)
+	share, limited := l.shares[t.UID]
+	if !limited || share.quota >= limit {
+		return nil
+	}
+	share.quota = limit
+	l.shares[t.UID] = share
+	return l.limitInPlace(t, share)
+}
+
+func (l *cpuLever) limitPool(now time.Time) error {
+	l.pool.quota = max(l.pool.quota, l.poolHold.at(now))
 	err := l.set(l.tree.Pool(), l.pool)
 	if err == nil || l.tree.Version == 2 {
 		return err
@@ -165,16 +226,16 @@ func (l *cpuLever) limitPool(now time.Time) error {
 	pods, err := l.tree.PooledPods()
 	for _, pod := range pods {
 		containers, _ := l.tree.Children(pod)
-		err = errors.Join(err, l.capContainers(containers))
+		err = errors.Join(err, l.capContainers(containers, l.pool.quota))
 	}
 	return errors.Join(err, l.set(l.tree.Pool(), l.pool))
 }
 
-func (l *cpuLever) capContainers(containers []cgroup.Group) (err error) {
+func (l *cpuLever) capContainers(containers []cgroup.Group, quota int64) (err error) {
 	for _, container := range containers {
-		// One without a quota of its own takes the pool's.
+		// One without a quota of its own takes its parent's.
 		if own := l.writer.OriginalQuota(container); own != cgroup.Unlimited {
-			err = errors.Join(err, l.writer.Set(container, cgroup.CPUQuota, min(l.pool.quota, own)))
+			err = errors.Join(err, l.writer.Set(container, cgroup.CPUQuota, min(quota, own)))
 		}
 	}
 	return err

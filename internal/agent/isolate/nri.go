@@ -44,14 +44,17 @@ type Plugin struct {
 
 // Request asks where a reclaimed pod's container should be created.
 type Request struct {
-	Pod        types.UID
-	container  string
-	cgroupPath string
-	limits     reclaimed.Resources // those that it has already
-	reply      chan *Placement
+	Pod         types.UID
+	container   string
+	cgroupPath  string
+	limits      reclaimed.Resources // those that it has already
+	mayBePooled bool
+	reply       chan *Placement
+	// inPlace is the answer if the pool is not ready in time.
+	inPlace atomic.Pointer[Placement]
 }
 
-// Placement is a container's cgroup in the pool, and its limits.
+// Placement is a container's limits, and its cgroup in the pool. Without a cgroup it stays in the kubelet's.
 type Placement struct {
 	cgroupPath string
 	limits     reclaimed.Resources
@@ -101,22 +104,25 @@ func (p *Plugin) Synchronize(context.Context, []*api.PodSandbox, []*api.Containe
 	return nil, nil
 }
 
-// CreateContainer moves a reclaimed pod's container into the pool, with its limits.
+// CreateContainer gives a reclaimed pod's container its limits, and moves it into the pool if the node uses one.
 func (p *Plugin) CreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
-	// Other runtimes, such as gVisor and Kata, run the whole pod in the sandbox's cgroup.
-	if pod.GetLabels()[v1alpha1.LabelReclaimed] != "true" || !slices.Contains([]string{"", "runc", "crun", "nvidia"}, pod.GetRuntimeHandler()) {
+	if pod.GetLabels()[v1alpha1.LabelReclaimed] != "true" {
 		return nil, nil, nil
 	}
 	request := &Request{
 		Pod: types.UID(pod.GetUid()), container: container.GetName(), cgroupPath: container.GetLinux().GetCgroupsPath(),
 		limits: presentLimits(container.GetLinux().GetResources()), reply: make(chan *Placement, 1),
+		// Other runtimes, such as gVisor and Kata, run the whole pod in the sandbox's cgroup.
+		mayBePooled: slices.Contains([]string{"", "runc", "crun", "nvidia"}, pod.GetRuntimeHandler()),
 	}
 	place := p.ask(ctx, request)
 	if place == nil {
 		return nil, nil, nil
 	}
 	adjustment := &api.ContainerAdjustment{}
-	adjustment.SetLinuxCgroupsPath(place.cgroupPath)
+	if place.cgroupPath != "" {
+		adjustment.SetLinuxCgroupsPath(place.cgroupPath)
+	}
 	if place.limits.CPU < request.limits.CPU {
 		adjustment.SetLinuxCPUPeriod(cgroup.QuotaPeriod)
 		adjustment.SetLinuxCPUQuota(place.limits.CPU * cgroup.QuotaPeriod / 1000)
@@ -159,9 +165,9 @@ func (p *Plugin) ask(ctx context.Context, request *Request) *Placement {
 		if patience == placementWait {
 			p.timedOut.Store(new(time.Now()))
 		}
-		klog.InfoS("The pool was not ready for a container, which is limited in place", "podUID", request.Pod, "container", request.container)
+		klog.InfoS("The agent was not ready for a container, which is limited in place", "podUID", request.Pod, "container", request.container)
 		p.Answer(func(r *Request) (*Placement, bool) { return nil, r == request })
-		return nil
+		return request.inPlace.Load()
 	}
 }
 

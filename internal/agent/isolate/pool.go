@@ -75,18 +75,33 @@ func (p *pool) tidy(r *round, wanted bool) error {
 	return errors.Join(errs...)
 }
 
-// Place answers the runtime's question about a new container: with a place in the pool, with nil
-// to leave it where it is, or not yet.
+// Place answers the runtime's question about a new container: with its limits and any place in the pool, or not yet.
 func (i *Isolator) Place(s *sense.Snapshot, r *Request) (p *Placement, answered bool) {
 	t := s.Find(r.Pod)
-	if t == nil || t.Pooled == "" || !i.pool.ready {
+	if t == nil {
+		return nil, false
+	}
+	limits := containerLimits(t, r)
+	inPlace := &Placement{limits: limits}
+	if !s.Pooling || !r.mayBePooled {
+		return inPlace, i.pool.cpu.makeRoomInPlace(s.Now, t, limits.CPU) == nil
+	}
+	if t.Pooled == "" || !i.pool.ready {
+		if i.pool.cpu.makeRoomInPlace(s.Now, t, limits.CPU) == nil {
+			r.inPlace.Store(inPlace)
+		}
 		return nil, false
 	}
 	path, err := i.pool.tree.PooledPath(t.UID, r.cgroupPath)
 	if err != nil {
 		klog.ErrorS(err, "Leaving a container outside the pool", "pod", t.Name)
-		return nil, true
+		return inPlace, i.pool.cpu.makeRoomInPlace(s.Now, t, limits.CPU) == nil
 	}
+	return &Placement{cgroupPath: path, limits: limits}, i.pool.cpu.makeRoom(s.Now, limits.CPU) == nil
+}
+
+// containerLimits never raises a limit that the container has already.
+func containerLimits(t *sense.Tenant, r *Request) reclaimed.Resources {
 	limits := r.limits
 	for container := range reclaimed.Containers(t.Object) {
 		if container.Name == r.container {
@@ -94,6 +109,5 @@ func (i *Isolator) Place(s *sense.Snapshot, r *Request) (p *Placement, answered 
 			limits = reclaimed.Resources{CPU: min(limits.CPU, own.CPU), Memory: min(limits.Memory, own.Memory)}
 		}
 	}
-	limits = reclaimed.Resources{CPU: cgroup.RoundQuota(limits.CPU), Memory: cgroup.RoundMemory(limits.Memory)}
-	return &Placement{cgroupPath: path, limits: limits}, i.pool.cpu.makeRoom(s.Now, limits.CPU) == nil
+	return reclaimed.Resources{CPU: cgroup.RoundQuota(limits.CPU), Memory: cgroup.RoundMemory(limits.Memory)}
 }

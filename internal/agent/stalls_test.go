@@ -2,7 +2,9 @@ package agent
 
 import (
 	"fmt"
+	"os"
 	"path"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,14 +87,14 @@ func TestADiskLimitKeepsThePodsOwnAndIsRepairedAndUndone(t *testing.T) {
 				waited += tickEvery / 2
 			}
 			for _, group := range []string{job, path.Dir(job)} {
-				h.files.Write(group, "io.stat", fmt.Sprintf("7:1 \n8:0 rbytes=%d wbytes=0 rios=0 wios=0 dbytes=0 dios=0", read))
+				h.files.Write(group, "io.stat", fmt.Sprintf("7:1 \n8:0 rbytes=%d wbytes=0 rios=%d wios=0 dbytes=0 dios=0", read, read>>16))
 			}
 			h.files.SetPressure(database, "io.pressure", 0, waited)
 			h.files.SetPressure(h.files.Kubepods, "io.pressure", 0, waited)
 			h.pass(tickEvery)
 		}
 	}
-	const held = "8:0 rbps=83886080 wbps=5000000 riops=max wiops=max"
+	const held = "8:0 rbps=83886080 wbps=5000000 riops=1280 wiops=160"
 	if pass(100); h.files.Read(job, "io.max") != held || waited > time.Second {
 		t.Fatalf("the limit is %q, and the service waited %s", h.files.Read(job, "io.max"), waited)
 	}
@@ -101,7 +103,50 @@ func TestADiskLimitKeepsThePodsOwnAndIsRepairedAndUndone(t *testing.T) {
 		t.Fatalf("after %d repairs the limit is %q", h.writer.Repairs, h.files.Read(job, "io.max"))
 	}
 	h.restart()
+	before := waited
+	if pass(20); h.files.Read(job, "io.max") != held || waited != before {
+		t.Fatalf("after a restart the limit is %q, and the service waited %s", h.files.Read(job, "io.max"), waited-before)
+	}
+	later := h.runPod("besteffort", batch("later", 1000, gi))
+	h.files.Write(later, "io.max", "")
+	if pass(5); h.files.Read(later, "io.max") != "8:0 rbps=3495253 wbps=3495253 riops=53 wiops=53" {
+		t.Errorf("a pod that starts later has the limit %q", h.files.Read(later, "io.max"))
+	}
+	h.restart()
 	if err := Cleanup(h.options); err != nil || h.files.Read(job, "io.max") != own {
 		t.Errorf("cleanup left %q (%v)", h.files.Read(job, "io.max"), err)
+	}
+}
+
+func TestADevicesLatencyAloneStartsACut(t *testing.T) {
+	h := newHarness(t, cgrouptest.Systemd())
+	pool := h.addPool()
+	database := h.runPod("", service("database", 1000))
+	h.addSandbox(pool, batch("job", 1000, gi))
+	h.files.Write(h.files.Child(h.files.Kubepods, "burstable"), "io.max", "")
+	h.files.Write(pool, "io.max", "")
+	h.files.SetPressure(h.files.Kubepods, "io.pressure", 0, 0)
+	var batchReads, onlineReads, waited int64
+	for range 100 {
+		perSecond := int64(2000)
+		if _, limits, limited := strings.Cut(h.files.Read(pool, "io.max"), "riops="); limited {
+			_, _ = fmt.Sscan(limits, &perSecond)
+		}
+		batchReads, onlineReads, waited = batchReads+perSecond/10, onlineReads+10, waited+perSecond/10+10
+		if perSecond > 1900 {
+			waited += 5000
+		}
+		for group, reads := range map[string]int64{pool: batchReads, database: onlineReads, h.files.Kubepods: batchReads + onlineReads} {
+			h.files.Write(group, "io.stat", fmt.Sprintf("259:0 rbytes=%d wbytes=0 rios=%d wios=0", reads<<12, reads))
+		}
+		all := batchReads + onlineReads
+		stats := fmt.Sprintf(" 259       0 nvme0n1 %d 0 %d %d 0 0 0 0 0 0 0\n", all, 8*all, waited)
+		if err := os.WriteFile(h.files.Proc+"/diskstats", []byte(stats), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		h.pass(tickEvery)
+	}
+	if got := h.files.Read(pool, "io.max"); !strings.Contains(got, "259:0 rbps=6553600 ") || !strings.Contains(got, " riops=1600 ") {
+		t.Errorf("the limit is %q", got)
 	}
 }

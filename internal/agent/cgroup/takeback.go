@@ -23,10 +23,10 @@ func (t *Tree) ReclaimCache(g Group, bytes int64) error {
 	return nil
 }
 
-// CanReclaimCache says why a part of a cgroup's page cache cannot be taken back, if it cannot.
-func (t *Tree) CanReclaimCache() error {
-	if t.Version == 1 || !exists(t.dir(memory, t.Pods)+"/memory.reclaim") {
-		return errors.New("it needs cgroup v2, and Linux 5.19 or later")
+// CanBoundCache says why a cgroup cannot be made to recycle its own page cache, if it cannot.
+func (t *Tree) CanBoundCache() error {
+	if t.Version == 1 || !exists(t.dir(memory, t.Pods)+"/"+t.files[MemoryHigh].name) {
+		return errors.New("it needs the memory controller of cgroup v2")
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package cgroup
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -73,34 +74,70 @@ func (t *Tree) Memory(g Group) (Memory, error) {
 	return Memory{WorkingSet: max(charged-cache[0], 0), InactiveCache: cache[0], ActiveCache: cache[1]}, nil
 }
 
-// Paging returns how many pages have been taken from a cgroup, and how many of its page cache it has had to read again.
-func (t *Tree) Paging(g Group) (taken, refaults int64, err error) {
-	values, err := t.readKeys(memory, g, "memory.stat", "workingset_refault_file", "pgsteal")
+// Refaults counts the pages that a cgroup has lost from its cache and had to read again.
+func (t *Tree) Refaults(g Group) (int64, error) {
+	// Linux before 5.9 has the second name.
+	values, err := t.readKeys(memory, g, "memory.stat", "inactive_file", "workingset_refault_file", "workingset_refault")
 	if err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	return values[1], values[0], nil
+	return values[1] + values[2], nil
 }
 
-// NodeMemory returns the machine's memory, and what is in use. The root cgroup's files leave out the kernel's own memory.
-func (t *Tree) NodeMemory() (total int64, use Memory, err error) {
+// BoundHits counts how often a cgroup, or any below it, has run into its MemoryHigh.
+func (t *Tree) BoundHits(g Group) int64 {
+	values, err := t.readKeys(memory, g, "memory.events", "high")
+	if err != nil {
+		return 0
+	}
+	return values[0]
+}
+
+// Machine is the node's memory, in bytes.
+type Machine struct {
+	Memory // that is in use
+
+	Total, Free int64
+}
+
+// NodeMemory reads meminfo, since the root cgroup's files leave out the kernel's own memory.
+func (t *Tree) NodeMemory() (Machine, error) {
 	proc, err := procfs.NewFS(t.procRoot)
 	if err != nil {
-		return 0, Memory{}, err
+		return Machine{}, err
 	}
 	info, err := proc.Meminfo()
 	if err != nil {
-		return 0, Memory{}, err
+		return Machine{}, err
 	}
 	if info.MemTotalBytes == nil || info.MemFreeBytes == nil {
-		return 0, Memory{}, fmt.Errorf("%s/meminfo lacks MemTotal or MemFree", t.procRoot)
+		return Machine{}, fmt.Errorf("%s/meminfo lacks MemTotal or MemFree", t.procRoot)
 	}
 	bytes := func(field *uint64) int64 { return int64(ptr.Deref(field, 0)) }
-	total, use = bytes(info.MemTotalBytes), Memory{ActiveCache: bytes(info.ActiveFileBytes), InactiveCache: bytes(info.InactiveFileBytes)}
-	use.WorkingSet = max(total-bytes(info.MemFreeBytes)-use.InactiveCache-bytes(info.SReclaimableBytes), 0)
+	m := Machine{Total: bytes(info.MemTotalBytes), Free: bytes(info.MemFreeBytes)}
+	m.ActiveCache, m.InactiveCache = bytes(info.ActiveFileBytes), bytes(info.InactiveFileBytes)
+	m.WorkingSet = max(m.Total-m.Free-m.InactiveCache-bytes(info.SReclaimableBytes), 0)
 	// What is swapped out is not idle: lending its room would keep it out, and push out more.
-	use.WorkingSet += max(bytes(info.SwapTotalBytes)-bytes(info.SwapFreeBytes)-bytes(info.SwapCachedBytes), 0)
-	return total, use, nil
+	m.WorkingSet += max(bytes(info.SwapTotalBytes)-bytes(info.SwapFreeBytes)-bytes(info.SwapCachedBytes), 0)
+	return m, nil
+}
+
+// Watermark returns the free memory, in bytes, up to which the kernel reclaims. It is 0 if that cannot be read.
+func (t *Tree) Watermark() (bytes int64) {
+	proc, err := procfs.NewFS(t.procRoot)
+	if err != nil {
+		return 0
+	}
+	zones, _ := proc.Zoneinfo()
+	for _, zone := range zones {
+		// A low zone also keeps pages back from those who could use a higher one.
+		var kept int64
+		for _, pages := range zone.Protection {
+			kept = max(kept, ptr.Deref(pages, 0))
+		}
+		bytes += min(ptr.Deref(zone.High, 0)+kept, ptr.Deref(zone.Managed, 0)) * int64(os.Getpagesize())
+	}
+	return bytes
 }
 
 // Pressure names a file of pressure stall information.

@@ -8,6 +8,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/sense"
+	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
 const (
@@ -17,9 +18,8 @@ const (
 	reclaimSoon, reclaimAgain = time.Second, 30 * time.Second
 )
 
-// cacheLever takes back reclaimed pods' page cache, until their working sets have fallen by what the decision says,
-// and keeps it within the decision's limit. Unlike memory.high, that never holds up their anonymous memory.
-// It runs one round at a time in the background, since the kernel can take seconds over it.
+// cacheLever bounds reclaimed pods' page cache. When memory is short it also takes that cache back, until their working sets
+// have fallen by what the decision says. It does that in the background, since the kernel can take seconds over it.
 type cacheLever struct {
 	cgroups
 
@@ -37,25 +37,27 @@ func (l *cacheLever) apply(r *round) error {
 	} else if r.Now.Sub(l.started) >= wait && l.start(l.fromWorkingSets(r)) {
 		l.started, l.wanted = r.Now, r.ReclaimCache
 	}
-	if r.CacheLimit > 0 && r.Sample.ReclaimedCache > r.CacheLimit {
-		l.start(l.aboveLimit(r))
-	}
-	return nil
+	return l.bound(r)
 }
 
-// aboveLimit takes the same part of each one's cache.
-func (l *cacheLever) aboveLimit(r *round) map[cgroup.Group]int64 {
-	amounts, excess := map[cgroup.Group]int64{}, 1-float64(r.CacheLimit)/float64(r.Sample.ReclaimedCache)
-	take := func(group cgroup.Group, memory cgroup.Memory) {
-		if memory.Cache() >= minReclaim {
-			amounts[group] = int64(excess * float64(memory.Cache()))
+// bound leaves the bounds as they are while memory cannot be measured.
+func (l *cacheLever) bound(r *round) error {
+	if r.Sample.MemoryError != nil {
+		return nil
+	}
+	for _, t := range r.Tenants {
+		bound, decided := r.CacheBounds[t.UID]
+		if bound >= t.MemoryLimit {
+			bound = 0 // its own limit comes first
+		}
+		if t.Own != "" && (decided || t.Visited.Equal(r.Now)) {
+			r.check(t, l.writer.Set(t.Own, cgroup.MemoryHigh, bound))
 		}
 	}
-	take(l.tree.Pool(), r.Pool.Memory)
-	for _, t := range r.Tenants {
-		take(t.Own, t.OwnMemory)
+	if !r.Pool.Exists {
+		return nil
 	}
-	return amounts
+	return l.writer.Set(l.tree.Pool(), cgroup.MemoryHigh, r.CacheBounds[lending.ThePool])
 }
 
 func (l *cacheLever) fromWorkingSets(r *round) map[cgroup.Group]int64 {
@@ -93,7 +95,9 @@ func (i *Isolator) LiftCacheBound(s *sense.Snapshot) error {
 	writer.Background.Wait()
 	err := writer.Set(i.pool.tree.Pool(), cgroup.MemoryHigh, 0)
 	for _, t := range s.Tenants {
-		err = errors.Join(err, writer.Set(t.Own, cgroup.MemoryHigh, 0))
+		if t.Own != "" {
+			err = errors.Join(err, writer.Set(t.Own, cgroup.MemoryHigh, 0))
+		}
 	}
 	return err
 }

@@ -23,6 +23,8 @@ type Sensor struct {
 	demand *demand
 	uplink uplink
 	stalls stalls
+	disks  disks
+	hits   boundHits
 
 	guarantees guarantees
 
@@ -33,6 +35,9 @@ type Sensor struct {
 
 	sized       time.Time
 	allocatable reclaimed.Resources
+
+	watermark     int64
+	watermarkRead time.Time
 
 	node, pods, pool    meter
 	bestEffort          meter
@@ -94,14 +99,19 @@ func (s *Sensor) readSize(now time.Time, changed bool) {
 	}
 	node := &s.view.Node
 	cpus, _ := s.tree.CPUs(cgroup.Root)
-	s.machineMemory, _, _ = s.tree.NodeMemory()
+	machine, _ := s.tree.NodeMemory()
+	s.machineMemory = machine.Total
 	s.capacity.CPU, s.allocatable.CPU = lending.Within(int64(cpus)*1000, node.Capacity.CPU, node.Allocatable.CPU)
 	s.capacity.Memory, s.allocatable.Memory = lending.Within(s.machineMemory, node.Capacity.Memory, node.Allocatable.Memory)
 	// The kubelet limits all pods together to what it has not reserved, whatever the Node says.
 	if limit, err := s.tree.Value(s.tree.Pods, cgroup.MemoryMax); err == nil {
 		s.allocatable.Memory = min(s.allocatable.Memory, limit)
 	}
-	s.stalls.diskError, s.stalls.cacheError = s.tree.CanLimitDisks(), s.tree.CanReclaimCache()
+	s.stalls.diskError, s.stalls.cacheError = s.tree.CanLimitDisks(), s.tree.CanBoundCache()
+	// It seldom changes, and its file is long on a machine with many cores.
+	if now.Sub(s.watermarkRead) >= time.Minute {
+		s.watermark, s.watermarkRead = s.tree.Watermark(), now
+	}
 	s.sized = now
 }
 
@@ -122,7 +132,7 @@ func (s *Sensor) readMemory(snapshot *Snapshot, last *lending.Decision) error {
 	if err != nil {
 		return err
 	}
-	_, node, err := s.tree.NodeMemory()
+	node, err := s.tree.NodeMemory()
 	if err != nil {
 		return err
 	}
@@ -132,10 +142,15 @@ func (s *Sensor) readMemory(snapshot *Snapshot, last *lending.Decision) error {
 	if all {
 		s.podsMemory = pods.WorkingSet
 	}
+	var fresh []*tracked
+	pressed := s.pressedTenants()
 	for _, t := range s.tenants {
-		// The cache of one that is reading or writing can grow fast, and the total stay the same.
-		if all || t.InPlace && (last.CacheLimit > 0 || s.stalls.last.Refaults > 0) && (t.OwnMemory.Cache() > 16<<20 || s.stalls.diskUse[t.UID].Busy()) {
+		// The cache of one that is reading or writing can grow fast, and the working set stay the same.
+		if t.Visited.Equal(snapshot.Now) {
+			fresh = append(fresh, t)
+		} else if all || pressed[t.UID] || s.disks.last.Reclaimed[t.UID].Busy() {
 			s.readTenantMemory(t)
+			fresh = append(fresh, t)
 		}
 	}
 	if snapshot.Pool.Exists {
@@ -150,10 +165,7 @@ func (s *Sensor) readMemory(snapshot *Snapshot, last *lending.Decision) error {
 	}
 	sample.SystemUse.Memory, sample.LeftoverCache = max(node.WorkingSet-pods.WorkingSet, 0), leftover.ActiveCache
 	sample.OnlinePodsUse.Memory = max(pods.WorkingSet-lent.WorkingSet-leftover.ActiveCache, 0)
-	sample.ReclaimedCache = snapshot.Pool.Memory.Cache()
-	for _, t := range s.tenants {
-		sample.ReclaimedCache += t.OwnMemory.Cache()
-	}
+	sample.PageCache = s.pageCache(snapshot, node.Free, fresh)
 	sample.OnlineCache = max(pods.InactiveCache-lent.InactiveCache-leftover.InactiveCache, 0)
 	sample.OnlineActiveCache = max(pods.ActiveCache-lent.ActiveCache-leftover.ActiveCache, 0)
 	sample.SystemCache, sample.SystemActiveCache = max(node.InactiveCache-pods.InactiveCache, 0), max(node.ActiveCache-pods.ActiveCache, 0)

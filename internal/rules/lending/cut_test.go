@@ -124,22 +124,19 @@ func TestAServicesOwnJitterCostsBatchLittle(t *testing.T) {
 	}
 }
 
-// stalledNode has a reclaimed pod that takes all that it may of CPU, a disk and the page cache.
-func stalledNode(t *testing.T, during time.Duration, stalls func(cpu, disk, cache int64) Stalls) *testNode {
+// stalledNode has a reclaimed pod that takes all that it may of CPU and a disk.
+func stalledNode(t *testing.T, during time.Duration, stalls func(cpu, disk int64) Stalls) *testNode {
 	n := newTestNode(t, `thresholds: {minSuppressionToleranceDuration: 0s}`)
 	n.add("a", 0, 9000, percent)
 	n.pod("a").Pooled, n.pod("a").Tolerance = true, 1.5
 	n.step(StallEvery)
 	for range during / StallEvery {
-		cpu, disk, cache := n.decision.CPUBudget, int64(100<<20), int64(percent)
+		cpu, disk := n.decision.CPUBudget, int64(100<<20)
 		if limit := n.decision.DiskLimits[ThePool]["8:0"][0]; limit > 0 {
 			disk = min(disk, limit)
 		}
-		if n.decision.CacheLimit > 0 {
-			cache = min(cache, n.decision.CacheLimit)
-		}
-		n.pod("a").Use.CPU, n.DiskUse, n.ReclaimedCache = cpu, map[types.UID]Disks{ThePool: {"8:0": {disk, 0, 10, 0}}}, cache
-		n.Stalls, n.IOStall, n.MemoryStall = stalls(cpu, disk, cache), 0.5, 0.5
+		n.pod("a").Use.CPU, n.Disks.Reclaimed = cpu, map[types.UID]Disks{ThePool: {"8:0": {disk, 0, disk >> 20, 0}}}
+		n.Stalls, n.IOStall = stalls(cpu, disk), 0.5
 		n.Stalls.ReclaimedCPU = cpu
 		if d := n.step(StallEvery); len(d.Evictions) > 0 || d.Outlook.CPU.Budget < 6000 {
 			t.Fatalf("evicted %q, with a budget of %d", namesOf(d.Evictions), d.Outlook.CPU.Budget)
@@ -149,44 +146,29 @@ func stalledNode(t *testing.T, during time.Duration, stalls func(cpu, disk, cach
 }
 
 func TestAStallThatIsNotBatchsLowersNothingAndEvictsNothing(t *testing.T) {
-	n := stalledNode(t, 5*time.Minute, func(_, _, _ int64) Stalls { return Stalls{CPU: 4000, IO: 0.5, Refaults: 5000} })
+	n := stalledNode(t, 5*time.Minute, func(_, _ int64) Stalls { return Stalls{CPU: 4000, IO: 0.5} })
 	n.expectReason(v1alpha1.ReasonLending)
-	if d := n.decision; d.CPUBudget != 9000 || d.Outlook.CPU.Offer != 9900 || len(d.DiskLimits) > 0 || d.CacheLimit != 0 {
-		t.Errorf("budget %d, offer %d, disks %v, cache %d", d.CPUBudget, d.Outlook.CPU.Offer, d.DiskLimits, d.CacheLimit)
+	if d := n.decision; d.CPUBudget != 9000 || d.Outlook.CPU.Offer != 9900 || len(d.DiskLimits) > 0 {
+		t.Errorf("budget %d, offer %d, disks %v", d.CPUBudget, d.Outlook.CPU.Offer, d.DiskLimits)
 	}
 }
 
 func TestAStallThatIsBatchsKeepsItsCutAndSaysSo(t *testing.T) {
-	n := stalledNode(t, 40*time.Second, func(cpu, disk, cache int64) Stalls {
-		return Stalls{CPU: 300 * (cpu / 8800), IO: float64(disk / (90 << 20)), Refaults: float64(5000 * (cache / (percent * 9 / 10)))}
+	n := stalledNode(t, 40*time.Second, func(cpu, disk int64) Stalls {
+		return Stalls{CPU: 300 * (cpu / 8800), IO: float64(disk / (90 << 20))}
 	})
-	n.expectReason(v1alpha1.ReasonMemoryPressure)
-	if d := n.decision; d.CPUBudget != 8760 || d.DiskLimits[ThePool]["8:0"] != (DiskRates{80 << 20}) || d.CacheLimit>>20 != 819 {
-		t.Errorf("budget %d, disks %v, cache %d", d.CPUBudget, d.DiskLimits, d.CacheLimit)
+	n.expectReason(v1alpha1.ReasonLending)
+	if d := n.decision; d.CPUBudget != 8760 || d.DiskLimits[ThePool]["8:0"] != (DiskRates{80 << 20, 10 << 20, 80, 50}) {
+		t.Errorf("budget %d, disks %v", d.CPUBudget, d.DiskLimits)
 	}
-	for _, i := range []int{0, 2, 3} {
+	for _, i := range []int{0, 2} {
 		if p := n.decision.Outlook.Protections[i]; p.State != v1alpha1.ProtectionLimiting || p.Reason != "OnlinePodsStalled" || i == 2 && len(p.HeldPods) != 1 {
 			t.Errorf("got %+v", p)
 		}
 	}
 
-	n.configure("protect: {disk: false, pageCache: false}")
-	if d := n.step(StallEvery); len(d.DiskLimits) > 0 || d.CacheLimit != 0 || d.Outlook.Protections[2].State != v1alpha1.ProtectionOff {
-		t.Errorf("when turned off: disks %v, cache %d, %+v", d.DiskLimits, d.CacheLimit, d.Outlook.Protections[2])
-	}
-}
-
-func TestFewLargeWritesAreLimitedInNumberToo(t *testing.T) {
-	for use, want := range map[DiskRates]DiskRates{
-		{0, 50 << 20, 0, 40}:  {0, 25 << 20, 0, 20},
-		{0, 50 << 20, 0, 4}:   {0, 25 << 20, 0, 10},
-		{0, 3 << 20, 0, 400}:  {0, 2 << 20, 0, 200},
-		{0, 1 << 20, 0, 60}:   {0, 0, 0, 50},
-		{0, 50 << 20, 0, 400}: {0, 25 << 20, 0, 200},
-		{50 << 20, 0, 40, 40}: {25 << 20, 0, 0, 0},
-	} {
-		if got := (Disks{"8:0": use}).scaled(0.5)["8:0"]; got != want {
-			t.Errorf("half of %v is %v, want %v", use, got, want)
-		}
+	n.configure("protect: {disk: false}")
+	if d := n.step(StallEvery); len(d.DiskLimits) > 0 || d.Outlook.Protections[2].State != v1alpha1.ProtectionOff {
+		t.Errorf("when turned off: disks %v, %+v", d.DiskLimits, d.Outlook.Protections[2])
 	}
 }

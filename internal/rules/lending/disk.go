@@ -5,151 +5,190 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// DiskRates are, each second, the bytes read and written, and then the reads and the writes. As a limit, zero is none.
-type DiskRates [4]int64
+const (
+	// Fewer reads and writes a second than this are not a use of a disk that could be harmed.
+	leastOnlineOps = 5
+	// A device is forgotten when reclaimed pods have not used it for so many readings, which is a week.
+	forgetDeviceAfter = int(7 * 24 * time.Hour / StallEvery)
+)
 
-// Disks has the rates of each device, by its major:minor.
-type Disks map[string]DiskRates
-
-// ThePool stands for the pooled pods where others go by their UIDs.
-const ThePool types.UID = "pool"
-
-// diskFloor is the least limit, at which a pod still starts, answers its probes and exits.
-func diskFloor() DiskRates { return DiskRates{2 << 20, 2 << 20, 50, 50} }
-
-// Busy reports whether a limit could lower any of the rates.
-func (d Disks) Busy() bool { return len(d.scaled(1)) > 0 }
-
-// scaled returns the limits that leave a share of each rate that is above the floor.
-func (d Disks) scaled(share float64) Disks {
-	limits := Disks{}
-	for device, rates := range d {
-		var limit DiskRates
-		for i, floor := range diskFloor() {
-			if rates[i] > floor {
-				limit[i] = max(reclaimed.Scale(rates[i], share), floor)
-			}
-		}
-		if limit != (DiskRates{}) {
-			limits[device] = spaced(limit, rates)
-		}
-	}
-	return limits
+// DiskReading is what went on on the node's disks over the same time as Stalls. It is never changed.
+type DiskReading struct {
+	// Reclaimed has the pool, and every pod outside it. The use of one that is surely idle is nil.
+	Reclaimed map[types.UID]Disks
+	// Online is what online pods did together.
+	Online Disks
+	// Devices is the kernel's own account of each device, or nil if it was not read.
+	Devices map[string]DeviceUse
 }
 
-// spaced allows no more writes than it takes to carry the bytes. The kernel holds a write until all its bytes are due, and then
-// sends it at once, and writeback's can be tens of MiB. Only a limit on their number spaces out the pieces.
-func spaced(limit, rates DiskRates) DiskRates {
-	const bytes, writes, fewest = 1, 3, 10
-	if limit[bytes] > 0 {
-		enough := max(reclaimed.Scale(rates[writes], float64(limit[bytes])/float64(rates[bytes])), fewest)
-		limit[writes] = min(cmp.Or(limit[writes], enough), enough)
-	}
-	return limit
+// DeviceUse is all that one device has completed, whoever asked for it.
+type DeviceUse struct {
+	Rates DiskRates
+	// InFlight is the mean number of requests that were waiting for it.
+	InFlight float64
 }
 
-// with returns the limits of both. Where both limit one rate, choose decides.
-func (d Disks) with(other Disks, choose func(own, other int64) int64) Disks {
-	both := Disks{}
-	maps.Copy(both, d)
-	for device, theirs := range other {
-		limit := both[device]
-		for i, rate := range theirs {
-			if limit[i] == 0 {
-				limit[i] = rate
-			} else if rate > 0 {
-				limit[i] = choose(limit[i], rate)
-			}
-		}
-		both[device] = limit
-	}
-	return both
+// latency is how long a request takes, in seconds. A large one counts as several, so that it does not pass for a slow one.
+func (u DeviceUse) latency() float64 {
+	load := u.Rates.load()
+	return u.InFlight / float64(max(load[inOps]+load[inBytes]/largeRequest, 1))
 }
 
-// diskCut holds reclaimed pods to a share of what they were doing, so nobody has to know how fast a disk is.
-type diskCut struct {
-	cut
+// reclaimedOn adds up what reclaimed pods did on a device.
+func (r *DiskReading) reclaimedOn(device string) (sum DiskRates) {
+	for _, disks := range r.Reclaimed {
+		sum = sum.Plus(disks[device])
+	}
+	return sum
+}
 
-	// Writeback comes in bursts, so use is a mean over some readings.
-	recent []map[types.UID]Disks
-	base   map[types.UID]Disks
+// diskCuts keeps reclaimed pods from filling a disk that online pods use. Nobody has to know how fast a disk is.
+type diskCuts struct {
+	devices map[string]*deviceCut
+	// calm knows how online pods fare while reclaimed pods leave the disks alone. A new device starts from it.
+	calm deviceCut
+	// shared counts down the readings for which a device is still taken to be in use by online pods.
+	shared map[string]int
+
 	limits map[types.UID]Disks // never changed
 }
 
-func (c *diskCut) read(stall float64, use map[types.UID]Disks) {
-	const remembered = int(2 * time.Second / StallEvery)
-	c.recent = append(c.recent[max(len(c.recent)+1-remembered, 0):], use)
-	using := slices.ContainsFunc(c.recent, func(use map[types.UID]Disks) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(use)), Disks.Busy)
-	})
-	share := c.share
-	if c.cut = c.next(stall/harmlessIOStall, using); c.began() {
-		c.base = meanWhileActive(c.recent)
-	} else if c.share == share {
-		return
+func (c *diskCuts) read(stall float64, r *DiskReading) {
+	c.noteUsers(r)
+	anyBusy := false
+	for name, d := range c.devices {
+		if d.idleFor > forgetDeviceAfter || r.Devices != nil && !exists(r.Devices, name) && !r.reclaimedOn(name).busy() {
+			delete(c.devices, name)
+			continue
+		}
+		d.read(c.symptomsOf(name, stall, r), r.reclaimedOn(name), r.completed(name))
+		anyBusy = anyBusy || d.using()
+	}
+	if !anyBusy {
+		c.calm.read(c.symptomsOf("", stall, r), DiskRates{}, nil)
 	}
 	c.limits = map[types.UID]Disks{}
-	for uid, disks := range c.base {
-		if limits := disks.scaled(c.share); len(limits) > 0 && c.stage != uncut {
-			c.limits[uid] = limits
+	for name, d := range c.devices {
+		for uid, limit := range d.shares.divide(d.limit(), d.writeSize, name, r.Reclaimed) {
+			if c.limits[uid] == nil {
+				c.limits[uid] = Disks{}
+			}
+			c.limits[uid][name] = limit
 		}
 	}
 }
 
-// meanWhileActive leaves out the readings up to the first in which a disk was busy, which may hold only a part of its work.
-func meanWhileActive(readings []map[types.UID]Disks) map[types.UID]Disks {
-	means := map[types.UID]Disks{}
-	for first, reading := range readings {
-		for uid, disks := range reading {
-			for device := range disks.scaled(1) {
-				if _, done := means[uid][device]; done {
-					continue
-				}
-				var mean DiskRates
-				since := readings[min(first+1, len(readings)-1):]
-				for _, later := range since {
-					for i, rate := range later[uid][device] {
-						mean[i] += rate / int64(len(since))
-					}
-				}
-				if means[uid] == nil {
-					means[uid] = Disks{}
-				}
-				means[uid][device] = mean
+func exists[T any](m map[string]T, key string) bool {
+	_, found := m[key]
+	return found
+}
+
+// completed is what a device has done for others than online pods, or nil if that is not known.
+func (r *DiskReading) completed(device string) *DiskRates {
+	use, known := r.Devices[device]
+	if !known {
+		return nil
+	}
+	return new(use.Rates.minus(r.Online[device]))
+}
+
+func (c *diskCuts) noteUsers(r *DiskReading) {
+	const sharedFor = int(10 * time.Second / StallEvery)
+	if c.devices == nil {
+		c.devices = map[string]*deviceCut{}
+	}
+	if c.shared == nil {
+		c.shared = map[string]int{}
+	}
+	for name := range c.shared {
+		if c.shared[name]--; c.shared[name] == 0 {
+			delete(c.shared, name)
+		}
+	}
+	for name, rates := range r.Online {
+		if rates.load()[inOps] >= leastOnlineOps {
+			c.shared[name] = sharedFor
+		}
+	}
+	for _, disks := range r.Reclaimed {
+		for name, rates := range disks {
+			if c.devices[name] == nil && rates.busy() {
+				c.devices[name] = &deviceCut{byStall: c.calm.byStall, byLatency: c.calm.byLatency}
 			}
 		}
 	}
-	return means
 }
 
-// describe returns the limits in words, and the pods that they hold.
-func (c *diskCut) describe(pods []ReclaimedPod) (message string, held []types.UID) {
+// symptomsOf keeps the signs of harm that reclaimed pods' use of one device could explain.
+func (c *diskCuts) symptomsOf(device string, stall float64, r *DiskReading) symptoms {
+	s := symptoms{ownLatency: r.Devices[device].latency(), shared: exists(c.shared, device)}
+	// Online pods that wait, and use no device that can be seen, may be waiting for any.
+	if device == "" || s.shared || len(c.shared) == 0 {
+		s.stall = stall
+	}
+	// A cloud also caps all of a machine's volumes together, so one can slow another.
+	for name := range c.shared {
+		if other := c.devices[name]; name == device || other == nil || !other.using() {
+			s.latency = max(s.latency, r.Devices[name].latency())
+		}
+	}
+	return s
+}
+
+// kept is whether any device has a limit that has earned its keep.
+func (c *diskCuts) kept() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.devices)), (*deviceCut).kept)
+}
+
+// failing is whether reclaimed pods harm online ones in spite of a limit.
+func (c *diskCuts) failing() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.devices)), (*deviceCut).failing)
+}
+
+// describe returns the limits in words, and the pods that are using a limited device.
+func (c *diskCuts) describe(pods []ReclaimedPod) (message string, held []types.UID) {
+	var limits []string
+	users := map[types.UID]bool{}
+	for _, name := range slices.Sorted(maps.Keys(c.devices)) {
+		if d := c.devices[name]; d.kept() {
+			// A trial is over before a report could tell of it.
+			limit := cmp.Or(d.standing.Limit, d.byStall.proposal(), d.byLatency.proposal())
+			limits = append(limits, fmt.Sprintf("%.1f MiB and %d requests a second on device %s", float64(limit[inBytes])/(1<<20), limit[inOps], name))
+			for user := range d.shares.busy {
+				users[user.uid] = true
+			}
+		}
+	}
 	for i := range pods {
-		if pod := &pods[i]; c.limits[pod.UID] != nil || pod.Pooled && c.limits[ThePool] != nil {
+		if pod := &pods[i]; users[pod.UID] || pod.Pooled && users[ThePool] {
 			held = append(held, pod.UID)
 		}
 	}
-	var total DiskRates
-	for _, disks := range c.limits {
-		// A device-mapper volume and the disk beneath it carry the same bytes.
-		var most DiskRates
-		for _, limit := range disks {
-			most[0], most[1] = max(most[0], limit[0]), max(most[1], limit[1])
-		}
-		total[0], total[1] = total[0]+most[0], total[1]+most[1]
-	}
-	message = fmt.Sprintf("online pods waited for a disk, so reclaimed pods are held to %.0f%% of what they were doing", 100*c.share)
-	for i, verb := range []string{"read", "written"} {
-		if total[i] > 0 {
-			message += fmt.Sprintf(", %.1f MiB/s %s", float64(total[i])/(1<<20), verb)
+	return fmt.Sprintf("online pods waited for a disk, so reclaimed pods together are held to %.900s", strings.Join(limits, ", and to ")), held
+}
+
+func (c *diskCuts) findings() map[string]DiskFinding {
+	found := map[string]DiskFinding{}
+	for name, d := range c.devices {
+		if d.standing.stands() {
+			found[name] = d.standing.DiskFinding
 		}
 	}
-	return message, held
+	return found
+}
+
+func (c *diskCuts) recall(found map[string]DiskFinding) {
+	c.devices = map[string]*deviceCut{}
+	for name, f := range found {
+		if min(f.Limit[inBytes], f.Limit[inOps], f.Harmful[inBytes], f.Harmful[inOps]) > 0 {
+			c.devices[name] = &deviceCut{standing: newStandingLimit(f)}
+		}
+	}
 }

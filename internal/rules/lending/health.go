@@ -36,9 +36,9 @@ type Conditions [4]metav1.Condition
 
 func (h *health) conditions(now time.Time, s *Sample, p *Policy, cuts *cuts, memoryFull, recovering bool) Conditions {
 	memoryFull = h.memoryFull.update(now, memoryFull, 0, pressureHold)
-	// A stall counts if a cut has shown that reclaimed pods add to it. Where no cut can be tried, it counts if there are any.
-	cacheToBlame := cuts.cache.kept() || !s.protectsCache(p) && len(s.Reclaimed) > 0
-	diskToBlame := cuts.disk.kept() || !s.protectsDisk(p) && len(s.Reclaimed) > 0
+	// A stall counts if reclaimed pods add to it in spite of their limits. Where they have none, it counts if there are any.
+	cacheToBlame := len(s.Reclaimed) > 0 && (!s.protectsCache(p) || s.crowded())
+	diskToBlame := len(s.Reclaimed) > 0 && (!s.protectsDisk(p) || cuts.disk.failing())
 	memoryStall := h.memoryStall.update(now, cacheToBlame && s.MemoryStall > memoryStallLimit, pressureHold, pressureHold)
 	ioStall := h.ioStall.update(now, diskToBlame && s.IOStall > ioStallLimit, pressureHold, pressureHold)
 	var enforceError error

@@ -1,6 +1,7 @@
 package lending
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"time"
@@ -36,18 +37,49 @@ func (h *hold) take(d *Decision, s *Sample, held bool) {
 	if h.disks == nil {
 		h.disks = map[types.UID]Disks{}
 	}
-	for uid, use := range s.DiskUse {
-		if tenth := use.scaled(1.0 / holdDivisor); len(tenth) > 0 {
-			h.disks[uid] = h.disks[uid].with(tenth, func(first, _ int64) int64 { return first })
+	for uid, use := range s.Disks.Reclaimed {
+		if tenth := use.tenth(); len(tenth) > 0 {
+			h.disks[uid] = h.disks[uid].with(tenth, func(first, later int64) int64 { return cmp.Or(first, later) })
 		}
 	}
 	// A cut that protects a service stays in force.
 	limits := map[types.UID]Disks{}
 	maps.Copy(limits, d.DiskLimits)
 	for uid, tenth := range h.disks {
-		limits[uid] = tenth.with(limits[uid], func(a, b int64) int64 { return min(a, b) })
+		limits[uid] = tenth.with(limits[uid], lower)
 	}
 	d.DiskLimits = limits
+}
+
+// tenth returns the limits of a hold, for each way in which a device is busy.
+func (d Disks) tenth() Disks {
+	limits := Disks{}
+	for device, rates := range d {
+		var limit DiskRates
+		for way := range 2 {
+			if load := rates.way(way); load.busy() {
+				limit.setWay(way, load.scaled(1.0/holdDivisor).enforceable(way, load.size()))
+			}
+		}
+		if limit != (DiskRates{}) {
+			limits[device] = limit
+		}
+	}
+	return limits
+}
+
+// with returns the limits of both, as choose combines each rate.
+func (d Disks) with(other Disks, choose func(own, other int64) int64) Disks {
+	both := Disks{}
+	maps.Copy(both, d)
+	for device, theirs := range other {
+		limit := both[device]
+		for i, rate := range theirs {
+			limit[i] = choose(limit[i], rate)
+		}
+		both[device] = limit
+	}
+	return both
 }
 
 // describeHold speaks of a hold, and of one that is refused, in the CPU's protection.

@@ -16,7 +16,7 @@ func TestAHoldLeavesATenthAndChangesNoOffer(t *testing.T) {
 	n.add("a", 0, 4000, percent)
 	pod := n.pod("a")
 	pod.Tolerance, pod.Use.CPU, pod.Traffic, n.Uplink.Traffic = 1, 1000, Traffic{2e8}, Traffic{2e8}
-	n.DiskUse = map[types.UID]Disks{ThePool: {"8:0": {100 << 20}}}
+	n.Disks.Reclaimed = map[types.UID]Disks{ThePool: {"8:0": {100 << 20}}}
 	run := func(during time.Duration) {
 		t.Helper()
 		for range during / time.Second {
@@ -29,7 +29,7 @@ func TestAHoldLeavesATenthAndChangesNoOffer(t *testing.T) {
 
 	n.policy.HeldUntil = n.now.Add(10 * time.Minute)
 	run(time.Second)
-	pod.Throttled, n.DiskUse = true, map[types.UID]Disks{ThePool: {"8:0": {10 << 20}}}
+	pod.Throttled, n.Disks.Reclaimed = true, map[types.UID]Disks{ThePool: {"8:0": {10 << 20}}}
 	run(9 * time.Minute)
 	d := &n.decision
 	if d.CPUBudget != 500 || d.Network.Limits["a"][0] != 85e6 || d.DiskLimits[ThePool]["8:0"][0] != 10<<20 || d.Outlook.Protections[0].Reason != v1alpha1.ReasonHeld {
@@ -51,15 +51,15 @@ func TestAHoldNeverLoosensADiskCut(t *testing.T) {
 	for _, c := range []struct{ use, want map[types.UID]Disks }{
 		{
 			map[types.UID]Disks{ThePool: {"8:0": {100 * mi}, "8:16": {40 * mi}}, "at the floor": {"8:0": {2 * mi}}},
-			map[types.UID]Disks{ThePool: {"8:0": {3 * mi, 2 * mi}, "8:16": {4 * mi}}, "at the floor": {"8:0": {2 * mi}}},
+			map[types.UID]Disks{ThePool: {"8:0": {3 * mi, 2 * mi, 50}, "8:16": {4 * mi, 0, 50}}, "at the floor": {"8:0": {2 * mi, 0, 50}}},
 		},
 		{ // A pod that has only read so far begins to write.
 			map[types.UID]Disks{ThePool: {"8:16": {4 * mi, 80 * mi}}},
-			map[types.UID]Disks{ThePool: {"8:0": {3 * mi, 2 * mi}, "8:16": {4 * mi, 8 * mi, 0, 10}}, "at the floor": {"8:0": {2 * mi}}},
+			map[types.UID]Disks{ThePool: {"8:0": {3 * mi, 2 * mi, 50}, "8:16": {4 * mi, 8 * mi, 50, 50}}, "at the floor": {"8:0": {2 * mi, 0, 50}}},
 		},
 	} {
 		d := Decision{DiskLimits: cut}
-		if h.take(&d, &Sample{DiskUse: c.use}, true); !reflect.DeepEqual(d.DiskLimits, c.want) {
+		if h.take(&d, &Sample{Disks: DiskReading{Reclaimed: c.use}}, true); !reflect.DeepEqual(d.DiskLimits, c.want) {
 			t.Errorf("got %v, want %v", d.DiskLimits, c.want)
 		}
 	}
@@ -71,7 +71,8 @@ func TestAHoldNeverLoosensADiskCut(t *testing.T) {
 func TestAHoldEndsOnTimeUnderAPause(t *testing.T) {
 	n := newTestNode(t, `{}`)
 	n.policy.HeldUntil, n.policy.Paused = n.now.Add(time.Minute), true
-	if during, after := n.step(time.Second).CPUBudget, n.step(time.Minute).CPUBudget; during != 900 || after != 9000 {
+	during := n.step(time.Second).CPUBudget
+	if after := n.step(time.Minute).CPUBudget; during != 900 || after != 9000 {
 		t.Errorf("the budget was %d during the hold, and %d after it", during, after)
 	}
 }

@@ -101,9 +101,9 @@ type Decision struct {
 	MemoryLimit int64
 	// ReclaimCache is how many bytes of reclaimed pods' page cache to take back.
 	ReclaimCache int64
-	// CacheLimit is the most page cache that they may keep, or 0 for no limit.
-	CacheLimit int64
-	// DiskLimits has the limits of the pool, and of the pods outside it that have any. It is never changed.
+	// CacheBounds is the memory past which each of the sample's holders must recycle its own page cache. Nil is no bounds.
+	CacheBounds map[types.UID]int64
+	// DiskLimits has the limits of the pool, and of the pods outside it. It is never changed.
 	DiskLimits map[types.UID]Disks
 	// Network limits their traffic.
 	Network Shaping
@@ -150,7 +150,8 @@ func (l *Lender) Decide(now time.Time, s *Sample, p *Policy) Decision {
 		d.MemoryLimit = max(firmMarks.kill+percentOf(s.Capacity.Memory, killMargin)/2-firm, 0)
 		d.ReclaimCache = max(reclaimed.Sum(t.online.Memory, t.use.Memory)-(marks.lower-s.LeftoverCache), 0)
 	}
-	l.cuts.takeDiskAndCache(&d, s, p, held)
+	l.cuts.takeDisks(&d, s, p, held)
+	l.cuts.takeCache(now, &d, s, p)
 	l.hold.take(&d, s, held)
 	d.Evictions, d.Kills = l.evictions.decide(now, s, p, needs)
 	d.Outlook.Conditions = l.health.conditions(now, s, p, &l.cuts, needs.memoryUse > marks.lower, l.evictions.recovering(now))

@@ -2,7 +2,6 @@ package lending
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -49,15 +48,15 @@ func (ps *protections) describe(now time.Time, s *Sample, p *Policy, d *Decision
 			protectionState{limiting, guard{cuts.disk.kept(), stalled, ""}}),
 		first(v1alpha1.ProtectionPageCache,
 			protectionState{off, guard{!*p.Settings.Protect.PageCache, v1alpha1.ReasonDisabled, "protect.pageCache is false"}},
-			fault(v1alpha1.ReasonNotMeasured, s.CacheError),
-			protectionState{limiting, guard{cuts.cache.kept(), stalled, ""}}),
+			fault(v1alpha1.ReasonNotMeasured, cmp.Or(s.CacheError, s.MemoryError)), notEnforcing,
+			protectionState{limiting, guard{cuts.cache.limiting(now), "BoundReached", ""}}),
 		shaper.protection(now, s, p),
 	}
 	if disk := &all[2]; disk.State == limiting {
 		disk.Message, disk.HeldPods = cuts.disk.describe(s.Reclaimed)
 	}
 	if cache := &all[3]; cache.State == limiting {
-		cache.Message = fmt.Sprintf("online pods were losing their page cache, so reclaimed pods keep %d MiB of theirs", d.CacheLimit>>20)
+		cache.Message = describeCache(&s.PageCache)
 	}
 	return all
 }

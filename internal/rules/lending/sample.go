@@ -5,8 +5,6 @@ package lending
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -45,13 +43,11 @@ type Sample struct {
 	OnlineActiveCache, SystemActiveCache int64
 	// LeftoverCache is the active page cache of reclaimed pods that have gone.
 	LeftoverCache int64
-	// ReclaimedCache is all the page cache of reclaimed pods, those included.
-	ReclaimedCache int64
+	PageCache     PageCache
 	// MemoryStall and IOStall are the shares of recent time, from 0 to 1, in which the worst-off online pods were stalled.
 	MemoryStall, IOStall float64
 	Stalls               Stalls
-	// DiskUse is that of the pool and of the busy pods outside it, over the same time as Stalls. It is never changed.
-	DiskUse map[types.UID]Disks
+	Disks                DiskReading
 	// DiskError and CacheError say why the node cannot protect its disks, or its page cache.
 	DiskError, CacheError error
 

@@ -20,12 +20,8 @@ type Stalls struct {
 	Refaults float64
 }
 
-// Less than this is no harm.
-const (
-	harmlessWaiting  = 20 // millicores
-	harmlessIOStall  = 0.02
-	harmlessRefaults = 10
-)
+// harmlessWaiting is no harm, in millicores.
+const harmlessWaiting = 20
 
 // cpuCut takes CPU from reclaimed pods while that makes online pods wait less.
 type cpuCut struct {
@@ -51,37 +47,13 @@ func (c *cpuCut) apply(budget int64) int64 {
 	return min(max(budget-c.unused-c.stake+reclaimed.Scale(c.stake, c.share), 0), budget)
 }
 
-// leastCache is room for programs' own code.
-const leastCache = 64 << 20
-
-// cacheCut shrinks reclaimed pods' page cache while that spares online pods theirs.
-type cacheCut struct {
-	cut
-
-	held int64 // when the trial began
-}
-
-func (c *cacheCut) read(refaults float64, cache int64) {
-	if c.cut = c.next(refaults/harmlessRefaults, cache > leastCache); c.began() {
-		c.held = cache
-	}
-}
-
-// limit is 0 for none.
-func (c *cacheCut) limit() int64 {
-	if c.stage == uncut {
-		return 0
-	}
-	return max(reclaimed.Scale(c.held, c.share), leastCache)
-}
-
-// cuts are all the cuts that must earn their keep.
+// cuts are the limits that follow from how online pods fare.
 type cuts struct {
 	cpu   cpuCut
-	disk  diskCut
-	cache cacheCut
+	disk  diskCuts
+	cache cacheBound
 
-	cpuRead, othersRead time.Time
+	cpuRead, disksRead time.Time
 }
 
 // takeCPU lowers the decision's budget. It returns the budget to report and to evict by, which no trial lowers.
@@ -98,19 +70,25 @@ func (c *cuts) takeCPU(d *Decision, s *Sample, frozen bool) (lasting int64) {
 	return lasting
 }
 
-func (c *cuts) takeDiskAndCache(d *Decision, s *Sample, p *Policy, frozen bool) {
-	if s.Stalls.At.After(c.othersRead) && !frozen {
-		c.othersRead = s.Stalls.At
-		c.disk.read(s.Stalls.IO, s.DiskUse)
-		c.cache.read(s.Stalls.Refaults, s.ReclaimedCache)
+func (c *cuts) takeDisks(d *Decision, s *Sample, p *Policy, frozen bool) {
+	switch {
+	case !*p.Settings.Protect.Disk:
+		c.disk = diskCuts{}
+	case s.DiskError != nil: // what has been found is kept for when the disks can be measured again
+		return
+	case s.Stalls.At.After(c.disksRead) && !frozen:
+		c.disksRead = s.Stalls.At
+		c.disk.read(s.Stalls.IO, &s.Disks)
 	}
-	if !s.protectsDisk(p) {
-		c.disk = diskCut{}
-	}
+	d.DiskLimits = c.disk.limits
+}
+
+func (c *cuts) takeCache(now time.Time, d *Decision, s *Sample, p *Policy) {
 	if !s.protectsCache(p) {
-		c.cache = cacheCut{}
+		c.cache = cacheBound{}
+		return
 	}
-	d.DiskLimits, d.CacheLimit = c.disk.limits, c.cache.limit()
+	d.CacheBounds = c.cache.decide(now, s)
 }
 
 func (s *Sample) protectsDisk(p *Policy) bool { return *p.Settings.Protect.Disk && s.DiskError == nil }

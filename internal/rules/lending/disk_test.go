@@ -1,0 +1,269 @@
+package lending
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+const (
+	mebibyte = 1 << 20
+	sda, sdb = "8:0", "8:16"
+)
+
+// diskJob would use a device one way, with requests of one size, as fast as it may.
+type diskJob struct {
+	uid    types.UID
+	device string
+	way    int
+	size   int64
+	most   float64 // bytes a second, or 0 for no end
+}
+
+// diskPlant is a node whose volumes each carry 100 MiB or 3,000 requests a second, with a service on the first.
+type diskPlant struct {
+	jobs func(seconds float64) []diskJob
+	// These are optional. speed multiplies the volumes' caps, and ownStall is the service's when nothing is in its way.
+	speed, ownStall func(seconds float64) float64
+
+	async     bool // the service shows no stall
+	blind     bool // the kernel's figures for devices and for online pods are missing
+	sharedCap bool // the caps are on both volumes together
+	deepQueue bool // batch's requests are slow, however few they are, and delay nobody else
+}
+
+type diskOutcome struct{ harvest, harmed float64 }
+
+type diskRun struct {
+	diskPlant
+
+	cuts   diskCuts
+	random *rand.Rand
+	at     int
+}
+
+func (p diskPlant) start(seed uint64) *diskRun {
+	r := &diskRun{diskPlant: p, random: rand.New(rand.NewPCG(seed, 0))}
+	for range 25 {
+		r.step(nil, 0)
+	}
+	return r
+}
+
+func (r *diskRun) run(during time.Duration) (o diskOutcome) {
+	var got, possible float64
+	readings := int(during / StallEvery)
+	for range readings {
+		seconds := float64(r.at) * StallEvery.Seconds()
+		r.at++
+		jobs := r.jobs(seconds)
+		_, unlimited, _ := r.serve(jobs, seconds, nil)
+		limited, harmed := r.step(jobs, seconds)
+		if got, possible = got+limited, possible+unlimited; harmed {
+			o.harmed += 1 / float64(readings)
+		}
+	}
+	o.harvest = got / max(possible, 1)
+	return o
+}
+
+// serve returns what each job gets, the bytes of all, and which devices were asked for more than they carry.
+func (r *diskRun) serve(jobs []diskJob, seconds float64, limits map[types.UID]Disks) (use map[types.UID]Disks, total float64, full map[string]bool) {
+	speed, bottleneck := 1.0, func(device string) string { return device }
+	if r.speed != nil {
+		speed = r.speed(seconds)
+	}
+	if r.sharedCap {
+		bottleneck = func(string) string { return sda }
+	}
+	wants, bytes, ops := make([]float64, len(jobs)), map[string]float64{}, map[string]float64{}
+	for i, job := range jobs {
+		limit := limits[job.uid][job.device].way(job.way)
+		wants[i] = min(cmp.Or(job.most, 1e10), cmp.Or(float64(limit[inBytes]), 1e10), cmp.Or(float64(limit[inOps]*job.size), 1e10))
+		bytes[bottleneck(job.device)] += wants[i] / (100 * mebibyte * speed)
+		ops[bottleneck(job.device)] += wants[i] / float64(job.size) / (3000 * speed)
+	}
+	use, full = map[types.UID]Disks{ThePool: {}}, map[string]bool{}
+	for i, job := range jobs {
+		asked := max(bytes[bottleneck(job.device)], ops[bottleneck(job.device)])
+		full[bottleneck(job.device)], full[job.device] = asked > 1, asked > 1
+		got := wants[i] / max(asked, 1)
+		var rates DiskRates
+		rates.setWay(job.way, DiskLoad{int64(got), int64(got) / job.size})
+		if use[job.uid] == nil {
+			use[job.uid] = Disks{}
+		}
+		use[job.uid][job.device] = use[job.uid][job.device].Plus(rates)
+		total += got
+	}
+	return use, total, full
+}
+
+func (r *diskRun) step(jobs []diskJob, seconds float64) (bytes float64, harmed bool) {
+	noise := func() float64 { return math.Exp(0.2 * r.random.NormFloat64()) }
+	use, bytes, full := r.serve(jobs, seconds, r.cuts.limits)
+	reading := DiskReading{Reclaimed: use}
+	stall := 0.1
+	if r.ownStall != nil {
+		stall = r.ownStall(seconds)
+	}
+	if full[sda] {
+		stall = 1
+	}
+	if r.async {
+		stall = 0
+	}
+	if !r.blind {
+		reading.Online, reading.Devices = Disks{sda: {100 << 12, 0, 100, 0}}, map[string]DeviceUse{}
+		for _, name := range []string{sda, sdb} {
+			batch := reading.reclaimedOn(name)
+			device := DeviceUse{Rates: batch.Plus(reading.Online[name])}
+			device.InFlight = 0.001 * float64(device.Rates.load()[inOps]) * noise()
+			if full[name] {
+				device.InFlight *= 40
+			} else if r.deepQueue {
+				device.InFlight += 0.02 * float64(batch.load()[inOps])
+			}
+			reading.Devices[name] = device
+		}
+	}
+	r.cuts.read(min(stall*noise(), 1), &reading)
+	return bytes, full[sda]
+}
+
+func steadily(jobs ...diskJob) func(float64) []diskJob {
+	return func(float64) []diskJob { return jobs }
+}
+
+// byTurns has each job run alone for a period.
+func byTurns(period float64, jobs ...diskJob) func(float64) []diskJob {
+	return func(seconds float64) []diskJob { return jobs[int(seconds/period)%len(jobs):][:1] }
+}
+
+func TestADisksLimitProtectsAndCostsLittle(t *testing.T) {
+	reads, writes := diskJob{ThePool, sda, reading, 256 << 10, 0}, diskJob{ThePool, sda, writing, 256 << 10, 0}
+	smallReads, elsewhere := diskJob{ThePool, sda, reading, 4 << 10, 0}, diskJob{ThePool, sdb, reading, 256 << 10, 0}
+	modest := diskJob{ThePool, sda, reading, 16 << 10, 30 * mebibyte}
+	// A pod outside the pool is known a moment before it begins its work.
+	newPods := func(seconds float64) []diskJob {
+		turn := int(seconds / 8)
+		return []diskJob{{types.UID(fmt.Sprint(turn)), sda, turn % 2, 256 << 10, 0}, {types.UID(fmt.Sprint(turn + 1)), sda, reading, 4096, 1}}
+	}
+	for name, c := range map[string]struct {
+		diskPlant
+		want diskOutcome // the least harvest, and the most time in which the service is harmed
+	}{
+		"reads":                                {diskPlant{jobs: steadily(reads)}, diskOutcome{0.78, 0.005}},
+		"writes":                               {diskPlant{jobs: steadily(writes)}, diskOutcome{0.78, 0.005}},
+		"both at once":                         {diskPlant{jobs: steadily(reads, writes)}, diskOutcome{0.75, 0.005}},
+		"by turns":                             {diskPlant{jobs: byTurns(8, reads, writes)}, diskOutcome{0.7, 0.005}},
+		"by turns, in pods that last 8 s":      {diskPlant{jobs: newPods}, diskOutcome{0.7, 0.005}},
+		"the same, with stalls alone to go by": {diskPlant{jobs: newPods, blind: true}, diskOutcome{0.7, 0.008}},
+		"large and small requests by turns":    {diskPlant{jobs: byTurns(300, smallReads, reads)}, diskOutcome{0.7, 0.008}},
+		"beside asynchronous I/O":              {diskPlant{jobs: steadily(reads), async: true}, diskOutcome{0.78, 0.005}},
+		"on another disk":                      {diskPlant{jobs: steadily(elsewhere), ownStall: sometimes(20, 5, 0.9, 0.2)}, diskOutcome{0.98, 0}},
+		"on another disk under the same cap":   {diskPlant{jobs: steadily(elsewhere), sharedCap: true}, diskOutcome{0.78, 0.005}},
+		"on a disk that slows and recovers":    {diskPlant{jobs: steadily(reads), speed: sometimes(1200, 600, 1, 0.33)}, diskOutcome{0.7, 0.008}},
+		"modestly, beside a stalled service":   {diskPlant{jobs: steadily(modest), ownStall: always(0.5)}, diskOutcome{0.95, 0}},
+		"modestly, beside short stalls":        {diskPlant{jobs: steadily(modest), ownStall: sometimes(20, 1, 0.9, 0)}, diskOutcome{0.95, 0}},
+		"modestly, with a deep queue":          {diskPlant{jobs: steadily(modest), deepQueue: true}, diskOutcome{0.95, 0}},
+	} {
+		worst := diskOutcome{harvest: 1}
+		for seed := range uint64(3) {
+			got := c.start(seed).run(30 * time.Minute)
+			worst = diskOutcome{min(worst.harvest, got.harvest), max(worst.harmed, got.harmed)}
+		}
+		t.Logf("%s: %+v", name, worst)
+		if worst.harvest < c.want.harvest || worst.harmed > c.want.harmed {
+			t.Errorf("%s: want %+v", name, c.want)
+		}
+	}
+}
+
+func TestADisksLimitStandsThroughIdlenessAndARestart(t *testing.T) {
+	r := diskPlant{jobs: steadily(diskJob{ThePool, sda, reading, 256 << 10, 0})}.start(1)
+	r.run(20 * time.Second)
+	r.jobs = steadily()
+	r.run(2 * time.Hour)
+
+	var stored map[string]DiskFinding
+	if text, err := json.Marshal(r.cuts.findings()); err != nil || json.Unmarshal(text, &stored) != nil {
+		t.Fatal(err)
+	}
+	if got, want := stored[sda].Limit, (DiskLoad{80 * mebibyte, 320}); got != want {
+		t.Fatalf("the limit is %v, want %v", got, want)
+	}
+	r.cuts = diskCuts{}
+	r.cuts.recall(stored)
+	r.run(10 * time.Second)
+	r.jobs = steadily(diskJob{ThePool, sda, writing, 256 << 10, 0})
+	if got := r.run(30 * time.Second); got.harmed > 0 || got.harvest < 0.75 {
+		t.Errorf("a pod that writes, after a restart: %+v", got)
+	}
+}
+
+func TestADisksLimitGoesWhenItIsDisprovedOrTheDeviceGoes(t *testing.T) {
+	learn := func() *diskRun {
+		r := diskPlant{jobs: steadily(diskJob{ThePool, sda, reading, 256 << 10, 150 * mebibyte})}.start(1)
+		if r.run(20 * time.Second); !r.cuts.kept() {
+			t.Fatal("there is no limit")
+		}
+		return r
+	}
+	r := learn()
+	r.speed = always(2)
+	if r.run(3 * time.Minute); r.cuts.kept() || len(r.cuts.limits) > 0 {
+		t.Errorf("on a disk that has become faster the limits are %v", r.cuts.limits)
+	}
+	r = learn()
+	if r.cuts.read(0, &DiskReading{Reclaimed: map[types.UID]Disks{ThePool: nil}, Devices: map[string]DeviceUse{sdb: {}}}); r.cuts.kept() {
+		t.Errorf("after the volume is detached the limits are %v", r.cuts.limits)
+	}
+}
+
+func TestAStoredFindingThatMakesNoSenseIsIgnored(t *testing.T) {
+	var c diskCuts
+	if c.recall(map[string]DiskFinding{sda: {Limit: DiskLoad{-1, 5}, Harmful: DiskLoad{1, 1}}, sdb: {}}); c.kept() {
+		t.Errorf("got %v", c.findings())
+	}
+}
+
+func TestLargeWritesAreHeldByTheirNumber(t *testing.T) {
+	for name, c := range map[string]struct {
+		load DiskLoad
+		way  int
+		size int64
+		want DiskLoad
+	}{
+		"large writes":                     {DiskLoad{40 * mebibyte, 5000}, writing, 128 << 10, DiskLoad{640 * mebibyte, 320}},
+		"fewer than the least number":      {DiskLoad{4 * mebibyte, 5000}, writing, mebibyte, DiskLoad{4 * mebibyte, 10}},
+		"small writes":                     {DiskLoad{40 * mebibyte, 5000}, writing, 4 << 10, DiskLoad{40 * mebibyte, 5000}},
+		"writes of a size that is unknown": {DiskLoad{40 * mebibyte, 5000}, writing, 0, DiskLoad{40 * mebibyte, 5000}},
+		"reads":                            {DiskLoad{40 * mebibyte, 5000}, reading, 128 << 10, DiskLoad{40 * mebibyte, 5000}},
+		"below the floor":                  {DiskLoad{1, 1}, reading, 0, DiskLoad{2 * mebibyte, 50}},
+	} {
+		if got := c.load.enforceable(c.way, c.size); got != c.want {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestANodeStopsLendingWhenFloorsAloneFillItsDisk(t *testing.T) {
+	n := newTestNode(t, `{}`)
+	n.Recall(Findings{Disks: map[string]DiskFinding{sda: {DiskLoad{8 * mebibyte, 200}, DiskLoad{10 * mebibyte, 250}}}})
+	n.Disks.Reclaimed, n.IOStall, n.Stalls.IO = map[types.UID]Disks{}, 0.5, 0.5
+	for i := range 8 {
+		n.add(fmt.Sprint(i), 0, 100, percent)
+		n.Disks.Reclaimed[types.UID(fmt.Sprint(i))] = Disks{sda: {2 * mebibyte, 0, 25, 0}}
+	}
+	n.expectEvictions(40*time.Second, "")
+	n.expectReason(v1alpha1.ReasonIOPressure)
+}

@@ -1,0 +1,150 @@
+package lending
+
+import (
+	"math"
+	"time"
+)
+
+// Less than this is no harm.
+const (
+	harmlessIOStall = 0.02
+	harmlessLatency = 0.0005 // seconds
+)
+
+// usingFor bridges the pauses of writeback, which comes in bursts. It is in readings.
+const usingFor = int(2 * time.Second / StallEvery)
+
+// symptoms are the signs, in one reading, that a device is too full.
+type symptoms struct {
+	// stall is online pods' own. A service that uses asynchronous I/O has none, so latency is that of the devices they use.
+	stall, latency float64
+	// ownLatency is this device's, whoever uses it, and shared whether online pods are among them.
+	ownLatency float64
+	shared     bool
+}
+
+// deviceCut is what is known of one device. Each of two symptoms can start a trial, and what a trial finds stands.
+type deviceCut struct {
+	byStall, byLatency inquiry
+	standing           standingLimit
+	shares             diskShares
+
+	wasShared bool
+	idleFor   int
+	asked     [usingFor]DiskLoad // by reclaimed pods lately, the newest first
+	load      DiskLoad           // what the device did for them in the last reading
+	writeSize int64
+}
+
+// inquiry is a cut, with the load that its share is a part of.
+type inquiry struct {
+	cut
+
+	base DiskLoad
+}
+
+// read takes what reclaimed pods asked of the device, and what it completed for others than online pods, if that is known.
+func (d *deviceCut) read(s symptoms, asked DiskRates, completed *DiskRates) {
+	d.measure(asked, completed)
+	if found, ok := d.byStall.read(s.stall/harmlessIOStall, d); ok {
+		d.standing.lowerTo(found)
+	}
+	full := d.byLatency.before
+	if found, ok := d.byLatency.read(s.latency/harmlessLatency, d); ok {
+		// A full device is quick again just below the load that filled it. One that is slow at half of that is only slow
+		// for reclaimed pods' own deep queues, and no limit would end that.
+		if found.Limit.partOf(found.Harmful) >= 0.55 {
+			d.standing.lowerTo(found)
+		} else {
+			d.byLatency.cut = cut{own: full, ownFor: longestWait, wait: longestWait}
+		}
+	}
+	// A rise stops where the device is full even while services are idle, unless it is one that they never use.
+	if d.wasShared = d.wasShared || s.shared; !d.wasShared {
+		s.ownLatency = 0
+	}
+	if d.standing.stands() && d.byStall.proposal() == (DiskLoad{}) && d.byLatency.proposal() == (DiskLoad{}) {
+		before := d.standing.current()
+		d.standing.read(d.load, s.ownLatency, d.byStall.alarmed() || d.byLatency.alarmed())
+		if before.partOf(d.standing.current()) > 1 {
+			// Harm that ends now has not ended by itself.
+			d.byStall.age, d.byLatency.age = 0, 0
+		}
+	}
+}
+
+// measure goes by what the device completed. A cgroup's counters move when a request is made, which for writeback is
+// in lumps, and far ahead of the device.
+func (d *deviceCut) measure(asked DiskRates, completed *DiskRates) {
+	if d.idleFor++; asked.busy() {
+		d.idleFor = 0
+	}
+	copy(d.asked[1:], d.asked[:])
+	d.asked[0], d.load = asked.load(), asked.load()
+	writes := asked.way(writing)
+	if completed != nil && d.using() {
+		// The device also works for the system, so it gives only an upper bound.
+		most := d.mostAsked()
+		d.load = DiskLoad{min(completed.load()[inBytes], most[inBytes]), min(completed.load()[inOps], most[inOps])}
+		writes = completed.way(writing)
+	}
+	if size := writes.size(); asked.way(writing).busy() && size > 0 {
+		// Each change is a write to every cgroup's limit.
+		if change := float64(size) / float64(max(d.writeSize, 1)); change > 1.05 || change < 0.9 {
+			d.writeSize = size
+		}
+	}
+}
+
+func (d *deviceCut) mostAsked() (most DiskLoad) {
+	for _, load := range d.asked {
+		most = DiskLoad{max(most[inBytes], load[inBytes]), max(most[inOps], load[inOps])}
+	}
+	return most
+}
+
+func (d *deviceCut) using() bool { return d.mostAsked().busy() }
+
+// read returns a finding in the reading in which the cut comes to rest. From then on the cut only watches for new harm.
+func (q *inquiry) read(symptom float64, d *deviceCut) (DiskFinding, bool) {
+	wasResting := q.stage == resting
+	q.cut = q.next(symptom, d.using())
+	if q.began() {
+		if q.base = d.load; !q.base.busy() {
+			q.base = d.mostAsked()
+		}
+	}
+	if q.stage != resting || wasResting {
+		return DiskFinding{}, false
+	}
+	q.rest = math.MaxInt
+	return DiskFinding{Limit: q.base.scaled(q.share), Harmful: q.base.scaled(1)}, true
+}
+
+// proposal is the limit that it is trying out, if any.
+func (q *inquiry) proposal() DiskLoad {
+	if q.stage == onTrial || q.stage == climbing {
+		return q.base.scaled(q.share)
+	}
+	return DiskLoad{}
+}
+
+// alarmed is whether the symptom has been up for longer than the services' own stalls last. One reading is enough
+// if they have none, and it is too far up to be noise.
+func (q *inquiry) alarmed() bool {
+	return q.harmed > max(q.blip, 1) || q.harmed > q.blip && q.last > 3*q.own+2
+}
+
+// limit is for all reclaimed pods together, reading and writing. The zero one is none.
+func (d *deviceCut) limit() DiskLoad {
+	return d.standing.current().within(d.byStall.proposal()).within(d.byLatency.proposal())
+}
+
+func (d *deviceCut) kept() bool {
+	return d.standing.stands() || d.byStall.stage == climbing || d.byLatency.stage == climbing
+}
+
+// failing is true while the harm goes on under a limit, or pods' floors add up to more than it.
+func (d *deviceCut) failing() bool {
+	return d.kept() && d.using() && (d.byStall.harmed > 0 || d.load.partOf(d.limit()) > 1.25)
+}

@@ -3,13 +3,13 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -63,11 +63,20 @@ func (s *scene) rise(t *testing.T, command string) float64 {
 	return check(strconv.ParseFloat(s.sh(t, "before=$("+command+"); sleep 5; echo $((($("+command+") - before) / 5))"), 64))(t)
 }
 
-// pause holds the agent's limits as they are.
+// pause stops the agent's process, so that it repairs nothing. It must be resumed before its liveness probe gives up.
 func (s *scene) pause(t *testing.T) (resume func()) {
-	s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"=true")
-	s.waitForReport(t, v1alpha1.ReasonPaused)
-	return func() { s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"-") }
+	s.sh(t, "pkill -STOP -x agent")
+	return func() { s.sh(t, "pkill -CONT -x agent || true") }
+}
+
+// protect turns one lever off, or back to its default. Turning it off makes the agent forget what it has found.
+func (s *scene) protect(t *testing.T, lever, resource string, on bool) {
+	value, state := "false", v1alpha1.ProtectionOff
+	if on {
+		value, state = "null", ""
+	}
+	s.patchPolicy(t, types.MergePatchType, fmt.Sprintf(`{"spec": {"settings": {"protect": {%q: %s}}}}`, lever, value))
+	s.waitForProtection(t, resource, state)
 }
 
 func (s *scene) cleanUpBesideTheAgent(t *testing.T) {
@@ -89,13 +98,12 @@ func holdsTheDisk(t *testing.T, s *scene) {
 	defer s.attachVolumes(t)()
 	waited := "sed -n '1s/.*total=//p' " + s.containerCgroup(t, service) + "/io.pressure"
 	limited := s.budgetCgroup(t, pod)
-	s.waitForProtection(t, v1alpha1.ProtectionDisk, v1alpha1.ProtectionReady)
 
-	resume := s.pause(t)
+	s.protect(t, "disk", v1alpha1.ProtectionDisk, false)
 	s.play(t, service, database)
 	s.play(t, pod, directReads)
 	unprotected := s.rise(t, waited) / 1e6
-	resume()
+	s.protect(t, "disk", v1alpha1.ProtectionDisk, true)
 	s.waitForProtection(t, v1alpha1.ProtectionDisk, v1alpha1.ProtectionLimiting)
 	eventually(t, "the service waits less than half as much, and the pod still reads", func() error {
 		now, read := s.rise(t, waited)/1e6, s.rise(t, "sed -n 's/^read_bytes: //p' /proc/$(pgrep -f '^/payload/load .* read$')/io")/(1<<20)
@@ -110,37 +118,59 @@ func holdsTheDisk(t *testing.T, s *scene) {
 	eventually(t, "the limit is repaired", func() error { return expect(s.read(t, limited, "io.max") != "", "there is none") })
 	s.checkAlive(t, service, pod)
 
-	defer s.pause(t)()
-	before := s.read(t, limited, "io.max")
+	// What was found stands for a pod that starts later, and for its writes, under an agent that has restarted.
+	s.sh(t, "cp /proc/$(pgrep -x agent)/exe /tmp/agent")
+	s.removeInTime(t, pod)
+	s.stopAgent(t, "KILL")()
+	s.waitForComponents(t)
+	later := s.batchPod("writer", "200m", "64Mi", idle)
+	s.start(t, later)
+	limited = s.budgetCgroup(t, later)
+	device := s.sh(t, "cat /sys/block/$(basename $(readlink -f "+sharedDisk+"))/dev")
+	isLimited := func() error {
+		limits := s.read(t, limited, "io.max")
+		return expect(strings.Contains(limits, device+" ") && !strings.Contains(limits, "max"), "its limits are %q", limits)
+	}
+	eventually(t, "a later pod is limited before it uses the disk", isLimited)
+
+	restart := s.stopAgent(t, "KILL")
 	s.sh(t, "systemctl daemon-reload")
 	s.start(t, s.onlinePod("sibling", "", "", idle))
-	must(t, expect(before != "" && s.read(t, limited, "io.max") == before, "the limit %q did not outlast a reload", before))
+	must(t, isLimited())
 	if s.mode == v1alpha1.IsolationInPlace {
-		s.cleanUpBesideTheAgent(t)
+		s.sh(t, "/tmp/agent cleanup --node-name="+nodeName)
 		must(t, expect(s.read(t, limited, "io.max") == "", "cleanup left a limit"))
 	}
-	s.removeInTime(t, pod)
+	restart()
+	s.waitForComponents(t)
+	s.protect(t, "disk", v1alpha1.ProtectionDisk, false)
 }
 
 func sparesThePageCache(t *testing.T, s *scene) {
-	service, pod := s.onlinePod("cached", "200m", "200Mi", idle), s.batchPod("scanner", "200m", "800Mi", idle)
+	service := s.onlinePod("cached", "200m", "200Mi", idle)
+	pod := s.batchPod("scanner", "200m", "800Mi", awaitSignal("grow")+"; "+holdMemory(200, "grown"))
 	s.start(t, service, pod)
 	defer s.fillMemory(t, 900)()
 	defer s.attachVolumes(t)()
-	s.waitForProtection(t, v1alpha1.ProtectionPageCache, v1alpha1.ProtectionReady)
 	// The service reads too seldom for the kernel to favour its pages.
-	s.play(t, service, "-size 256 "+cached)
-	s.play(t, pod, scan)
+	s.play(t, service, "-ready /run/signals/cached -size 256 "+cached)
+	s.waitForSignal(t, "cached")
+	lost := "sed -n 's/^workingset_refault_file //p' " + s.containerCgroup(t, service) + "/memory.stat"
+	before := s.sh(t, lost)
 
+	s.play(t, pod, scan)
 	s.waitForProtection(t, v1alpha1.ProtectionPageCache, v1alpha1.ProtectionLimiting)
-	eventually(t, "the service loses no cache, and the pod still reads", func() error {
-		lost := s.rise(t, "sed -n 's/^pgsteal //p' "+s.containerCgroup(t, service)+"/memory.stat")
-		read := s.rise(t, "sed -n 's/^read_bytes: //p' /proc/$(pgrep -f '^/payload/load .* scan$')/io") / (1 << 20)
-		t.Logf("the service loses %.0f pages a second, and the pod reads %.1f MiB/s", lost, read)
-		return errors.Join(expect(lost == 0, "it does"), expect(read > 5, "the pod does not read"))
+	eventually(t, "the pod has read more than the node has free", func() error {
+		read := check(strconv.Atoi(s.sh(t, "sed -n 's/^read_bytes: //p' /proc/$(pgrep -f '^/payload/load .* scan$')/io")))(t) >> 20
+		return expect(read > 1200, "it has read %d MiB", read)
 	})
-	if high := s.read(t, s.budgetCgroup(t, pod), "memory.high"); high != "max" {
-		t.Errorf("memory.high is %s", high)
+	if bound := s.read(t, s.budgetCgroup(t, pod), "memory.high"); bound == "max" {
+		t.Error("the pod has no bound")
+	}
+	s.raise(t, "grow")
+	s.waitForSignal(t, "grown")
+	if after := s.sh(t, lost); after != before {
+		t.Errorf("the pages that the service has had to read again went from %s to %s", before, after)
 	}
 	s.checkAlive(t, service, pod)
 }

@@ -5,12 +5,15 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -23,7 +26,9 @@ import (
 const page, mebibyte = 4096, 1 << 20
 
 type load struct {
-	file, log        string
+	file, log, cold  string
+	ready            string
+	compute          time.Duration
 	size             int64
 	cgroup           string
 	warmUp, duration time.Duration
@@ -34,6 +39,9 @@ func main() {
 	var l load
 	flag.StringVar(&l.file, "file", "", "what to read or write")
 	flag.StringVar(&l.log, "log", "", "where the database syncs")
+	flag.StringVar(&l.cold, "cold", "", "what the cached service reads first, and never again")
+	flag.StringVar(&l.ready, "ready", "", "a file that a service writes to when it begins to serve")
+	flag.DurationVar(&l.compute, "compute", 0, "how long a service computes in each request")
 	flag.Int64Var(&l.size, "size", 128, "how many MiB of the file to use")
 	flag.StringVar(&l.cgroup, "cgroup", "", "the folder of the cgroup to run in")
 	flag.DurationVar(&l.warmUp, "warm-up", 0, "how long to run before measuring")
@@ -41,9 +49,9 @@ func main() {
 	flag.Uint64Var(&l.seed, "seed", 0, "seeds a service's arrivals")
 	flag.Parse()
 	l.size *= mebibyte
-	role, known := map[string]func() float64{"database": l.database, "cached": l.cached, "read": l.read, "write": l.write, "scan": l.scan}[flag.Arg(0)]
+	role, known := map[string]func() float64{"database": l.database, "async": l.async, "cached": l.cached, "read": l.read, "write": l.write, "scan": l.scan}[flag.Arg(0)]
 	if !known {
-		log.Fatal("usage: load [flags] database|cached|read|write|scan")
+		log.Fatal("usage: load [flags] database|async|cached|read|write|scan")
 	}
 	fmt.Println(role())
 }
@@ -95,7 +103,11 @@ func (l *load) database() float64 {
 // cached reads all its data once, and then a MiB of it in scattered pieces for each request.
 func (l *load) cached() float64 {
 	data, bytes := open(l.file, os.O_RDONLY), buffer(64<<10)
+	cold := open(cmp.Or(l.cold, os.DevNull), os.O_RDONLY)
+	defer cold.Close() // a device's cache goes when it is closed
 	l.enter()
+	_, err := io.Copy(io.Discard, cold)
+	must(err)
 	for offset := int64(0); offset < l.size; offset += int64(len(bytes)) {
 		readAt(data, bytes, offset)
 	}
@@ -110,11 +122,13 @@ func (l *load) cached() float64 {
 // serve takes requests that arrive at random, whether or not it has answered the last. It gives up on those still queued at the end.
 func (l *load) serve(request func()) float64 {
 	const perSecond = 25
+	must(os.WriteFile(cmp.Or(l.ready, os.DevNull), nil, 0o600))
 	arrivals, start := rand.New(rand.NewPCG(l.seed, 1)), time.Now()
 	var latencies []time.Duration
 	for due := time.Duration(0); due < l.warmUp+l.duration; due += time.Duration(arrivals.ExpFloat64() / perSecond * float64(time.Second)) {
 		if time.Sleep(due - time.Since(start)); time.Since(start) < l.warmUp+l.duration {
 			request()
+			compute(l.compute)
 		}
 		if due >= l.warmUp {
 			latencies = append(latencies, time.Since(start)-due)
@@ -122,6 +136,18 @@ func (l *load) serve(request func()) float64 {
 	}
 	slices.Sort(latencies)
 	return latencies[len(latencies)*99/100].Seconds() * 1000
+}
+
+// compute uses so much CPU time.
+func compute(cpu time.Duration) {
+	used := func() time.Duration {
+		var now unix.Timespec
+		must(unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now))
+		return time.Duration(now.Nano())
+	}
+	for start := used(); used()-start < cpu; {
+		runtime.Gosched()
+	}
 }
 
 func (l *load) read() float64 {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +15,6 @@ import (
 
 	"gleaner.dev/gleaner/internal/cli/drain"
 	"gleaner.dev/gleaner/internal/cli/inspect"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // agentPatience is how long drain waits for agents to withdraw their offers.
@@ -31,7 +29,7 @@ func newDrainCommand(a *app) *cobra.Command {
 		Long: `Stop lending on the nodes, or with --all in the cluster, then evict the reclaimed pods there and
 wait until they are gone. Until then the agents go on protecting services from them. Disruption
 budgets are respected. Online pods are left alone, and can still be scheduled there. The nodes
-then stay paused until kubectl gleaner resume.`,
+then lend nothing until kubectl gleaner resume, even if this command is interrupted.`,
 		Example: `  kubectl gleaner drain node-1
   kubectl gleaner drain --all --dry-run`,
 		ValidArgsFunction: a.completeNodes,
@@ -43,15 +41,17 @@ then stay paused until kubectl gleaner resume.`,
 		if len(args) == 0 && s.selector.Empty() && !s.all {
 			return errors.New("name the nodes to drain, or give --selector or --all")
 		}
+		if err := checkTimeout(timeout); err != nil {
+			return err
+		}
 		nodes, err := s.nodes(ctx, c, args)
 		if err != nil {
 			return err
 		}
 		// Without a policy nothing is lent, but reclaimed pods may be left.
-		if err := throw(ctx, c, nodes, position{paused: true, draining: true}, s.dryRun, a.Out); err != nil && !errors.Is(err, inspect.ErrNoPolicy) {
+		if err := throw(ctx, c, nodes, draining(), s.dryRun, a.Out); err != nil && !errors.Is(err, inspect.ErrNoPolicy) {
 			return err
 		}
-		a.warnOfOtherSwitch(ctx, c, nodes, "under that pause nothing protects services from the pods that are leaving")
 		if s.dryRun {
 			pods, err := reclaimedPodsOn(ctx, c, nodes)
 			for _, pod := range pods {
@@ -64,18 +64,9 @@ then stay paused until kubectl gleaner resume.`,
 		if gracePeriod >= 0 {
 			options.GracePeriod = &gracePeriod
 		}
-		if timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
-		}
-		if err := a.evictAll(ctx, c, nodes, options); err != nil {
-			return err
-		}
-		if err := throw(ctx, c, nodes, position{paused: true}, false, io.Discard); !errors.Is(err, inspect.ErrNoPolicy) {
-			return err
-		}
-		return nil
+		ctx, cancel := withTimeout(ctx, timeout)
+		defer cancel()
+		return a.evictAll(ctx, c, nodes, options)
 	})
 	return cmd
 }
@@ -116,7 +107,7 @@ func (a *app) evictAll(ctx context.Context, c client.Client, nodes []string, opt
 			return nil
 		}
 		if err := drain.Pods(ctx, c, pods, options); err != nil {
-			return errors.Join(err, errors.New("the drain is not complete; lending stays stopped and services protected until kubectl gleaner resume or pause removes the annotation "+v1alpha1.AnnotationDraining))
+			return errors.Join(err, errors.New("the drain is not complete: run it again. Lending stays stopped until kubectl gleaner resume, and services stay protected"))
 		}
 		evicted += len(pods)
 	}

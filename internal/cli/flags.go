@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -24,15 +27,15 @@ func addPrometheusFlags(cmd *cobra.Command, usage string) *prometheus.Access {
 	return access
 }
 
-// addNodeSelectorFlag returns the function that parses it.
+// addNodeSelectorFlag returns the function that parses it. Given more than once, every selector must match.
 func addNodeSelectorFlag(cmd *cobra.Command, usage string) func() (labels.Selector, error) {
-	text := cmd.Flags().StringP("selector", "l", "", usage)
+	texts := cmd.Flags().StringArrayP("selector", "l", nil, usage)
 	return func() (labels.Selector, error) {
 		// An unset shell variable must not widen a command to the whole cluster.
-		if cmd.Flags().Changed("selector") && strings.TrimSpace(*text) == "" {
+		if slices.ContainsFunc(*texts, isBlank) {
 			return nil, errors.New("--selector is empty")
 		}
-		selector, err := labels.Parse(*text)
+		selector, err := labels.Parse(strings.Join(*texts, ","))
 		if err != nil {
 			return nil, fmt.Errorf("--selector: %w", err)
 		}
@@ -40,8 +43,34 @@ func addNodeSelectorFlag(cmd *cobra.Command, usage string) func() (labels.Select
 	}
 }
 
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
+
+// refuseNamespace is for a command that changes whole nodes. Whoever gives it -n expects other namespaces to be spared.
+func refuseNamespace(cmd *cobra.Command) error {
+	if !cmd.Flags().Changed("namespace") {
+		return nil
+	}
+	return fmt.Errorf("%s does not take --namespace, because it acts on the reclaimed pods of every namespace: choose nodes instead", cmd.Name())
+}
+
+// withTimeout takes zero for no limit, as kubectl does.
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
+}
+
+func checkTimeout(timeout time.Duration) error {
+	if timeout < 0 {
+		return errors.New("--timeout must not be negative")
+	}
+	return nil
+}
+
 // warnOfIgnoredFlags names each of kubectl's flags that was given and has not been read. It speaks once, after
 // a command has run, unless a long one calls it sooner.
+// A command that changes the cluster must refuse such a flag instead.
 func (a *app) warnOfIgnoredFlags(cmd *cobra.Command) {
 	if a.warned {
 		return

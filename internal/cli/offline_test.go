@@ -94,6 +94,26 @@ func TestOfflineCommands(t *testing.T) {
 	}
 }
 
+// No cluster is configured, so each refusal comes before anything could be changed.
+func TestACommandThatChangesThingsRefusesAFlagThatItCannotHonour(t *testing.T) {
+	for commandLine, want := range map[string]string{
+		"drain -n team-a --all":           "does not take --namespace",
+		"-n team-a drain n1":              "does not take --namespace",
+		"pause --namespace=team-a":        "does not take --namespace",
+		"resume -n team-a -l a=b":         "does not take --namespace",
+		"trial -n team-a":                 "does not take --namespace",
+		"pause --all=false":               "name the nodes",
+		"resume --all=false":              "name the nodes",
+		"drain --selector= -l a=b":        "--selector is empty",
+		"prepare-uninstall --namespace=":  "--namespace is empty",
+		"prepare-uninstall --timeout=-1s": "must not be negative",
+	} {
+		if status, stdout, stderr := runOffline(t, "", commandLine); status != 1 || stdout != "" || !strings.Contains(stderr, want) {
+			t.Errorf("%s: exit status %d, and the output %q", commandLine, status, stdout+stderr)
+		}
+	}
+}
+
 func TestSettingsMergeKeyByKey(t *testing.T) {
 	_, stdout, stderr := runOffline(t, "", "settings -f testdata/policy.yaml --node-labels role=batch,zone=a -o json")
 	var got, want v1alpha1.Settings

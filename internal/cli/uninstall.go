@@ -2,7 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,13 +25,20 @@ Gleaner is looked for in gleaner-system, or in the namespace that -n names.`,
 		Example: `  kubectl gleaner prepare-uninstall && kubectl delete --ignore-not-found -f manifests/install.yaml`,
 		Args:    cobra.NoArgs,
 	}
-	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "How long to try")
+	timeout := cmd.Flags().Duration("timeout", 10*time.Minute, "How long to try; 0 tries for ever")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// An unset shell variable must not stand for the default installation.
+		if cmd.Flags().Changed("namespace") && isBlank(*a.kube.Namespace) {
+			return errors.New("--namespace is empty")
+		}
+		if err := checkTimeout(*timeout); err != nil {
+			return err
+		}
 		c, err := a.connect()
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), *timeout)
+		ctx, cancel := withTimeout(cmd.Context(), *timeout)
 		defer cancel()
 		a.readNamespace = true
 		return uninstall.Prepare(ctx, c, cmp.Or(*a.kube.Namespace, "gleaner-system"), func(line string) { say(a.Out, "%s", line) })

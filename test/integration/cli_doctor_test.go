@@ -48,7 +48,7 @@ func testDoctor(t *testing.T, c cluster) {
 	c.update(t, draining, func() {
 		draining.Annotations, draining.Spec.Paused = map[string]string{v1alpha1.AnnotationDraining: "true"}, true
 	})
-	c.gleaner(t, "doctor").says(t, 0, "the cluster is being drained: nothing is lent fix: let the drain finish")
+	c.gleaner(t, "doctor").says(t, 0, "the cluster was drained: it gets no new reclaimed pods fix: end the drain", "the cluster is paused")
 
 	c.addNode(t, "silent", "8", "8Gi")
 	c.addNode(t, "stale", "8", "8Gi")

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"gleaner.dev/gleaner/internal/rules/policy"
@@ -17,21 +18,39 @@ import (
 // requirePaused takes the names of the paused nodes, after "cluster" if the policy is paused.
 func (c cluster) requirePaused(t *testing.T, want ...string) {
 	t.Helper()
-	var got []string
+	if paused, _ := c.switches(t); !slices.Equal(paused, want) {
+		t.Fatalf("paused are %v, want %v", paused, want)
+	}
+}
+
+func (c cluster) requireDrained(t *testing.T, want ...string) {
+	t.Helper()
+	if _, drained := c.switches(t); !slices.Equal(drained, want) {
+		t.Fatalf("drained are %v, want %v", drained, want)
+	}
+}
+
+func (c cluster) switches(t *testing.T) (paused, drained []string) {
+	t.Helper()
 	stored := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
-	if c.get(t, stored); stored.Spec.Paused {
-		got = append(got, "cluster")
+	c.get(t, stored)
+	if stored.Spec.Paused {
+		paused = append(paused, "cluster")
+	}
+	if policy.Draining(stored) {
+		drained = append(drained, "cluster")
 	}
 	var nodes corev1.NodeList
 	must(t, c.Client.List(t.Context(), &nodes))
 	for _, node := range nodes.Items {
-		if node.Annotations[v1alpha1.AnnotationPaused] == "true" {
-			got = append(got, node.Name)
+		if policy.NodePaused(&node) {
+			paused = append(paused, node.Name)
+		}
+		if policy.Draining(&node) {
+			drained = append(drained, node.Name)
 		}
 	}
-	if !slices.Equal(got, want) {
-		t.Fatalf("paused are %v, want %v", got, want)
-	}
+	return paused, drained
 }
 
 func testPause(t *testing.T, c cluster) {
@@ -42,6 +61,7 @@ func testPause(t *testing.T, c cluster) {
 	c.gleaner(t, "pause", "n1", "misspelt").says(t, 1, `"misspelt" not found`)
 	c.gleaner(t, "pause", "-l", "pool=none").says(t, 1, "no node has the labels")
 	c.gleaner(t, "pause", "-l", "").says(t, 1, "--selector is empty")
+	c.gleaner(t, "pause", "-l", "pool=none", "-l", corev1.LabelHostname).says(t, 1, "no node has the labels")
 	c.gleaner(t, "pause", "").says(t, 1)
 	c.requirePaused(t)
 
@@ -89,22 +109,40 @@ func testDrain(t *testing.T, c cluster) {
 
 	c.gleaner(t, "drain").says(t, 1, "name the nodes to drain")
 	c.gleaner(t, "drain", "--all", "--dry-run").says(t, 0, "/a evicted (dry run)")
-	c.requirePaused(t)
+	c.gleaner(t, "drain", "--all", "-n", "other").says(t, 1, "does not take --namespace")
+	c.gleaner(t, "drain", "--all", "--timeout=-1s").says(t, 1, "must not be negative")
+	c.requireDrained(t)
 	requirePods("a", "b", "guarded", "service", "waiting")
 
-	c.gleaner(t, "drain", "n1").says(t, 0, "node/n1 paused", "/a evicted", "1 reclaimed pod evicted")
-	c.requirePaused(t, "n1")
+	c.gleaner(t, "drain", "n1").says(t, 0, "node/n1 stopped lending", "/a evicted", "1 reclaimed pod evicted")
+	c.requireDrained(t, "n1")
+	c.requirePaused(t)
 	requirePods("b", "guarded", "service", "waiting")
 	c.gleaner(t, "explain", "-n", ns, "a").says(t, 0, "was evicted by kubectl gleaner drain", "drained from node n1")
 
-	c.gleaner(t, "drain", "--all", "--timeout", "4s").says(t, 1, "annotation: n1; under that pause nothing protects", "/guarded cannot be evicted yet", "disruption budget", "/guarded is still there")
+	c.gleaner(t, "pause").says(t, 0)
+	c.gleaner(t, "drain", "--all", "--timeout", "4s").says(t, 1, "/guarded cannot be evicted yet", "disruption budget", "/guarded is still there")
+	c.gleaner(t, "pause", "n1").says(t, 0)
 	c.requirePaused(t, "cluster", "n1")
-	stored, drained := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}
-	c.get(t, stored)
-	if c.get(t, drained); !policy.Draining(stored) || policy.Draining(drained) {
-		t.Errorf("only an unfinished drain keeps agents at work: the policy has %v, and the drained node %v", stored.Annotations, drained.Annotations)
-	}
+	c.requireDrained(t, "cluster", "n1")
 	c.remove(t, budget)
 	c.gleaner(t, "drain", "--all").says(t, 0, "/guarded evicted")
 	requirePods("service", "waiting")
+
+	c.applyShippedPolicy(t)
+	c.requirePaused(t, "cluster", "n1")
+	c.requireDrained(t, "cluster", "n1")
+
+	c.gleaner(t, "resume").says(t, 0, "still drained by their own annotation: n1")
+	c.gleaner(t, "resume", "n1").says(t, 0)
+	c.requirePaused(t)
+	c.requireDrained(t)
+}
+
+// applyShippedPolicy does to the policy what applying install.yaml again does.
+func (c cluster) applyShippedPolicy(t *testing.T) {
+	t.Helper()
+	objects, err := sandbox.Shipped(func(object *unstructured.Unstructured) bool { return object.GetKind() == "ReclaimPolicy" })
+	must(t, err)
+	must(t, c.ApplyObjects(t.Context(), objects...))
 }

@@ -44,9 +44,10 @@ func (e *examination) checkPolicy(ctx context.Context) error {
 		e.report(Warning, warning, fixPolicy)
 	}
 	if policy.Draining(stored) {
-		e.report(Warning, "the cluster is being drained: nothing is lent", inspect.HowToOpen(v1alpha1.ReasonDraining))
-	} else if stored.Spec.Paused {
-		e.report(Warning, "the cluster is paused: nothing is lent, and nothing is taken back", "kubectl gleaner resume")
+		e.report(Warning, "the cluster was drained: it gets no new reclaimed pods", inspect.HowToOpen(v1alpha1.ReasonDraining))
+	}
+	if stored.Spec.Paused {
+		e.report(Warning, "the cluster is paused: it gets no new reclaimed pods", "kubectl gleaner resume")
 	}
 	e.passIfSilent(fmt.Sprintf("generation %d is valid", stored.Generation))
 	return nil

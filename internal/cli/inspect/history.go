@@ -83,7 +83,7 @@ func (h history) explainEviction(e *PodExplanation, pod *corev1.Pod) bool {
 
 // explainTroubles adds what has gone wrong without ending the pod.
 func (h history) explainTroubles(e *PodExplanation, pod *corev1.Pod) {
-	for _, reason := range []string{v1alpha1.EventKilledForMemory, v1alpha1.EventEvictionRefused, v1alpha1.EventEvictionDryRun, v1alpha1.EventInvalidAnnotation} {
+	for _, reason := range []string{v1alpha1.EventKilledForMemory, v1alpha1.EventEvictionRefused, v1alpha1.EventInvalidAnnotation} {
 		if event := h.latest(reason); event != nil && e.State != "Evicted" {
 			e.detail("%s, %s ago: %s", reason, Age(h.now, lastSeen(event)), event.Message)
 		}

@@ -165,8 +165,6 @@ func explainHeld(e *PodExplanation, pod *corev1.Pod, node *Node) {
 func explainTolerance(e *PodExplanation, tenant placement.Tenant, node *Node, settings *v1alpha1.Settings) {
 	tolerance := min(tenant.Tolerance, node.Report.MaxRate)
 	switch {
-	case node.State == v1alpha1.ReasonPaused:
-		e.detail("The node is paused: limits stay as they were, and nothing is evicted.")
 	case tenant.Lent.CPU > 0 && tolerance.Exceeded(node.Occupancy.Lent.CPU, node.Report.CPUBudget):
 		e.detail("The rate is above its tolerance of %s. If that lasts %s, it can be evicted.",
 			RateText(float64(tolerance)), settings.Thresholds.MinSuppressionToleranceDuration.Duration)

@@ -103,7 +103,7 @@ func (s *Snapshot) Remedy(n *Node) string {
 	if s.ClockIsBehind(n) {
 		return "set the node's clock right: the report itself arrived in time"
 	}
-	if (n.State == v1alpha1.ReasonPaused || n.State == v1alpha1.ReasonDraining) && policy.NodePaused(&n.Node) {
+	if (n.State == v1alpha1.ReasonPaused || n.State == v1alpha1.ReasonDraining) && (policy.NodePaused(&n.Node) || policy.Draining(&n.Node)) {
 		return HowToOpen(n.State) + " NODE"
 	}
 	return HowToOpen(n.State)
@@ -124,7 +124,7 @@ func HowToOpen(state string) string {
 	case v1alpha1.ReasonPaused:
 		return "resume lending: kubectl gleaner resume"
 	case v1alpha1.ReasonDraining:
-		return "let the drain finish, or end it and lend again: kubectl gleaner resume"
+		return "end the drain, and lend again: kubectl gleaner resume"
 	case v1alpha1.ReasonNoPolicy:
 		return "apply a valid ReclaimPolicy named " + v1alpha1.PolicyName
 	case v1alpha1.ReasonDisabled:

@@ -65,11 +65,11 @@ const (
 // which is at most 30 minutes ahead.
 const AnnotationHeldUntil = "gleaner.dev/held-until"
 
-// AnnotationPaused set to "true" on a Node pauses its agent.
+// AnnotationPaused set to "true" on a Node stops new reclaimed pods from coming to it.
 const AnnotationPaused = "gleaner.dev/paused"
 
-// AnnotationDraining set to "true" on a Node or on the ReclaimPolicy stops lending there. It overrides that object's
-// own pause, so that services stay protected while reclaimed pods leave.
+// AnnotationDraining set to "true" on a Node or on the ReclaimPolicy stops new reclaimed pods from coming, as a pause does.
+// A drain sets it before it evicts, and only a resume removes it.
 const AnnotationDraining = "gleaner.dev/draining"
 
 // The shipped priority classes. All are below -10, so that node autoscalers add no nodes for them.

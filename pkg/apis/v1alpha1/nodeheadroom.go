@@ -131,7 +131,7 @@ type Protection struct {
 	// Resource is CPU, Memory, Disk, PageCache or Network.
 	Resource string `json:"resource"`
 	// State is Limiting if reclaimed pods are held back, or lately were, and Ready if they would be.
-	// It is Off by a setting or a pause, and Unavailable if the node cannot do it.
+	// It is Off by a setting, and Unavailable if the node cannot do it.
 	State string `json:"state"`
 	// Reason is the cause of any state but Ready, in one word.
 	// +optional

@@ -40,8 +40,8 @@ type ReclaimPolicyList struct {
 
 // ReclaimPolicySpec is what the operator asks for.
 type ReclaimPolicySpec struct {
-	// Paused is the emergency switch, and no node pool overrides it. Agents offer nothing, evict nothing
-	// and leave every limit as it is.
+	// Paused stops new reclaimed pods from coming to any node, and no node pool overrides it. Those that
+	// already run are still limited and evicted as usual.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 

@@ -16,7 +16,8 @@ type Settings struct {
 	// +optional
 	EnableReclaim *bool `json:"enableReclaim,omitempty"`
 
-	// DryRun reports what would be offered and evicted, and does neither. Default false.
+	// DryRun reports what would be offered, and offers nothing. Reclaimed pods that already run are still
+	// limited and evicted as usual. Default false.
 	// +optional
 	DryRun *bool `json:"dryRun,omitempty"`
 
@@ -68,7 +69,7 @@ type Settings struct {
 	Protect Protect `json:"protect,omitzero"`
 
 	// NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-	// Absent, it is the uplink's own speed, if that reports one.
+	// It overrides what the agent works out by itself.
 	// +optional
 	NetworkBandwidth *resource.Quantity `json:"networkBandwidth,omitempty"`
 }
@@ -79,7 +80,7 @@ type Protect struct {
 	// +optional
 	Disk *bool `json:"disk,omitempty"`
 
-	// PageCache shrinks reclaimed pods' page cache while that spares online pods theirs. Default true.
+	// PageCache bounds reclaimed pods' page cache, so that online pods keep theirs. Default true.
 	// +optional
 	PageCache *bool `json:"pageCache,omitempty"`
 
@@ -152,7 +153,7 @@ type Thresholds struct {
 	// +optional
 	CPUSuppressPercent *Percent `json:"cpuSuppressPercent,omitempty"`
 
-	// NetworkSuppressPercent is the share of networkBandwidth that reclaimed pods may fill up to. Default 85.
+	// NetworkSuppressPercent is the share of the uplink's bandwidth that reclaimed pods may fill up to. Default 85.
 	// +optional
 	NetworkSuppressPercent *Percent `json:"networkSuppressPercent,omitempty"`
 

@@ -38,7 +38,9 @@ reclaimed pods to a tenth of their budgets. It then compares a query, such as a 
 between the two kinds of slot. The query must give one series, in which higher is worse.
 
 A hold changes no offer and evicts nothing. It is the Node annotation ` + v1alpha1.AnnotationHeldUntil + `,
-and ends by itself if this command dies. Ctrl-C lifts it, and reports on the slots so far.`,
+and ends by itself if this command dies. Ctrl-C lifts it, and reports on the slots so far.
+
+The exit status is 1 if the trial cannot tell, as when a node did not hold its pods back.`,
 		Example: `  kubectl gleaner trial --prometheus http://localhost:9090 -l pool=trial --report trial.html \
     --query 'histogram_quantile(0.99, sum by (le) (rate(http_request_duration_seconds_bucket{job="shop"}[1m])))'`,
 		Args: cobra.NoArgs,
@@ -50,8 +52,8 @@ and ends by itself if this command dies. Ctrl-C lifts it, and reports on the slo
 	cmd.Flags().DurationVar(&c.duration, "duration", 2*time.Hour, "How long the trial lasts")
 	cmd.Flags().StringVar(&c.report, "report", "", "Write a self-contained HTML page with plots to this `file`")
 	c.output = addOutputFlag(cmd, "", formatJSON, formatYAML)
+	cmd.PreRunE = func(*cobra.Command, []string) error { return refuseNamespace(cmd) }
 	cmd.RunE = a.withCluster(func(ctx context.Context, cluster client.Client, _ []string) error {
-		a.warnOfIgnoredFlags(cmd)
 		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
 		return c.run(ctx, cluster)
@@ -75,6 +77,10 @@ func (c *trialCommand) prepare(ctx context.Context, cluster client.Client) (*tri
 		return server.Mean(ctx, c.query, from, to)
 	}
 	t.Progress = func(done []trial.Slot, held bool) {
+		// Said at once, so that nobody waits hours for a trial that cannot tell.
+		if n := len(done); n > 0 && done[n-1].Gap() != "" {
+			say(c.ErrOut, "warning: in slot %d, %s", n, done[n-1].Gap())
+		}
 		say(c.ErrOut, "slot %d of %d: %s; %s left", len(done)+1, 2*plan.Pairs,
 			map[bool]string{false: "lending", true: "held"}[held], time.Duration(2*plan.Pairs-len(done))*plan.Slot)
 	}
@@ -99,7 +105,11 @@ func (c *trialCommand) run(ctx context.Context, cluster client.Client) error {
 		if len(slots) < 2*t.Pairs {
 			result.Notes = append(result.Notes, fmt.Sprintf("The trial was stopped after %d of its %d slots.", len(slots), 2*t.Pairs))
 		}
-		if stopped = errors.Join(stopped, c.print(result)); report == nil {
+		stopped = errors.Join(stopped, c.print(result))
+		if !result.Conclusive {
+			stopped = errors.Join(stopped, errors.New("the trial cannot tell whether the services noticed"))
+		}
+		if report == nil {
 			return nil
 		}
 		return result.WriteReport(report, c.query)

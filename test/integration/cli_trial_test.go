@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
@@ -43,13 +44,26 @@ func testTrial(t *testing.T, c cluster) {
 	}
 
 	c.gleaner(t, args("--query", `vector(1) or label_replace(vector(2), "route", "/cart", "", "")`)...).says(t, 1, "2 series, which differ in [route]")
-	c.gleaner(t, args("-l", "trial=no", "-n", "shop")...).says(t, 1, "no node has the labels", "--namespace has no effect")
+	c.gleaner(t, args("-l", "trial=no")...).says(t, 1, "no node has the labels")
 	c.create(t, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "onlooker"}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"list"}}}})
 	c.create(t, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "onlooker"}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "onlooker"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "onlooker"}},
 	})
 	eventually(t, func() error { return c.gleaner(t, args("--as=onlooker")...).lacks("must be able to patch nodes") })
-	c.gleaner(t, args("--slot=1s", "--duration=4s")...).says(t, 0, "Too little batch work", "Lending ÷ held is 1.000", "slot 4 of 4", "did not report the hold")
+	c.gleaner(t, args("--slot=1s", "--duration=4s")...).says(t, 1, "slot 4 of 4", "The trial cannot tell", "no node reported the hold")
+
+	report := sandbox.Offer("1", "1Gi")
+	report.CPU = &v1alpha1.Terms{ReclaimedUse: resource.MustParse("1"), Budget: resource.MustParse("1")}
+	report.Protections = []v1alpha1.Protection{
+		{Resource: v1alpha1.ProtectionCPU, State: v1alpha1.ProtectionLimiting, Reason: v1alpha1.ReasonHeld},
+		{Resource: v1alpha1.ProtectionNetwork, State: v1alpha1.ProtectionUnavailable, Reason: v1alpha1.ReasonNotMeasured},
+	}
+	c.report(t, chosen.Name, report)
+	defer c.remove(t, &v1alpha1.NodeHeadroom{ObjectMeta: metav1.ObjectMeta{Name: chosen.Name}})
+	c.gleaner(t, args("--slot=1s", "--duration=4s")...).says(t, 1, "The trial cannot tell", "node on-trial had its Network protection Unavailable")
+	report.Protections[1] = v1alpha1.Protection{Resource: v1alpha1.ProtectionNetwork, State: v1alpha1.ProtectionReady}
+	c.report(t, chosen.Name, report)
+	c.gleaner(t, args("--slot=1s", "--duration=4s")...).says(t, 0, "No harm was found", "Lending ÷ held is 1.000")
 
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
@@ -66,7 +80,7 @@ func testTrial(t *testing.T, c cluster) {
 	})
 	interrupt()
 	var result trial.Result
-	if <-status != 0 || json.Unmarshal(stdout.Bytes(), &result) != nil || held(chosen.Name) {
+	if <-status != 1 || json.Unmarshal(stdout.Bytes(), &result) != nil || held(chosen.Name) {
 		t.Errorf("after an interrupt the node is held (%t), or there is no report: %s", held(chosen.Name), &stdout)
 	}
 }

@@ -17,20 +17,8 @@ import (
 
 	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
-
-// Batch is what the nodes reported at the end of a slot.
-type Batch struct {
-	// Cores is what reclaimed pods used, and Budget what they might without a hold.
-	Cores  float64 `json:"cores"`
-	Budget float64 `json:"budget"`
-	Nodes  int     `json:"nodes"`
-	// HeldNodes confirmed a hold, and BusyNodes had pods at a disk or network limit.
-	HeldNodes int `json:"heldNodes"`
-	BusyNodes int `json:"busyNodes"`
-}
 
 // Cluster holds the nodes that a selector picks, those that join during the trial too.
 type Cluster struct {
@@ -116,7 +104,7 @@ func annotate(ctx context.Context, c client.Client, nodes sets.Set[string], valu
 	return group.Wait()
 }
 
-// Batch passes over a report that cannot be decoded.
+// Batch reads the nodes' reports.
 func (c *Cluster) Batch(ctx context.Context) (Batch, error) {
 	nodes, err := c.list(ctx)
 	reports := &unstructured.UnstructuredList{}
@@ -126,23 +114,14 @@ func (c *Cluster) Batch(ctx context.Context) (Batch, error) {
 	}
 	batch, names := Batch{Nodes: len(nodes)}, namesOf(nodes)
 	for _, object := range reports.Items {
-		if report, err := stored.DecodeReport(&object); err == nil && names.Has(object.GetName()) {
-			batch.add(&report.Status)
+		if !names.Has(object.GetName()) {
+			continue
+		}
+		if report, err := stored.DecodeReport(&object); err == nil {
+			batch.add(time.Now(), report)
+		} else {
+			batch.addUnheld(object.GetName(), "has a report that cannot be read")
 		}
 	}
 	return batch, nil
-}
-
-func (b *Batch) add(status *v1alpha1.NodeHeadroomStatus) {
-	if status.CPU != nil {
-		b.Cores += float64(reclaimed.MilliValue(status.CPU.ReclaimedUse)) / 1000
-		b.Budget += float64(reclaimed.MilliValue(status.CPU.Budget)) / 1000
-	}
-	busy := 0
-	for _, protection := range status.Protections {
-		if busy = max(busy, min(len(protection.HeldPods), 1)); protection.Reason == v1alpha1.ReasonHeld {
-			b.HeldNodes++
-		}
-	}
-	b.BusyNodes += busy
 }

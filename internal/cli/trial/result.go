@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -16,13 +17,15 @@ type Result struct {
 	Ratio *float64 `json:"ratio"`
 	Low   *float64 `json:"low"`
 	High  *float64 `json:"high"`
-	// Pairs counts those in which both slots were read.
-	Pairs   int      `json:"pairs"`
-	Lending Arm      `json:"lending"`
-	Held    Arm      `json:"held"`
-	Verdict string   `json:"verdict"`
-	Notes   []string `json:"notes,omitempty"`
-	Slots   []Slot   `json:"slots"`
+	// Pairs counts those that were compared.
+	Pairs   int    `json:"pairs"`
+	Lending Arm    `json:"lending"`
+	Held    Arm    `json:"held"`
+	Verdict string `json:"verdict"`
+	// Conclusive is false if the trial cannot tell.
+	Conclusive bool     `json:"conclusive"`
+	Notes      []string `json:"notes,omitempty"`
+	Slots      []Slot   `json:"slots"`
 }
 
 // Arm has the means over one kind of slot.
@@ -31,45 +34,97 @@ type Arm struct {
 	BatchCores float64 `json:"batchCores"`
 }
 
+// pair is two neighbouring slots, both of which were read.
+type pair struct{ lending, held Slot }
+
 // Judge compares the slots, which come in pairs.
 func Judge(slots []Slot) *Result {
 	r := &Result{Slots: slots}
-	var pairs [][2]Slot // lending, and then held
-	for pair := range slices.Chunk(slots, 2) {
-		if len(pair) == 2 && pair[0].Fault == "" && pair[1].Fault == "" {
-			if pair[0].Held {
-				pairs = append(pairs, [2]Slot{pair[1], pair[0]})
-			} else {
-				pairs = append(pairs, [2]Slot(pair))
-			}
+	read := pairsOf(slots)
+	var sound []pair
+	var gap string
+	for _, p := range read {
+		gap = cmp.Or(gap, p.held.Gap())
+		if p.held.Gap() == "" {
+			sound = append(sound, p)
 		}
 	}
-	r.Pairs = len(pairs)
-	var budget float64
-	var busy, unconfirmed int
-	for _, pair := range pairs {
-		for i, arm := range []*Arm{&r.Lending, &r.Held} {
-			arm.Value, arm.BatchCores = arm.Value+pair[i].Value/float64(r.Pairs), arm.BatchCores+pair[i].Batch.Cores/float64(r.Pairs)
-			busy += pair[i].Batch.BusyNodes
+	// An agent that restarts spoils a slot or two. What is left of more than that is not the trial that was asked for.
+	if gap != "" && len(sound) < max(2, len(read)*3/4) {
+		r.judgeUnheld(read, gap)
+	} else {
+		r.judgeHeld(sound)
+		if gap != "" {
+			r.note("%d of the pairs are left out, because their hold was not complete. In the first, %s.", len(read)-len(sound), gap)
 		}
-		budget, unconfirmed = budget+pair[0].Batch.Budget/float64(r.Pairs), max(unconfirmed, pair[1].Batch.Nodes-pair[1].Batch.HeldNodes)
-	}
-	r.estimate(pairs)
-	// A hold takes little from pods that use hardly more than the tenth that it leaves. In short slots a report may be the last slot's.
-	r.Verdict = r.verdict(busy == 0 && max(r.Lending.BatchCores, r.Held.BatchCores) <= 0.15*budget)
-
-	if unconfirmed > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("Up to %d of the nodes did not report the hold, which hides any harm there. Their agents may be paused, absent or older than this command.", unconfirmed))
 	}
 	if faulty := slices.DeleteFunc(slices.Clone(slots), func(s Slot) bool { return s.Fault == "" }); len(faulty) > 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("%d of the slots could not be read, and their pairs are left out. The first: %s.", len(faulty), faulty[0].Fault))
+		r.note("%d of the slots could not be read, and their pairs are left out. The first: %s.", len(faulty), faulty[0].Fault)
 	}
 	return r
 }
 
+func (r *Result) note(format string, args ...any) {
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+}
+
+func pairsOf(slots []Slot) (pairs []pair) {
+	for two := range slices.Chunk(slots, 2) {
+		switch {
+		case len(two) < 2 || two[0].Fault != "" || two[1].Fault != "":
+		case two[0].Held:
+			pairs = append(pairs, pair{lending: two[1], held: two[0]})
+		default:
+			pairs = append(pairs, pair{lending: two[0], held: two[1]})
+		}
+	}
+	return pairs
+}
+
+func (r *Result) judgeHeld(pairs []pair) {
+	r.estimate(pairs)
+	var budget float64
+	var busy, silent int
+	for _, p := range pairs {
+		budget += p.lending.Batch.Budget / float64(len(pairs))
+		busy += p.lending.Batch.BusyNodes + p.held.Batch.BusyNodes
+		silent = max(silent, p.held.Batch.Nodes-p.held.Batch.HeldNodes)
+	}
+	// A hold takes little from pods that use hardly more than the tenth that it leaves. In short slots a report may be the last slot's.
+	tooLittleBatch := busy == 0 && max(r.Lending.BatchCores, r.Held.BatchCores) <= 0.15*budget
+	r.Verdict, r.Conclusive = r.verdict(tooLittleBatch)
+	if silent > 0 {
+		r.note("Up to %d of the nodes did not report the hold. They have no agent, or had no reclaimed pods.", silent)
+	}
+}
+
+// judgeUnheld is for a hold that was not complete. That can show harm, but never that there is none.
+func (r *Result) judgeUnheld(pairs []pair, gap string) {
+	r.estimate(pairs)
+	if r.harmed() {
+		r.Verdict, r.Conclusive = r.verdict(false)
+		r.note("The harm may be greater, because batch pods were not fully held back: %s.", gap)
+		return
+	}
+	r.Ratio, r.Low, r.High = nil, nil, nil
+	r.Verdict = fmt.Sprintf("The trial cannot tell, because batch pods were not held back: %s. See kubectl gleaner doctor.", gap)
+}
+
+func (r *Result) harmed() bool { return r.Low != nil && *r.Low > 1 }
+
+func (a *Arm) add(slot Slot, pairs int) {
+	a.Value += slot.Value / float64(pairs)
+	a.BatchCores += slot.Batch.Cores / float64(pairs)
+}
+
 // estimate takes a ratio of means, which bears slots that read zero. Drift is common to a pair, and so cancels in its
 // difference. What is left has a random sign, because the order was drawn, so pairs are uncorrelated however the noise is.
-func (r *Result) estimate(pairs [][2]Slot) {
+func (r *Result) estimate(pairs []pair) {
+	r.Pairs = len(pairs)
+	for _, p := range pairs {
+		r.Lending.add(p.lending, r.Pairs)
+		r.Held.add(p.held, r.Pairs)
+	}
 	if r.Lending.Value == 0 || r.Held.Value == 0 {
 		return
 	}
@@ -78,31 +133,30 @@ func (r *Result) estimate(pairs [][2]Slot) {
 		return
 	}
 	var differences []float64
-	for _, pair := range pairs {
-		differences = append(differences, pair[0].Value/r.Lending.Value-pair[1].Value/r.Held.Value)
+	for _, p := range pairs {
+		differences = append(differences, p.lending.Value/r.Lending.Value-p.held.Value/r.Held.Value)
 	}
 	n := float64(len(pairs))
 	factor := math.Exp(distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile(0.975) * stat.StdDev(differences, nil) / math.Sqrt(n))
 	r.Low, r.High = new(ratio/factor), new(ratio*factor)
 }
 
-func (r *Result) verdict(tooLittleBatch bool) string {
+func (r *Result) verdict(tooLittleBatch bool) (verdict string, conclusive bool) {
 	switch {
 	case r.Pairs < 2:
-		return "Too few pairs of slots were read to tell: it takes two, and ten or more to be of use."
-	case r.Low != nil && *r.Low > 1:
-		if *r.Low >= 2 {
-			return fmt.Sprintf("The services noticed: lending makes the query %.1f to %.1f times as high.", *r.Low, *r.High)
-		}
-		return fmt.Sprintf("The services noticed: lending makes the query %s worse.", percentRange(*r.Low-1, *r.High-1))
+		return "Too few pairs of slots were read to tell: it takes two, and ten or more to be of use.", false
+	case r.harmed() && *r.Low >= 2:
+		return fmt.Sprintf("The services noticed: lending makes the query %.1f to %.1f times as high.", *r.Low, *r.High), true
+	case r.harmed():
+		return fmt.Sprintf("The services noticed: lending makes the query %s worse.", percentRange(*r.Low-1, *r.High-1)), true
 	case tooLittleBatch:
-		return "Too little batch work ran to tell: the hold took next to nothing from it. Run the trial again under a real load."
+		return "Too little batch work ran to tell: the hold took next to nothing from it. Run the trial again under a real load.", false
 	case r.Low == nil:
-		return "The query was zero in every slot of at least one kind, so there is no ratio. Use one that is above zero, such as a latency."
+		return "The query was zero in every slot of at least one kind, so there is no ratio. Use one that is above zero, such as a latency.", false
 	case *r.High < 1:
-		return fmt.Sprintf("No harm was found: the query is %s lower while lending. Check that higher is worse.", percentRange(1-*r.High, 1-*r.Low))
+		return fmt.Sprintf("No harm was found: the query is %s lower while lending. Check that higher is worse.", percentRange(1-*r.High, 1-*r.Low)), true
 	default:
-		return fmt.Sprintf("No harm was found. If there is any, it is at most %.1f%%; a longer trial narrows that.", 100*(*r.High-1))
+		return fmt.Sprintf("No harm was found. If there is any, it is at most %.1f%%; a longer trial narrows that.", 100*(*r.High-1)), true
 	}
 }
 

@@ -122,5 +122,8 @@ func (t *Trial) spend(ctx context.Context, slot *Slot) error {
 	}
 	var err error
 	slot.Batch, err = t.Nodes.Batch(ctx)
+	if !slot.Held {
+		slot.Batch.UnheldNodes, slot.Batch.Unheld = 0, "" // none was meant to be held
+	}
 	return err
 }

@@ -26,7 +26,7 @@ func simulated(random *rand.Rand, pairs int, harm float64) (slots []Slot) {
 		if !held {
 			value *= harm
 		}
-		slots = append(slots, Slot{Held: held, Value: value, Batch: Batch{Cores: 8, Budget: 10}})
+		slots = append(slots, Slot{Held: held, Value: value, Batch: Batch{Cores: 8, Budget: 10, Nodes: 1, HeldNodes: 1}})
 	}
 	return slots
 }
@@ -62,7 +62,7 @@ func TestVerdicts(t *testing.T) {
 		"Too few pairs":          func(i int, s *Slot) { s.Fault = strings.Repeat("x", i/2) },
 		"1 of the slots could":   func(i int, s *Slot) { s.Fault = map[int]string{3: "no data"}[i] },
 		"no ratio":               func(_ int, s *Slot) { s.Value = 0 },
-		"did not report the hol": func(_ int, s *Slot) { s.Batch.Nodes = 1 },
+		"did not report the hol": func(_ int, s *Slot) { s.Batch.Nodes = 2 },
 	} {
 		slots := simulated(rand.New(rand.NewPCG(2, 2)), 12, 1)
 		for i := range slots {
@@ -104,7 +104,9 @@ func (n *watchedNodes) Lift(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (n *watchedNodes) Batch(context.Context) (Batch, error) { return Batch{Cores: 1}, nil }
+func (n *watchedNodes) Batch(context.Context) (Batch, error) {
+	return Batch{Cores: 1, HeldNodes: 1}, nil
+}
 
 func TestATrialHoldsOneSlotOfEachPairAndLeavesNoHold(t *testing.T) {
 	for name, c := range map[string]struct {

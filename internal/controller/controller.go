@@ -129,6 +129,7 @@ func trimNode(object any) (any, error) {
 
 func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Server, webhooks *admission.Webhooks) (err error) {
 	webhooks.Cache, webhooks.Live = mgr.GetCache(), mgr.GetAPIReader()
+	webhooks.Events = mgr.GetEventRecorder(component)
 	if webhooks.CanResize, err = canResize(mgr); err != nil {
 		return fmt.Errorf("asking the API server for pods/resize: %w", err)
 	}

@@ -75,6 +75,7 @@ func Examine(ctx context.Context, c client.Client, server discovery.DiscoveryInt
 		{"policy", e.checkPolicy},
 		{"nodes", e.checkNodes},
 		{"LimitRanges", e.checkLimitRanges},
+		{"confinement", e.checkConfinement},
 		{"workloads", e.checkWorkloads},
 	} {
 		e.check = check.name

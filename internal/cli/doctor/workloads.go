@@ -36,6 +36,24 @@ func (e *examination) checkLimitRanges(ctx context.Context) error {
 	return nil
 }
 
+// checkConfinement lists the reclaimed pods that can escape their limits, which admission no longer sees.
+func (e *examination) checkConfinement(ctx context.Context) error {
+	var unconfined []string
+	if err := inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) {
+		if reclaimed.Is(pod) && reclaimed.WhyUnconfined(pod) != "" {
+			unconfined = append(unconfined, pod.Namespace+"/"+pod.Name)
+		}
+	}); err != nil {
+		return err
+	}
+	if len(unconfined) > 0 {
+		e.report(Warning, "these reclaimed pods can escape their limits, and kubectl gleaner explain says how",
+			"delete them: unless the policy has allowUnconfined, their replacements run as ordinary pods", unconfined...)
+	}
+	e.passIfSilent("every reclaimed pod can be limited")
+	return nil
+}
+
 // checkWorkloads lists what could not make pods without Gleaner.
 func (e *examination) checkWorkloads(ctx context.Context) error {
 	found := sets.New[string]()

@@ -77,6 +77,9 @@ func ExplainPod(ctx context.Context, c client.Reader, now time.Time, key client.
 }
 
 func explainReclaimed(ctx context.Context, c client.Reader, now time.Time, e *PodExplanation, pod *corev1.Pod) error {
+	if why := reclaimed.WhyUnconfined(pod); why != "" {
+		e.detail("It runs on lent resources, but can escape its limits: %s.", why)
+	}
 	s, err := readAsAllowed(ctx, c, now, pod.Spec.NodeName)
 	if err != nil {
 		return err
@@ -115,6 +118,9 @@ func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
 	switch {
 	case pod.Labels[v1alpha1.LabelClass] == v1alpha1.ClassOnline:
 		e.detail("Its label %s: %s keeps it from being converted.", v1alpha1.LabelClass, v1alpha1.ClassOnline)
+	case reclaimed.KeptOrdinary(pod):
+		e.detail("It opted in, but Gleaner cannot confine it: %s.", reclaimed.WhyUnconfined(pod))
+		e.advise("remove that from the pod or, if you trust it not to harm services, set allowUnconfined: true in the policy")
 	case reclaimed.FellBack(pod):
 		e.detail("It replaces a reclaimed pod that found no room within its %s.", v1alpha1.AnnotationFallbackAfter)
 	case reclaimed.IsDriver(pod):

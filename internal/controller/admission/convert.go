@@ -74,8 +74,8 @@ func convert(pod *corev1.Pod, maxLimitRatio float64) (warnings []string, err err
 	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
 		warnings = append(warnings, "a DaemonSet that runs on lent resources can stop Karpenter from adding nodes, since no instance type lists them")
 	}
-	if pod.Spec.HostNetwork {
-		warnings = append(warnings, "the traffic of a pod with hostNetwork cannot be limited, so it may slow the services on its node")
+	if why := reclaimed.WhyUnconfined(pod); why != "" {
+		warnings = append(warnings, "the pod can escape its limits, and so may slow the services on its node: "+why)
 	}
 	keepDownwardAPI(pod, original, maxLimitRatio)
 	return slices.Concat(warnings, keepMemoryVolumes(pod, original, maxLimitRatio), memoryWarnings(pod, original, maxLimitRatio)), nil

@@ -35,11 +35,13 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 	if err != nil {
 		return nil, err
 	}
-	if dialect := w.Dialects.Reclaiming(pod); dialect != nil && optedIn {
-		if warnings, err = dialect.Translate(pod); err != nil {
+	unconfined, peer := whyRefusedLoan(pod, spec), w.Dialects.Reclaiming(pod)
+	if peer != nil && optedIn {
+		if warnings, err = peer.Translate(pod); err != nil {
 			return nil, err
 		}
-		if named := pod.Spec.SchedulerName; !w.namesOurScheduler(pod) && spec.Admission != v1alpha1.AdmissionPassthrough {
+		converts := spec.Admission != v1alpha1.AdmissionPassthrough && unconfined == ""
+		if named := pod.Spec.SchedulerName; !w.namesOurScheduler(pod) && converts {
 			pod.Spec.SchedulerName = w.SchedulerNames[0]
 			warnings = append(warnings, fmt.Sprintf("scheduler %q is replaced by %q, which sees lent resources", named, pod.Spec.SchedulerName))
 		}
@@ -56,6 +58,11 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 	if !optedIn {
 		return append(warnings, keepOnline(pod)...), nil
 	}
+	if unconfined != "" {
+		more, err := w.keepOrdinary(ctx, pod, unconfined, peer != nil)
+		return append(warnings, more...), err
+	}
+	delete(pod.Annotations, v1alpha1.AnnotationUnconfined)
 	if due, err := w.fallsBack(ctx, pod); due || err != nil {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LabelFellBack, "true")
 		return append(warnings, reclaimed.DropPriorityClass(pod)...), cmp.Or(err, passThrough(pod))
@@ -88,7 +95,7 @@ func keepOnline(pod *corev1.Pod) (warnings []string) {
 func (w *Webhooks) optsIn(pod *corev1.Pod) bool {
 	class := pod.Labels[v1alpha1.LabelClass]
 	switch {
-	case class == v1alpha1.ClassOnline || reclaimed.FellBack(pod):
+	case class == v1alpha1.ClassOnline || reclaimed.FellBack(pod) || reclaimed.KeptOrdinary(pod):
 		return false
 	case reclaimed.Is(pod) || w.Dialects.Reclaiming(pod) != nil:
 		return true
@@ -109,6 +116,9 @@ func (w *Webhooks) validatePod(ctx context.Context, pod *corev1.Pod) (warnings [
 	}
 	if !w.namesOurScheduler(pod) && pod.Spec.NodeName == "" {
 		warnings = []string{fmt.Sprintf("only Gleaner's scheduler sees lent resources, so the pod may stay Pending: set schedulerName: %s", w.SchedulerNames[0])}
+	}
+	if err := w.checkConfined(ctx, pod); err != nil {
+		return nil, err
 	}
 	return warnings, w.checkNamespace(ctx, pod.Namespace)
 }

@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -31,6 +32,7 @@ type Webhooks struct {
 	// CanResize says whether the API server has pods/resize.
 	CanResize bool
 	Tickets   ticket.Office
+	Events    events.EventRecorder
 }
 
 // Register serves each webhook at the path that the manifests name, and counts its answers.
@@ -42,9 +44,10 @@ func (w *Webhooks) Register(server webhook.Server, metrics prometheus.Registerer
 	for name, handle := range map[string]admission.HandlerFunc{
 		"convert-pod":       onNewPod(w.convertPod),
 		"boost-pod":         onNewPod(w.boostPod),
-		"validate-pod":      onNewPod(w.validatePod),
+		"validate-pod":      w.validatePodOrEphemeral,
 		"validate-eviction": w.confineEviction,
 		"validate-job":      warnOfDeadline,
+		"validate-workload": w.warnOfUnconfined,
 		"validate-policy":   w.validatePolicy,
 	} {
 		for _, result := range []string{"allowed", "changed", "refused", "error"} {
@@ -58,6 +61,13 @@ func (w *Webhooks) Register(server webhook.Server, metrics prometheus.Registerer
 		server.Register("/"+name, &admission.Webhook{Handler: admission.HandlerFunc(counted)})
 	}
 	return metrics.Register(answers)
+}
+
+func (w *Webhooks) validatePodOrEphemeral(ctx context.Context, request admission.Request) admission.Response {
+	if request.SubResource == "ephemeralcontainers" {
+		return w.validateEphemeral(ctx, request)
+	}
+	return onNewPod(w.validatePod)(ctx, request)
 }
 
 // onNewPod answers with the step's verdict, and with a patch of what it changed.

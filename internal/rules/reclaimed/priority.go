@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -45,4 +46,14 @@ func DropPriorityClass(pod *corev1.Pod) (warnings []string) {
 		return []string{fmt.Sprintf("priority class %q is for reclaimed pods, so this online pod gets the default priority and preemption policy", class)}
 	}
 	return nil
+}
+
+// DropRaisedPriority gives a pod that is being admitted the cluster's default priority, in place of one above zero.
+func DropRaisedPriority(pod *corev1.Pod) (warnings []string) {
+	if ptr.Deref(pod.Spec.Priority, 0) <= 0 {
+		return nil
+	}
+	class := pod.Spec.PriorityClassName
+	pod.Spec.PriorityClassName, pod.Spec.Priority, pod.Spec.PreemptionPolicy = "", nil, nil
+	return []string{fmt.Sprintf("with priority class %q this batch pod could preempt services, so it gets the default priority", class)}
 }

@@ -83,6 +83,15 @@ webhooks:
           object.metadata.?labels[?'gleaner.dev/reclaimed'].hasValue() ||
           object.metadata.?annotations[?'gleaner.dev/suppression-tolerance'].hasValue() ||
           {{ $lent }}
+  # kubectl debug could give a running reclaimed pod a privileged container.
+  - name: ephemeral-containers.gleaner.dev
+    {{- include "gleaner.webhook" (list . "validate-pod") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    objectSelector:
+      matchLabels: {gleaner.dev/reclaimed: "true"}
   - name: evictions.gleaner.dev
     {{- include "gleaner.webhook" (list . "validate-eviction" "pods/eviction") | nindent 4 }}
     failurePolicy: Fail
@@ -102,6 +111,20 @@ webhooks:
         expression: >-
           [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata]
           .exists(metadata, metadata.orValue({}).?annotations[?'gleaner.dev/fallback-after'].hasValue())
+  # Only warns.
+  - name: workloads.gleaner.dev
+    {{- include "gleaner.webhook" (list . "validate-workload") | nindent 4 }}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    matchConditions:
+      - name: names-our-scheduler
+        expression: >-
+          [object.spec.?template, object.spec.?jobTemplate.?spec.?template]
+          .exists(template, template.orValue({}).?spec.?schedulerName.orValue('') in {{ toJson .Values.controller.schedulerNames }})
   # Fails open, for the first install and for emergencies: the agents check the policy again. A pause alone never waits.
   - name: policy.gleaner.dev
     {{- include "gleaner.webhook" (list . "validate-policy") | nindent 4 }}

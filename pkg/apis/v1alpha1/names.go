@@ -41,6 +41,10 @@ const (
 	// AnnotationFallbackAfter is how long a reclaimed pod may wait for a node before an ordinary pod replaces it: "30m".
 	AnnotationFallbackAfter = "gleaner.dev/fallback-after"
 
+	// AnnotationUnconfined is set at admission on a pod that opted in but runs as an ordinary one, because it could
+	// escape its limits. It gives the cause.
+	AnnotationUnconfined = "gleaner.dev/unconfined"
+
 	// AnnotationStartupBoost asks for more CPU while an online pod starts: "3x", "+2" or "+1500m".
 	AnnotationStartupBoost = "gleaner.dev/startup-boost"
 	// AnnotationStartupBoostDuration is how long the boost lasts after the pod is Ready.

@@ -50,6 +50,11 @@ type ReclaimPolicySpec struct {
 	// +optional
 	Admission AdmissionMode `json:"admission,omitempty"`
 
+	// AllowUnconfined converts even pods that can escape their limits, such as privileged ones and those on the
+	// host's network. By default they run as ordinary pods.
+	// +optional
+	AllowUnconfined bool `json:"allowUnconfined,omitempty"`
+
 	// NamespaceSelector picks the namespaces that may run reclaimed pods. Absent or empty means all.
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`

@@ -1,0 +1,114 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+// whyRefusedLoan says why the pod may not run on lent resources. It is empty if it may.
+func whyRefusedLoan(pod *corev1.Pod, spec *v1alpha1.ReclaimPolicySpec) string {
+	if spec.AllowUnconfined {
+		return ""
+	}
+	return reclaimed.WhyUnconfined(pod)
+}
+
+func unconfinedMessage(why string) string {
+	return "the pod runs as an ordinary one, since Gleaner cannot confine it: " + why + ". Remove that, or set allowUnconfined in the ReclaimPolicy"
+}
+
+// keepOrdinary makes an ordinary pod of one that opted in and cannot be confined.
+func (w *Webhooks) keepOrdinary(ctx context.Context, pod *corev1.Pod, why string, ofPeer bool) (warnings []string, err error) {
+	warnings = append([]string{unconfinedMessage(why)}, reclaimed.DropPriorityClass(pod)...)
+	// A peer's class for batch work is in the thousands, with which an ordinary pod would preempt services.
+	if ofPeer {
+		warnings = append(warnings, reclaimed.DropRaisedPriority(pod)...)
+	}
+	ours := w.SchedulerNames[0]
+	if w.namesOurScheduler(pod) {
+		ours = pod.Spec.SchedulerName
+	}
+	if err := passThrough(pod); err != nil {
+		return nil, err
+	}
+	// The default scheduler would start a member without the rest of its gang.
+	if reclaimed.GangName(pod) != "" {
+		pod.Spec.SchedulerName = ours
+	}
+	delete(pod.Labels, v1alpha1.LabelFellBack)
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AnnotationUnconfined, why)
+	w.tellOwner(ctx, pod, why)
+	return warnings, nil
+}
+
+// tellOwner leaves an event, since the warnings for a workload's pod go to its controller, where nobody reads them.
+func (w *Webhooks) tellOwner(ctx context.Context, pod *corev1.Pod, why string) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	request, err := admission.RequestFromContext(ctx)
+	if owner == nil || err != nil || ptr.Deref(request.DryRun, false) {
+		return
+	}
+	regarding := &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
+	w.Events.Eventf(regarding, nil, corev1.EventTypeWarning, reclaimed.EventUnconfined, "AdmitPod", "%s", unconfinedMessage(why))
+}
+
+// checkConfined refuses a reclaimed pod that has become unconfined since its conversion.
+func (w *Webhooks) checkConfined(ctx context.Context, pod *corev1.Pod) error {
+	spec, err := w.policySpec(ctx)
+	if err != nil {
+		return err
+	}
+	if why := whyRefusedLoan(pod, spec); why != "" {
+		return fmt.Errorf("a reclaimed pod must stay within its limits unless the ReclaimPolicy has allowUnconfined, but %s", why)
+	}
+	return nil
+}
+
+// validateEphemeral judges the containers that kubectl debug adds. By then it is too late to make the pod an ordinary one.
+func (w *Webhooks) validateEphemeral(ctx context.Context, request admission.Request) admission.Response {
+	var pod, old corev1.Pod
+	if err := errors.Join(json.Unmarshal(request.Object.Raw, &pod), json.Unmarshal(request.OldObject.Raw, &old)); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	if !reclaimed.Is(&pod) || reclaimed.WhyUnconfined(&old) != "" {
+		return verdict(nil, nil)
+	}
+	return verdict(nil, w.checkConfined(ctx, &pod))
+}
+
+// warnOfUnconfined speaks to whoever applies a workload whose pods will not be converted.
+func (w *Webhooks) warnOfUnconfined(ctx context.Context, request admission.Request) admission.Response {
+	type withTemplate struct{ Template corev1.PodTemplateSpec }
+	var object struct {
+		Spec struct {
+			withTemplate
+			JobTemplate *struct{ Spec withTemplate }
+		}
+	}
+	if err := json.Unmarshal(request.Object.Raw, &object); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	template := object.Spec.Template
+	if object.Spec.JobTemplate != nil {
+		template = object.Spec.JobTemplate.Spec.Template
+	}
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	// This webhook only warns, so a policy that cannot be read refuses nothing.
+	if spec, err := w.policySpec(ctx); err == nil && w.optsIn(pod) {
+		if why := whyRefusedLoan(pod, spec); why != "" {
+			return verdict([]string{unconfinedMessage(why)}, nil)
+		}
+	}
+	return verdict(nil, nil)
+}

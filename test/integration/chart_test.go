@@ -11,8 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
@@ -116,9 +114,11 @@ func TestChartInstalls(t *testing.T) {
 
 	t.Run("an upgrade changes the policy in place, and does not lift a pause", func(t *testing.T) {
 		policy := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
-		must(t, c.Client.Patch(t.Context(), policy, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"paused": true}}`))))
+		c.gleaner(t, "pause").says(t, 0)
+		c.gleaner(t, "drain", "--all").says(t, 0)
+		c.get(t, policy)
 		uid := policy.UID
-		_, err := helm("upgrade", "--reuse-values", "--set=policy.spec.settings.dryRun=false")
+		_, err := helm("upgrade", "--reuse-values", "--force-conflicts", "--set=policy.spec.settings.dryRun=false,policy.spec.paused=false")
 		must(t, err)
 		c.get(t, policy)
 		if policy.UID != uid || !policy.Spec.Paused || *policy.Spec.Settings.DryRun {
@@ -126,15 +126,27 @@ func TestChartInstalls(t *testing.T) {
 		}
 	})
 
-	t.Run("a rollback to the first revision restores its policy", func(t *testing.T) {
+	t.Run("a rollback to the first revision restores its policy, and does not lift a pause", func(t *testing.T) {
 		_, err := helm("rollback", "1")
 		must(t, err)
 		policy := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
 		if c.get(t, policy); !*policy.Spec.Settings.DryRun || len(policy.Spec.NodePools) > 0 {
 			t.Errorf("the policy is %+v", policy)
 		}
+		c.requirePaused(t, "cluster")
+		c.requireDrained(t, "cluster")
 		_, err = helm("upgrade", "--reuse-values", "--set=policy.spec.settings.dryRun=false")
 		must(t, err)
+		c.requirePaused(t, "cluster")
+		c.gleaner(t, "resume").says(t, 0)
+	})
+
+	t.Run("an upgrade that cannot honour hostPID says so", func(t *testing.T) {
+		notes, err := helm("upgrade", "--reuse-values", "--set=agent.hostPID=false")
+		must(t, err)
+		if !strings.Contains(notes, "WARNING: agent.hostPID is false") {
+			t.Errorf("the upgrade says:\n%s", notes)
+		}
 	})
 
 	t.Run("as the only scheduler it places both kinds of pod, under kube-scheduler's lease", func(t *testing.T) {

@@ -1,10 +1,10 @@
 .PHONY: test-upgrade soak
 
 # The commit of the last release.
-LAST_RELEASE ?= 9e8a82a
+LAST_RELEASE ?= b5c95ed
 
 # The release is built with our flags, so that it shares what has been compiled of Kubernetes.
-test-upgrade: ## upgrade from the commit LAST_RELEASE and roll back, with pods running (root, cgroup v1)
+test-upgrade: verify-version ## upgrade from the commit LAST_RELEASE and roll back, with pods running (root, cgroup v1)
 	rm -rf bin/release && mkdir -p bin/release
 	git archive --output bin/release/source.tar '$(LAST_RELEASE)' && tar -xf bin/release/source.tar -C bin/release
 	go -C bin/release build -buildvcs=false -ldflags '-s -w' -o bin/ ./cmd/agent ./cmd/controller ./cmd/scheduler

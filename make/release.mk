@@ -8,7 +8,13 @@ ARCH         ?= $(shell go env GOARCH)
 PREFIX       ?= /usr/local
 DOWNLOAD_URL ?= https://gleaner.dev/releases/$(RELEASE)
 
-.PHONY: install image dist
+.PHONY: install image dist verify-version
+
+verify: verify-version
+
+# A node keeps the image that it has for a tag, so a reused version would run an old agent under new flags.
+verify-version: ## check that the chart's version is above the last release's
+	hack/verify-version.sh '$(LAST_RELEASE)'
 
 install: ## put the four shipped binaries in PREFIX/bin
 	$(GO_BUILD) -o "$(DESTDIR)$(PREFIX)/bin/" $(SHIPPED:%=./cmd/%)

@@ -791,7 +791,7 @@ spec:
                     state:
                       description: |-
                         State is Limiting if reclaimed pods are held back, or lately were, and Ready if they would be.
-                        It is Off by a setting or a pause, and Unavailable if the node cannot do it.
+                        It is Off by a setting, and Unavailable if the node cannot do it.
                       type: string
                   required:
                   - resource
@@ -888,6 +888,11 @@ spec:
                 - Convert
                 - Passthrough
                 type: string
+              allowUnconfined:
+                description: |-
+                  AllowUnconfined converts even pods that can escape their limits, such as privileged ones and those on the
+                  host's network. By default they run as ordinary pods.
+                type: boolean
               namespaceSelector:
                 description: NamespaceSelector picks the namespaces that may run reclaimed
                   pods. Absent or empty means all.
@@ -1057,8 +1062,9 @@ spec:
                                 rule: double(self) > 0.0 && double(self) < 100.0
                           type: object
                         dryRun:
-                          description: DryRun reports what would be offered and evicted,
-                            and does neither. Default false.
+                          description: |-
+                            DryRun reports what would be offered, and offers nothing. Reclaimed pods that already run are still
+                            limited and evicted as usual. Default false.
                           type: boolean
                         enableReclaim:
                           description: |-
@@ -1153,7 +1159,7 @@ spec:
                           - type: string
                           description: |-
                             NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                            Absent, it is the uplink's own speed, if that reports one.
+                            It overrides what the agent works out by itself.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         protect:
@@ -1169,9 +1175,8 @@ spec:
                                 that online traffic leaves. Default true.
                               type: boolean
                             pageCache:
-                              description: PageCache shrinks reclaimed pods' page
-                                cache while that spares online pods theirs. Default
-                                true.
+                              description: PageCache bounds reclaimed pods' page cache,
+                                so that online pods keep theirs. Default true.
                               type: boolean
                           type: object
                         reservedResourceForAllocate:
@@ -1257,8 +1262,8 @@ spec:
                                 rule: duration(self) >= duration('0s')
                             networkSuppressPercent:
                               description: NetworkSuppressPercent is the share of
-                                networkBandwidth that reclaimed pods may fill up to.
-                                Default 85.
+                                the uplink's bandwidth that reclaimed pods may fill
+                                up to. Default 85.
                               format: int32
                               maximum: 100
                               minimum: 0
@@ -1303,8 +1308,8 @@ spec:
                 x-kubernetes-list-type: map
               paused:
                 description: |-
-                  Paused is the emergency switch, and no node pool overrides it. Agents offer nothing, evict nothing
-                  and leave every limit as it is.
+                  Paused stops new reclaimed pods from coming to any node, and no node pool overrides it. Those that
+                  already run are still limited and evicted as usual.
                 type: boolean
               settings:
                 description: Settings apply to every node, over the built-in defaults.
@@ -1362,8 +1367,9 @@ spec:
                           rule: double(self) > 0.0 && double(self) < 100.0
                     type: object
                   dryRun:
-                    description: DryRun reports what would be offered and evicted,
-                      and does neither. Default false.
+                    description: |-
+                      DryRun reports what would be offered, and offers nothing. Reclaimed pods that already run are still
+                      limited and evicted as usual. Default false.
                     type: boolean
                   enableReclaim:
                     description: |-
@@ -1456,7 +1462,7 @@ spec:
                     - type: string
                     description: |-
                       NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                      Absent, it is the uplink's own speed, if that reports one.
+                      It overrides what the agent works out by itself.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   protect:
@@ -1472,8 +1478,8 @@ spec:
                           that online traffic leaves. Default true.
                         type: boolean
                       pageCache:
-                        description: PageCache shrinks reclaimed pods' page cache
-                          while that spares online pods theirs. Default true.
+                        description: PageCache bounds reclaimed pods' page cache,
+                          so that online pods keep theirs. Default true.
                         type: boolean
                     type: object
                   reservedResourceForAllocate:
@@ -1556,8 +1562,8 @@ spec:
                             5m
                           rule: duration(self) >= duration('0s')
                       networkSuppressPercent:
-                        description: NetworkSuppressPercent is the share of networkBandwidth
-                          that reclaimed pods may fill up to. Default 85.
+                        description: NetworkSuppressPercent is the share of the uplink's
+                          bandwidth that reclaimed pods may fill up to. Default 85.
                         format: int32
                         maximum: 100
                         minimum: 0
@@ -2125,7 +2131,7 @@ spec:
       hostPID: true
       containers:
         - name: agent
-          image: gleaner.dev/gleaner:v0.1.0
+          image: gleaner.dev/gleaner:v0.2.0
           imagePullPolicy: IfNotPresent
           command: [/agent]
           args:
@@ -2227,7 +2233,7 @@ spec:
               app.kubernetes.io/component: controller
       containers:
         - name: controller
-          image: gleaner.dev/gleaner:v0.1.0
+          image: gleaner.dev/gleaner:v0.2.0
           imagePullPolicy: IfNotPresent
           command: [/controller]
           args:
@@ -2316,7 +2322,7 @@ spec:
               app.kubernetes.io/component: scheduler
       containers:
         - name: scheduler
-          image: gleaner.dev/gleaner:v0.1.0
+          image: gleaner.dev/gleaner:v0.2.0
           imagePullPolicy: IfNotPresent
           command: [/scheduler]
           args:
@@ -2442,6 +2448,18 @@ webhooks:
           object.metadata.?labels[?'gleaner.dev/reclaimed'].hasValue() ||
           object.metadata.?annotations[?'gleaner.dev/suppression-tolerance'].hasValue() ||
           [object.spec.?initContainers, object.spec.?containers].exists(list, list.orValue([]).exists(c, c.?resources.?requests.orValue({}).exists(name, name in ['gleaner.dev/millicpu', 'gleaner.dev/memory'])))
+  # kubectl debug could give a running reclaimed pod a privileged container.
+  - name: ephemeral-containers.gleaner.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: gleaner-system, name: gleaner-webhook, path: /validate-pod}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    objectSelector:
+      matchLabels: {gleaner.dev/reclaimed: "true"}
   - name: evictions.gleaner.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2469,6 +2487,23 @@ webhooks:
         expression: >-
           [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata]
           .exists(metadata, metadata.orValue({}).?annotations[?'gleaner.dev/fallback-after'].hasValue())
+  # Only warns.
+  - name: workloads.gleaner.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: gleaner-system, name: gleaner-webhook, path: /validate-workload}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    matchConditions:
+      - name: names-our-scheduler
+        expression: >-
+          [object.spec.?template, object.spec.?jobTemplate.?spec.?template]
+          .exists(template, template.orValue({}).?spec.?schedulerName.orValue('') in ["gleaner"])
   # Fails open, for the first install and for emergencies: the agents check the policy again. A pause alone never waits.
   - name: policy.gleaner.dev
     admissionReviewVersions: [v1]
@@ -2493,6 +2528,9 @@ metadata:
   name: default
   labels:
     app.kubernetes.io/name: gleaner
+  annotations:
+    # A rollback must not delete the policy, and a pause with it. An uninstall removes it with its CRD.
+    helm.sh/resource-policy: keep
 spec:
   settings:
     dryRun: true

@@ -2,8 +2,8 @@ apiVersion: v2
 name: gleaner
 description: Lends the CPU and memory that services reserve but do not use to batch pods, and takes it back in time.
 type: application
-version: 0.1.0
-appVersion: v0.1.0
+version: 0.2.0
+appVersion: v0.2.0
 kubeVersion: ">=1.34.0-0"
 keywords: [scheduler, colocation, overcommit, batch]
 annotations:

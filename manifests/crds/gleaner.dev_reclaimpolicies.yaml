@@ -71,6 +71,11 @@ spec:
                 - Convert
                 - Passthrough
                 type: string
+              allowUnconfined:
+                description: |-
+                  AllowUnconfined converts even pods that can escape their limits, such as privileged ones and those on the
+                  host's network. By default they run as ordinary pods.
+                type: boolean
               namespaceSelector:
                 description: NamespaceSelector picks the namespaces that may run reclaimed
                   pods. Absent or empty means all.
@@ -240,8 +245,9 @@ spec:
                                 rule: double(self) > 0.0 && double(self) < 100.0
                           type: object
                         dryRun:
-                          description: DryRun reports what would be offered and evicted,
-                            and does neither. Default false.
+                          description: |-
+                            DryRun reports what would be offered, and offers nothing. Reclaimed pods that already run are still
+                            limited and evicted as usual. Default false.
                           type: boolean
                         enableReclaim:
                           description: |-
@@ -336,7 +342,7 @@ spec:
                           - type: string
                           description: |-
                             NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                            Absent, it is the uplink's own speed, if that reports one.
+                            It overrides what the agent works out by itself.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         protect:
@@ -352,9 +358,8 @@ spec:
                                 that online traffic leaves. Default true.
                               type: boolean
                             pageCache:
-                              description: PageCache shrinks reclaimed pods' page
-                                cache while that spares online pods theirs. Default
-                                true.
+                              description: PageCache bounds reclaimed pods' page cache,
+                                so that online pods keep theirs. Default true.
                               type: boolean
                           type: object
                         reservedResourceForAllocate:
@@ -440,8 +445,8 @@ spec:
                                 rule: duration(self) >= duration('0s')
                             networkSuppressPercent:
                               description: NetworkSuppressPercent is the share of
-                                networkBandwidth that reclaimed pods may fill up to.
-                                Default 85.
+                                the uplink's bandwidth that reclaimed pods may fill
+                                up to. Default 85.
                               format: int32
                               maximum: 100
                               minimum: 0
@@ -486,8 +491,8 @@ spec:
                 x-kubernetes-list-type: map
               paused:
                 description: |-
-                  Paused is the emergency switch, and no node pool overrides it. Agents offer nothing, evict nothing
-                  and leave every limit as it is.
+                  Paused stops new reclaimed pods from coming to any node, and no node pool overrides it. Those that
+                  already run are still limited and evicted as usual.
                 type: boolean
               settings:
                 description: Settings apply to every node, over the built-in defaults.
@@ -545,8 +550,9 @@ spec:
                           rule: double(self) > 0.0 && double(self) < 100.0
                     type: object
                   dryRun:
-                    description: DryRun reports what would be offered and evicted,
-                      and does neither. Default false.
+                    description: |-
+                      DryRun reports what would be offered, and offers nothing. Reclaimed pods that already run are still
+                      limited and evicted as usual. Default false.
                     type: boolean
                   enableReclaim:
                     description: |-
@@ -639,7 +645,7 @@ spec:
                     - type: string
                     description: |-
                       NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                      Absent, it is the uplink's own speed, if that reports one.
+                      It overrides what the agent works out by itself.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   protect:
@@ -655,8 +661,8 @@ spec:
                           that online traffic leaves. Default true.
                         type: boolean
                       pageCache:
-                        description: PageCache shrinks reclaimed pods' page cache
-                          while that spares online pods theirs. Default true.
+                        description: PageCache bounds reclaimed pods' page cache,
+                          so that online pods keep theirs. Default true.
                         type: boolean
                     type: object
                   reservedResourceForAllocate:
@@ -739,8 +745,8 @@ spec:
                             5m
                           rule: duration(self) >= duration('0s')
                       networkSuppressPercent:
-                        description: NetworkSuppressPercent is the share of networkBandwidth
-                          that reclaimed pods may fill up to. Default 85.
+                        description: NetworkSuppressPercent is the share of the uplink's
+                          bandwidth that reclaimed pods may fill up to. Default 85.
                         format: int32
                         maximum: 100
                         minimum: 0

@@ -51,7 +51,7 @@ func filesIn(t *testing.T, folders []string, extensions ...string) (files []stri
 }
 
 func manual(t *testing.T) (pages []page) {
-	for _, file := range filesIn(t, []string{"README.md", "CONTRIBUTING.md", "docs", "test/e2e"}, ".md") {
+	for _, file := range filesIn(t, []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs", "test/e2e"}, ".md") {
 		pages = append(pages, parse(file, read(t, file)))
 	}
 	return pages

@@ -95,8 +95,24 @@ func TestUpgrade(t *testing.T) {
 	u.runAgent(t, old)
 	u.check(t, "the release's agent, on today's files")
 
+	u.expectSwitchesToLast(t, values)
+
 	u.stopAgent(t)
 	u.expectCleanup(t)
+}
+
+// expectSwitchesToLast throws today's switches beside the release's agent, and then upgrades the chart and rolls it back.
+func (u *upgrade) expectSwitchesToLast(t *testing.T, values string) {
+	t.Helper()
+	// The annotation is all that a drain sets.
+	u.update(t, u.node, func() { metav1.SetMetaDataAnnotation(&u.node.ObjectMeta, v1alpha1.AnnotationDraining, "true") })
+	eventually(t, func() error { return u.gleaner(t, "top").lacks(v1alpha1.ReasonDraining) })
+	u.gleaner(t, "pause").says(t, 0)
+	u.helm(t, "upgrade", "gleaner", sandbox.Path("manifests", "chart"), values)
+	u.requirePaused(t, "cluster")
+	u.helm(t, "rollback", "gleaner")
+	u.requirePaused(t, "cluster")
+	u.requireDrained(t, u.node.Name)
 }
 
 func (u *upgrade) helm(t *testing.T, args ...string) {

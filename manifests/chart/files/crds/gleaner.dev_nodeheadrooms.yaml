@@ -531,7 +531,7 @@ spec:
                     state:
                       description: |-
                         State is Limiting if reclaimed pods are held back, or lately were, and Ready if they would be.
-                        It is Off by a setting or a pause, and Unavailable if the node cannot do it.
+                        It is Off by a setting, and Unavailable if the node cannot do it.
                       type: string
                   required:
                   - resource

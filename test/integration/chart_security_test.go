@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -77,7 +78,8 @@ func (g grants) addRule(holder string, rule rbacv1.PolicyRule) {
 	g.add(holder, may, rule.NonResourceURLs...)
 	for _, group := range rule.APIGroups {
 		for _, resource := range rule.Resources {
-			name := strings.TrimSuffix(resource+"."+group, ".")
+			kind, subresource, _ := strings.Cut(resource, "/")
+			name := path.Join(strings.TrimSuffix(kind+"."+group, "."), subresource)
 			g.add(holder, may, strings.Join(append([]string{name}, rule.ResourceNames...), " "))
 		}
 	}

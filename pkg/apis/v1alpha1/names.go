@@ -93,8 +93,6 @@ const (
 	EventKilledForMemory = "KilledForMemory"
 	// EventEvictionRefused means that the API server, or a disruption budget, refused an eviction.
 	EventEvictionRefused = "EvictionRefused"
-	// EventEvictionDryRun means that the pod would have been evicted, but for dryRun.
-	EventEvictionDryRun = "EvictionDryRun"
 	// EventInvalidAnnotation means that the agent cannot read one of the pod's annotations.
 	EventInvalidAnnotation = "InvalidAnnotation"
 )

@@ -17,7 +17,6 @@ tests:
       - {series: 'gleaner_agent_drift_repaired_total{node="a"}', values: 0x20 40x100}
       - {series: 'gleaner_agent_evictions_total{node="a", reason="EvictedForMemory", result="done"}', values: 0x20 3x100}
       - {series: 'gleaner_agent_evictions_total{node="a", reason="EvictedForMemory", result="refused"}', values: 0x20 1x100}
-      - {series: 'gleaner_agent_evictions_total{node="a", reason="EvictedForMemory", result="dry_run"}', values: 0+1x120}
       - {series: 'gleaner_controller_admissions_total{webhook="pods", result="refused"}', values: 0+5x120}
       - {series: 'gleaner_controller_admissions_total{webhook="pods", result="error"}', values: 0x20 2x100}
       - {series: gleaner_controller_boosts_overdue, values: 0x20 1x3 0x97}

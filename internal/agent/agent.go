@@ -28,15 +28,17 @@ type agent struct {
 	options Options
 	clock   clock.WithTicker
 
-	cluster  *kube.Cluster
-	outbox   *kube.Outbox
-	plugin   *isolate.Plugin
-	saver    *state.Saver
-	metrics  *metrics
-	probes   *probes
-	changes  changeLog
-	lender   *lending.Lender
-	reporter *lending.Reporter
+	cluster     *kube.Cluster
+	outbox      *kube.Outbox
+	plugin      *isolate.Plugin
+	saver       *state.Saver
+	metrics     *metrics
+	probes      *probes
+	changes     changeLog
+	lender      *lending.Lender
+	reporter    *lending.Reporter
+	kubelet     lending.KubeletWatch
+	checkpoints checkpointer
 
 	// These are nil until the kubelet's cgroups are found.
 	tree     *cgroup.Tree
@@ -54,12 +56,16 @@ type agent struct {
 func newAgent(o Options, clock clock.WithTicker) *agent {
 	store, metrics := state.Store(o.StateDir), newMetrics()
 	outbox := kube.NewOutbox(metrics.evictions, metrics.lastReport)
+	stored := store.LoadCheckpoint()
 	a := &agent{
 		options: o, clock: clock, metrics: metrics, probes: &probes{clock: clock}, view: &kube.View{}, snapshot: &sense.Snapshot{},
-		cluster: kube.NewCluster(store.LoadCheckpoint(), outbox), outbox: outbox, plugin: isolate.NewPlugin(), saver: &state.Saver{Store: store},
+		cluster: kube.NewCluster(stored, outbox), outbox: outbox, plugin: isolate.NewPlugin(), saver: &state.Saver{Store: store},
 		lender: lending.NewLender(), reporter: lending.NewReporter(rand.Uint64()),
 	}
 	store.LoadHistory(a.lender)
+	for uid, tenant := range stored.Tenants {
+		a.lender.RecallSuppression(uid, tenant.SuppressedSince)
+	}
 	return a
 }
 
@@ -81,7 +87,7 @@ func (a *agent) run(ctx context.Context) error {
 // stop leaves every limit in force but the bound on the page cache.
 func (a *agent) stop() error {
 	if a.view.Synced {
-		a.saver.Flush(&a.view.Checkpoint, a.lender)
+		a.saver.Flush(a.checkpoints.next(a.view, a.snapshot, a.lender), a.lender)
 	}
 	if a.writer == nil {
 		return nil
@@ -127,9 +133,25 @@ func (a *agent) decide(s *sense.Snapshot) lending.Decision {
 	if sample.EnforceError = a.enforceError; a.isolator != nil {
 		sample.Uplink.LimitError = a.isolator.NetworkFault()
 	}
+	sample.Kubelet = a.kubelet.Threshold(s.Now, &sample, a.kubeletFacts())
 	decision := a.lender.Decide(s.Now, &sample, &a.view.Policy)
 	decision.Outlook.IsolationMode, decision.Outlook.IsolationReason = a.isolation()
 	return decision
+}
+
+func (a *agent) kubeletFacts() lending.KubeletFacts {
+	facts := lending.KubeletFacts{
+		Config:         a.view.Checkpoint.Kubelet,
+		PodsLimit:      cgroup.Unlimited,
+		HugePages:      a.view.Node.HugePages,
+		MemoryPressure: a.view.Node.MemoryPressure,
+	}
+	if a.tree != nil {
+		if limit, err := a.tree.Value(a.tree.Pods, cgroup.MemoryMax); err == nil {
+			facts.PodsLimit = limit
+		}
+	}
+	return facts
 }
 
 // isolate returns why the limits are not in force.
@@ -159,7 +181,7 @@ func (a *agent) report(s *sense.Snapshot, d *lending.Decision) {
 	}
 	a.outbox.Evict(d.Evictions)
 	if a.view.Synced {
-		a.saver.Save(s.Now, &a.view.Checkpoint, a.lender)
+		a.saver.Save(s.Now, a.checkpoints.next(a.view, s, a.lender), a.lender)
 	}
 	a.changes.log(klog.Background(), &d.Outlook)
 	a.metrics.observe(s, d, a.lender, a.writer)

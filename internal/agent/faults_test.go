@@ -133,11 +133,11 @@ func TestOurOwnLimitIsNeverTakenForTheOriginal(t *testing.T) {
 				h.restartAfter(fault.cause, pod)
 				if c.agentRuns {
 					h.pass(2 * time.Second)
+					h.save() // waits for any save that is under way
 					if limit := h.files.Read(job, "io.max"); limit == cut {
 						t.Errorf("with no cut in force, io.max is %q", limit)
 					}
 				}
-				h.save() // waits for any save that is under way
 				if err := Cleanup(h.options); err != nil {
 					t.Fatal(err)
 				}

@@ -51,7 +51,7 @@ func (h *harness) start(o Options) {
 	h.t.Cleanup(func() { _ = a.stop() }) // waits for the last save
 }
 
-func (h *harness) save() { h.saver.Flush(&h.view.Checkpoint, h.lender) }
+func (h *harness) save() { h.saver.Flush(h.checkpoints.next(h.view, h.snapshot, h.lender), h.lender) }
 
 // tick is one turn of the loop, and of the outbox's.
 func (h *harness) tick() {

@@ -2,6 +2,8 @@
 package agent
 
 import (
+	"os"
+
 	"github.com/spf13/pflag"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
@@ -10,6 +12,7 @@ import (
 // Options are the agent's flags.
 type Options struct {
 	NodeName      string
+	NodeIP        string
 	Cgroups       cgroup.Options
 	StateDir      string
 	NRISocket     string
@@ -23,6 +26,7 @@ type Options struct {
 // AddFlags binds the options, and sets their defaults.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.NodeName, "node-name", "", "the Node that this agent runs on")
+	flags.StringVar(&o.NodeIP, "node-ip", os.Getenv("NODE_IP"), "the node's own address, at which to ask its kubelet for its eviction thresholds; the default is $NODE_IP, and empty infers them")
 	flags.StringVar(&o.Cgroups.Root, "cgroup-root", "/sys/fs/cgroup", "where the node's cgroups are mounted")
 	flags.StringVar(&o.Cgroups.KubeletRoot, "kubelet-cgroup-root", "", "the kubelet's cgroupRoot, if it is neither / nor /kubelet")
 	flags.StringVar(&o.Cgroups.ProcRoot, "proc-root", "/proc", "where to read the node's meminfo, and its processes")

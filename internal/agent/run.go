@@ -41,6 +41,9 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	go keepServing(ctx, o.ProbeAddress, a.probes.handler())
 	go a.cluster.Watch(ctx, api, o.NodeName)
 	go a.outbox.Deliver(ctx, api, o.NodeName)
+	if o.NodeIP != "" {
+		go a.cluster.WatchKubelet(ctx, config, o.NodeIP)
+	}
 	if o.NRISocket != "" {
 		go a.plugin.Connect(ctx, o.NRISocket)
 	}

@@ -49,7 +49,8 @@ type Cluster struct {
 	// waitIsOver lets the agent act on what it has, though not every first list is in.
 	waitIsOver bool
 	// nodeGone stops reports, which the garbage collector would delete as fast as they came.
-	nodeGone bool
+	nodeGone    bool
+	kubeletPort int32
 
 	facts   state.Checkpoint // all but its pods
 	invalid error            // why the newest policy was refused
@@ -155,12 +156,32 @@ func (c *Cluster) SetNode(node *corev1.Node, present bool) {
 	runtime, _, _ := strings.Cut(node.Status.NodeInfo.ContainerRuntimeVersion, "://")
 	c.edit(func() {
 		c.nodeGone = !present
+		c.kubeletPort = node.Status.DaemonEndpoints.KubeletEndpoint.Port
 		c.heldUntil, c.badHold = policy.HeldUntil(node)
 		c.facts.Node = &state.Node{
 			UID: node.UID, Labels: node.Labels, Paused: policy.NodePaused(node), Draining: policy.Draining(node), Runtime: runtime,
 			Capacity: reclaimed.FromList(node.Status.Capacity), Allocatable: reclaimed.FromList(node.Status.Allocatable),
+			HugePages: hugePages(node), MemoryPressure: memoryPressure(node),
 		}
 	})
+}
+
+func hugePages(node *corev1.Node) (bytes int64) {
+	for name, quantity := range node.Status.Capacity {
+		if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+			bytes = reclaimed.Sum(bytes, quantity.Value())
+		}
+	}
+	return bytes
+}
+
+func memoryPressure(node *corev1.Node) corev1.ConditionStatus {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeMemoryPressure {
+			return condition.Status
+		}
+	}
+	return corev1.ConditionUnknown
 }
 
 func (c *Cluster) decodePolicy(stored *unstructured.Unstructured) {

@@ -66,7 +66,7 @@ func (s *Sensor) follow(v *kube.View) {
 		}
 		t := known[uid]
 		if t == nil {
-			t = &tracked{}
+			t = &tracked{Tenant: Tenant{MemoryLimit: v.Checkpoint.Tenants[uid].MemoryLimit}}
 			s.tenants = append(s.tenants, t)
 		}
 		if t.Pod != p || t.MaxLimitRatio != ratio {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,17 +43,30 @@ type Checkpoint struct {
 	Paused           bool                        `json:"paused,omitempty"`
 	Draining         bool                        `json:"draining,omitempty"`
 	Pods             []*corev1.Pod               `json:"pods,omitempty"` // the reclaimed ones, and those that may have pinned cores
+	// Kubelet has its thresholds as they were last read.
+	Kubelet *lending.KubeletConfig `json:"kubelet,omitempty"`
+	Tenants map[types.UID]Tenant   `json:"tenants,omitempty"`
+}
+
+// Tenant is what only the agent knows of a reclaimed pod.
+type Tenant struct {
+	// SuppressedSince is when the suppression rate passed the pod's tolerance.
+	SuppressedSince time.Time `json:"suppressedSince,omitzero"`
+	// MemoryLimit is an earlier limit, which the pod keeps until it fits in the present one.
+	MemoryLimit int64 `json:"memoryLimit,omitempty"`
 }
 
 // Node is what the agent needs of its Node object.
 type Node struct {
-	UID         types.UID           `json:"uid"`
-	Labels      map[string]string   `json:"labels,omitempty"`
-	Paused      bool                `json:"paused,omitempty"`
-	Draining    bool                `json:"draining,omitempty"`
-	Runtime     string              `json:"runtime,omitempty"` // its name, without the version
-	Capacity    reclaimed.Resources `json:"capacity"`
-	Allocatable reclaimed.Resources `json:"allocatable"`
+	UID            types.UID              `json:"uid"`
+	Labels         map[string]string      `json:"labels,omitempty"`
+	Paused         bool                   `json:"paused,omitempty"`
+	Draining       bool                   `json:"draining,omitempty"`
+	Runtime        string                 `json:"runtime,omitempty"` // its name, without the version
+	Capacity       reclaimed.Resources    `json:"capacity"`
+	Allocatable    reclaimed.Resources    `json:"allocatable"`
+	HugePages      int64                  `json:"hugePages,omitempty"` // in bytes
+	MemoryPressure corev1.ConditionStatus `json:"-"`                   // an old one would mislead
 }
 
 // Store is the state directory.

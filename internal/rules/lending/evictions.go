@@ -92,6 +92,19 @@ func (l *Lender) Refused(now time.Time, pod types.UID) {
 	}
 }
 
+// SuppressedSince returns when the suppression rate passed a pod's tolerance, or the zero time if it is within it.
+func (l *Lender) SuppressedSince(pod types.UID) time.Time {
+	if r := l.evictions.pods[pod]; r != nil {
+		return r.overSince
+	}
+	return time.Time{}
+}
+
+// RecallSuppression takes what SuppressedSince returned before a restart. Call it before the first decision.
+func (l *Lender) RecallSuppression(pod types.UID, since time.Time) {
+	l.evictions.pods[pod] = &record{pod: pod, overSince: since}
+}
+
 func (e *evictions) recovering(now time.Time) bool {
 	return now.Sub(e.lastNeeded) < recoveryTime
 }

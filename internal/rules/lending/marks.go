@@ -4,12 +4,6 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// KubeletThreshold is the available memory, in bytes, below which the kubelet evicts. The zero one is not known.
-type KubeletThreshold struct {
-	Known     bool
-	Available int64
-}
-
 // memoryMarks are the levels of node memory use, in bytes, at which each defence acts.
 type memoryMarks struct {
 	lower int64 // the offer stops, and reclaimed pods' cache is reclaimed
@@ -18,9 +12,8 @@ type memoryMarks struct {
 }
 
 const (
-	// The kubelet's hard eviction threshold is an unknown part of capacity − allocatable. It is taken to be all
-	// of it, up to this share of capacity.
-	maxKubeletThreshold v1alpha1.Percent = 10
+	// Whatever is known of the kubelet's threshold, it is taken to be at least capacity − allocatable, up to this share of capacity.
+	assumedKubeletThreshold v1alpha1.Percent = 10
 	// The kill mark stays this far below where the kubelet or the kernel would act.
 	killMargin    v1alpha1.Percent = 3
 	minKillMargin                  = 128 << 20
@@ -34,7 +27,11 @@ func newMemoryMarks(s *Sample, thresholds *v1alpha1.Thresholds) memoryMarks {
 	reserved := s.Capacity.Sub(s.Allocatable).Memory
 	// Our figure for use includes the reservation that the system leaves unused, and the kubelet's does not.
 	unused := max(reserved-s.SystemUse.Memory, 0)
-	kubeletActs := capacity - max(min(reserved, percentOf(capacity, maxKubeletThreshold))-unused, 0)
+	threshold := max(s.Kubelet.Available, min(reserved, percentOf(capacity, assumedKubeletThreshold)))
+	kubeletActs := capacity - max(threshold-unused, 0)
+	if s.Kubelet.PodsUse > 0 {
+		kubeletActs = min(kubeletActs, s.Kubelet.PodsUse+max(reserved, s.SystemUse.Memory))
+	}
 
 	spacing := percentOf(capacity, markSpacing)
 	kill := kubeletActs - max(percentOf(capacity, killMargin), min(minKillMargin, capacity/10))

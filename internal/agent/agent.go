@@ -126,8 +126,12 @@ func (a *agent) decide(s *sense.Snapshot) lending.Decision {
 	if s.Census != nil {
 		a.lender.Observe(s.Now, &s.Census.Sample, s.Census.Pods)
 	}
-	for _, pod := range a.outbox.Refusals() {
-		a.lender.Refused(s.Now, pod)
+	for _, refusal := range a.outbox.Refusals() {
+		if refusal.NotSpare {
+			a.lender.NotSpare(s.Now, refusal.Pod)
+		} else {
+			a.lender.Refused(s.Now, refusal.Pod.UID)
+		}
 	}
 	sample := s.Sample
 	if sample.EnforceError = a.enforceError; a.isolator != nil {

@@ -42,7 +42,14 @@ type Outbox struct {
 
 	mu      sync.Mutex
 	mail    Mail
-	refused []types.UID
+	refused []Refusal
+}
+
+// Refusal is an eviction that has failed.
+type Refusal struct {
+	Pod reclaimed.Pod
+	// NotSpare is whether that was because its gang has no member to spare.
+	NotSpare bool
 }
 
 // Mail is what is to be sent.
@@ -117,8 +124,8 @@ func (o *Outbox) Killed(kill lending.Eviction, err error) {
 	o.event(kill.Pod, kill.Reason, kill.Message)
 }
 
-// Refusals returns the pods whose eviction has failed since the last call.
-func (o *Outbox) Refusals() []types.UID {
+// Refusals returns the evictions that have failed since the last call.
+func (o *Outbox) Refusals() []Refusal {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	refused := o.refused
@@ -221,6 +228,9 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 				Preconditions:      metav1.NewUIDPreconditions(string(e.Pod.UID)),
 			},
 		}
+		if e.AsSpare {
+			eviction.Annotations = map[string]string{reclaimed.AnnotationSpareMember: "true"}
+		}
 		// The client would wait out a budget's Retry-After, when the next victim is the better answer.
 		err = api.core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(name).SubResource("eviction").
 			Body(eviction).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()
@@ -229,13 +239,16 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 	case err == nil:
 		o.ended.WithLabelValues(e.Reason, "done").Inc()
 		o.event(e.Pod, e.Reason, e.Message)
+	case apierrors.HasStatusCause(err, reclaimed.CauseNoSpareMember):
+		klog.InfoS("Choosing a victim again", "pod", e.Pod.Name, "cause", err)
+		o.put(func() { o.refused = append(o.refused, Refusal{Pod: e.Pod, NotSpare: true}) })
 	case unanswered(err):
 		// The pod still counts as leaving, so no other goes in its place, and it is asked for again.
 		klog.ErrorS(err, "An eviction got no answer", "pod", e.Pod.Name)
 	case !apierrors.IsNotFound(err):
 		o.ended.WithLabelValues(e.Reason, "refused").Inc()
 		o.event(e.Pod, v1alpha1.EventEvictionRefused, fmt.Sprintf("%s; the eviction failed: %v", e.Message, err))
-		o.put(func() { o.refused = append(o.refused, e.Pod.UID) })
+		o.put(func() { o.refused = append(o.refused, Refusal{Pod: e.Pod}) })
 	}
 }
 

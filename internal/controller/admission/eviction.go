@@ -2,10 +2,13 @@ package admission
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -28,6 +31,17 @@ func (w *Webhooks) confineEviction(ctx context.Context, request admission.Reques
 		return admission.Denied(fmt.Sprintf("the agent of node %q may evict only pods of that node", claim[0]))
 	case !reclaimed.Is(&pod):
 		return admission.Denied("an agent may evict only reclaimed pods, and this pod is online")
+	case !asksForSpare(request) || pod.DeletionTimestamp != nil:
+		return admission.Allowed("")
 	}
-	return admission.Allowed("")
+	return verdict(nil, spares{w.Live, w.Tickets.Writer, w.Tickets.Namespace}.take(ctx, &pod))
+}
+
+// asksForSpare is false in a dry run, which must spend nothing.
+func asksForSpare(request admission.Request) bool {
+	var eviction policyv1.Eviction
+	if ptr.Deref(request.DryRun, false) || json.Unmarshal(request.Object.Raw, &eviction) != nil {
+		return false
+	}
+	return eviction.Annotations[reclaimed.AnnotationSpareMember] == "true"
 }

@@ -46,6 +46,8 @@ type Eviction struct {
 	Reason  string // the reason of its event
 	Message string
 	Grace   time.Duration
+	// AsSpare is whether the pod goes only if its gang can still do without it. Tell NotSpare if it cannot.
+	AsSpare bool
 }
 
 // needs is what the choice of victims follows from. An unmeasured resource asks for none.
@@ -64,6 +66,7 @@ type evictions struct {
 	lastUse    int64
 	lastSample time.Time
 	lastNeeded time.Time
+	spentUntil map[string]time.Time // by gang: until when it is known to have no spare member
 }
 
 type record struct {
@@ -81,7 +84,7 @@ type record struct {
 }
 
 func newEvictions() evictions {
-	return evictions{pods: map[types.UID]*record{}, limiter: rate.NewLimiter(evictionsPerSecond, evictionBurst)}
+	return evictions{pods: map[types.UID]*record{}, spentUntil: map[string]time.Time{}, limiter: rate.NewLimiter(evictionsPerSecond, evictionBurst)}
 }
 
 // Refused says that an eviction failed. The next decision moves on to another victim.
@@ -204,9 +207,12 @@ func (e *evictions) forMemory(now time.Time, s *Sample, n needs) []Eviction {
 		}
 	}
 	var wanted []Eviction
-	for _, pod := range memoryVictims(candidates, s.SpareMembers, excess) {
+	spare := e.spareMembers(now, s)
+	victims := memoryVictims(candidates, spare, excess)
+	isSpare := spareAmong(victims, spare)
+	for _, pod := range victims {
 		wanted = append(wanted, Eviction{
-			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace),
+			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace), AsSpare: isSpare[pod.UID],
 			Message: fmt.Sprintf("node memory use is %s; eviction starts at %s and stops at %s; this pod holds %s and requests %s",
 				mebibytes(n.memoryUse), mebibytes(n.marks.evict), mebibytes(n.marks.lower), mebibytes(pod.held()), mebibytes(pod.Requests.Memory)),
 		})
@@ -232,7 +238,7 @@ func (e *evictions) kills(now time.Time, s *Sample, n needs) []Eviction {
 	}
 	var kills []Eviction
 	for _, candidates := range [][]*ReclaimedPod{leaving, staying} {
-		for _, pod := range memoryVictims(candidates, s.SpareMembers, excess) {
+		for _, pod := range memoryVictims(candidates, e.spareMembers(now, s), excess) {
 			excess -= pod.held()
 			r := e.pods[pod.UID]
 			r.killed, r.freeing, r.leastHeld, e.lastNeeded = now, now, pod.held(), now
@@ -268,9 +274,12 @@ func (e *evictions) forSuppression(now time.Time, s *Sample, p *Policy, budget i
 		}
 	}
 	var wanted []Eviction
-	for _, pod := range suppressionVictims(overdue, p.Settings.VictimOrder, s.SpareMembers, limit, requests, budget) {
+	spare := e.spareMembers(now, s)
+	victims := suppressionVictims(overdue, p.Settings.VictimOrder, spare, limit, requests, budget)
+	isSpare := spareAmong(victims, spare)
+	for _, pod := range victims {
 		wanted = append(wanted, Eviction{
-			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForSuppression, Grace: min(pod.Grace, maxSuppressionGrace),
+			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForSuppression, Grace: min(pod.Grace, maxSuppressionGrace), AsSpare: isSpare[pod.UID],
 			Message: fmt.Sprintf("reclaimed pods request %dm of CPU on a budget of %dm, which has been above this pod's tolerance of %g for %s",
 				requests, budget, min(pod.Tolerance, limit), now.Sub(e.pods[pod.UID].overSince).Round(time.Second)),
 		})

@@ -18,8 +18,11 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
+// The node is paused when the service grows, which must make no difference.
 func givesMemoryBack(t *testing.T, s *scene) {
-	takeLentMemory(t, s, func() {})
+	resume := func() {}
+	defer func() { resume() }()
+	takeLentMemory(t, s, func() { resume = s.pauseLending(t) })
 	eventually(t, "the agent has said why", func() error {
 		reasons := s.eventReasons(t)
 		return expect(slices.Contains(reasons, v1alpha1.EventEvictedForMemory) || slices.Contains(reasons, v1alpha1.EventKilledForMemory),

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -74,20 +75,48 @@ func (s *scene) idleCgroup(t *testing.T, pod *corev1.Pod) string {
 
 // A JVM or a Go runtime sizes itself from these files as it starts, and other programs from the downward API.
 func containerSeesItsLimits(t *testing.T, s *scene) {
-	pod := limited(s.batchPod("reader", "200m", "100Mi", `cd /sys/fs/cgroup; read -r cpu <cpu.max; read -r memory <memory.max
-		echo -n $cpu $memory $LIMIT >/dev/termination-log`), "700m", "150Mi")
-	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "LIMIT", ValueFrom: &corev1.EnvVarSource{
-		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1Mi")},
-	}}}
-	s.create(t, pod)
-	s.waitForPhase(t, pod, corev1.PodSucceeded)
-	if got, want := pod.Status.ContainerStatuses[0].State.Terminated.Message, "70000 100000 157286400 150"; got != want {
-		t.Errorf("the container saw %q, want %q", got, want)
-	}
+	s.checkSeesItsLimits(t, s.limitReader("pooled"))
 	eventually(t, "its cgroup in the pool is removed", func() error {
 		left := s.sh(t, "find "+s.pool()+" -mindepth 1 -type d")
 		return expect(left == "", "%s remains", left)
 	})
+
+	// A pause keeps the scheduler from sending pods. One that comes all the same is limited like any other.
+	resume := s.pauseLending(t)
+	defer resume()
+	bound := s.limitReader("while-paused")
+	bound.Spec.NodeName = nodeName
+	s.checkSeesItsLimits(t, bound)
+	resume()
+
+	s.patchPolicy(t, types.MergePatchType, `{"spec": {"settings": {"isolationMode": "InPlace"}}}`)
+	s.waitForLending(t, v1alpha1.IsolationInPlace)
+	s.checkSeesItsLimits(t, s.limitReader("in-place"))
+}
+
+func (s *scene) limitReader(name string) *corev1.Pod {
+	pod := limited(s.batchPod(name, "200m", "100Mi", `cd /sys/fs/cgroup; read -r cpu <cpu.max; read -r memory <memory.max
+		echo -n $cpu $memory $LIMIT >/dev/termination-log`), "700m", "150Mi")
+	pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "LIMIT", ValueFrom: &corev1.EnvVarSource{
+		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1Mi")},
+	}}}
+	return pod
+}
+
+func (s *scene) checkSeesItsLimits(t *testing.T, reader *corev1.Pod) {
+	t.Helper()
+	s.create(t, reader)
+	s.waitForPhase(t, reader, corev1.PodSucceeded)
+	if got, want := reader.Status.ContainerStatuses[0].State.Terminated.Message, "70000 100000 157286400 150"; got != want {
+		t.Errorf("%s saw %q, want %q", reader.Name, got, want)
+	}
+}
+
+// pauseLending pauses the node as an operator would.
+func (s *scene) pauseLending(t *testing.T) (resume func()) {
+	s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"=true")
+	s.waitForReport(t, v1alpha1.ReasonPaused)
+	return func() { s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"-") }
 }
 
 func hungAgentBlocksNoContainer(t *testing.T, s *scene) {

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -45,6 +46,31 @@ func kubeletSeesAPooledPod(t *testing.T, s *scene) {
 	if ended := pod.Status.ContainerStatuses[0].State.Terminated; ended.Reason != "OOMKilled" {
 		t.Errorf("at its own limit it ended as %+v", ended)
 	}
+
+	s.checkStaysBelowASoftThreshold(t)
+}
+
+// Nothing but the kubelet's own word shows a soft threshold that has not been passed.
+func (s *scene) checkStaysBelowASoftThreshold(t *testing.T) {
+	waitForCeiling := func(wanted func(share float64) bool) {
+		s.waitForReport(t, v1alpha1.ReasonLending, func(report *v1alpha1.NodeHeadroomStatus) error {
+			if report.Memory == nil {
+				return errors.New("it has no terms for memory")
+			}
+			share := report.Memory.Ceiling.AsApproximateFloat64() / report.Memory.Capacity.AsApproximateFloat64()
+			return expect(wanted(share), "it lends up to %.2f of its memory", share)
+		})
+	}
+	// The kubelet goes on listening on the node's address, so that the agent also hears that the threshold has gone.
+	s.sh(t, `sed -i 's/^address: .*/address: 0.0.0.0/' /payload/kubelet.yaml
+		echo 'evictionSoft: {memory.available: "35%"}' >>/payload/kubelet.yaml
+		echo 'evictionSoftGracePeriod: {memory.available: 1m}' >>/payload/kubelet.yaml
+		systemctl restart kubelet`)
+	defer func() {
+		s.sh(t, "sed -i '/^evictionSoft/d' /payload/kubelet.yaml; systemctl restart kubelet")
+		waitForCeiling(func(share float64) bool { return share > 0.8 })
+	}()
+	waitForCeiling(func(share float64) bool { return share < 0.65 })
 }
 
 // A quota charges the larger of a container's limits and those that the runtime reports, which must not be the pool's.

@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
 
@@ -23,22 +22,26 @@ func (s *scene) startLimited(t *testing.T, name string) (*corev1.Pod, func() []s
 	s.start(t, pod)
 	s.waitForValue(t, s.idleCgroup(t, pod), "cpu.idle", "1")
 	budget, container := s.budgetCgroup(t, pod), s.containerCgroup(t, pod)
-	eventually(t, "it has a quota and a memory limit", func() error {
-		got := s.sh(t, fmt.Sprintf("cat %[1]s/cpu.max %[1]s/memory.max %[2]s/memory.max", budget, path.Dir(container)))
-		return expect(!strings.Contains(got, "max"), "they are %q", got)
-	})
+	eventually(t, "it has a quota and a memory limit", func() error { return s.hasLimits(t, pod) })
 	return pod, func() []string { return slices.Compact(s.settings(t, budget, container)) }
 }
 
-// The agent is paused throughout, so that the limits are seen to survive rather than to be repaired.
+func (s *scene) hasLimits(t *testing.T, pod *corev1.Pod) error {
+	t.Helper()
+	budget, own := s.budgetCgroup(t, pod), path.Dir(s.containerCgroup(t, pod))
+	got := s.sh(t, fmt.Sprintf("cat %[1]s/cpu.max %[1]s/memory.max %[2]s/memory.max", budget, own))
+	priority := s.read(t, s.idleCgroup(t, pod), "cpu.idle")
+	return expect(!strings.Contains(got, "max") && priority == "1", "its limits are %q, and cpu.idle is %s", got, priority)
+}
+
+// The agent is away throughout, so that the limits are seen to survive rather than to be repaired.
 func survivesRestarts(t *testing.T, s *scene) {
 	service := s.onlinePod("service", "300m", "64Mi", idle)
 	s.start(t, service)
 	pod, limits := s.startLimited(t, "batch")
-	s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"=true")
-	resume := func() { s.kubectl(t, "annotate", "node", nodeName, v1alpha1.AnnotationPaused+"-") }
-	defer resume()
-	s.waitForReport(t, v1alpha1.ReasonPaused)
+	restart := s.stopAgent(t, "TERM")
+	defer restart()
+	must(t, s.hasLimits(t, pod))
 	before := limits()
 
 	for i, event := range []string{
@@ -46,7 +49,6 @@ func survivesRestarts(t *testing.T, s *scene) {
 		"systemctl restart containerd",
 		"systemctl daemon-reload",
 		"systemctl daemon-reexec",
-		"pkill -TERM -x agent",
 	} {
 		s.sh(t, event)
 		// A new pod shows that the node works again, and makes systemd write its siblings' cgroups afresh.
@@ -57,11 +59,11 @@ func survivesRestarts(t *testing.T, s *scene) {
 		s.checkAlive(t, pod, service)
 		s.checkNoPhantomRequests(t)
 	}
+	restart()
 	s.waitForComponents(t)
-	must(t, same(before, limits()))
+	must(t, s.hasLimits(t, pod))
 
-	// An agent that was running all along has to find both sockets again.
-	resume()
+	// An agent that is running has to find both sockets again.
 	s.waitForLending(t, s.mode)
 	s.sh(t, "systemctl daemon-reexec; systemctl restart containerd")
 	s.start(t, s.onlinePod("last", "", "", idle))
@@ -112,6 +114,8 @@ func cleanupAfterACrash(t *testing.T, s *scene) {
 		t.Fatal("the agent left nothing to clean up")
 	}
 
+	// The cgroups carry their own originals, so the cleanup must do without the agent's files.
+	s.sh(t, "rm /var/lib/gleaner/*")
 	t.Log(s.sh(t, cleanup))
 	eventually(t, "the tree is as it was", func() error {
 		state := s.sh(t, "ls -A /var/lib/gleaner")

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/uninstall"
+	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -104,9 +105,18 @@ func TestPrepareUninstall(t *testing.T) {
 func (c cluster) prepareUninstall(t *testing.T, failingNode string) (lines []string, err error) {
 	ctx, cancel := context.WithTimeout(t.Context(), sandbox.Patience)
 	defer cancel()
+	agent := sandbox.Pod(sandbox.Namespace, "agent", "", "")
+	agent.Labels = installed.Labels("agent")
+	agent.Spec.NodeName, agent.Spec.ServiceAccountName = "sound", sandbox.AgentAccount
+	c.create(t, agent)
 	done := make(chan error)
 	go func() {
-		done <- uninstall.Prepare(ctx, c.Client, sandbox.Namespace, func(line string) { lines = append(lines, line) })
+		done <- uninstall.Prepare(ctx, c.Client, sandbox.Namespace, func(line string) {
+			lines = append(lines, line)
+			if strings.HasPrefix(line, "restoring") && c.Client.Get(ctx, client.ObjectKeyFromObject(agent), &corev1.Pod{}) == nil {
+				t.Error("the cleanup begins while an agent still runs")
+			}
+		})
 	}()
 	for {
 		select {
@@ -114,8 +124,13 @@ func (c cluster) prepareUninstall(t *testing.T, failingNode string) (lines []str
 			return lines, err
 		case <-time.After(100 * time.Millisecond):
 		}
+		// As the DaemonSet's controller would.
+		agents := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "gleaner-agent"}}
+		if c.get(t, agents); agents.Generation > 1 {
+			must(t, client.IgnoreNotFound(c.Client.Delete(t.Context(), agent, client.GracePeriodSeconds(0))))
+		}
 		for _, pod := range c.pods(t, sandbox.Namespace) {
-			if pod.Status.Phase != corev1.PodRunning || pod.Spec.Containers[0].Args[0] != "cleanup" {
+			if pod.Status.Phase != corev1.PodRunning || slices.Index(pod.Spec.Containers[0].Args, "cleanup") != 0 {
 				continue
 			}
 			pod.Status.Phase = corev1.PodSucceeded

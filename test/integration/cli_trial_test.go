@@ -64,6 +64,9 @@ func testTrial(t *testing.T, c cluster) {
 	report.Protections[1] = v1alpha1.Protection{Resource: v1alpha1.ProtectionNetwork, State: v1alpha1.ProtectionReady}
 	c.report(t, chosen.Name, report)
 	c.gleaner(t, args("--slot=1s", "--duration=4s")...).says(t, 0, "No harm was found", "Lending ÷ held is 1.000")
+	onHost := c.placedPod(t, c.namespace(t), "on-host", chosen.Name, "1", "1Gi", func(pod *corev1.Pod) { pod.Spec.HostNetwork = true })
+	c.gleaner(t, args("--slot=1s", "--duration=4s")...).says(t, 1, "The trial cannot tell", "on-host, which can escape its limits")
+	c.remove(t, onHost)
 
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()

@@ -39,7 +39,8 @@ func (s *Slot) Gap() string {
 	return ""
 }
 
-func (b *Batch) add(now time.Time, report *v1alpha1.NodeHeadroom) {
+// add counts one node. unconfinedPod names a reclaimed pod there that can escape its limits, if there is one.
+func (b *Batch) add(now time.Time, report *v1alpha1.NodeHeadroom, unconfinedPod string) {
 	status := &report.Status
 	// The last report of an agent that has stopped may speak of a hold for ever.
 	if now.Sub(status.UpdateTime.Time) > config.DefaultHeadroomArgs().MaxReportAge.Duration {
@@ -58,6 +59,8 @@ func (b *Batch) add(now time.Time, report *v1alpha1.NodeHeadroom) {
 	}
 	if why := whyUnheld(status.Protections); why != "" && mayHaveReclaimedPods(status) {
 		b.addUnheld(report.Name, why)
+	} else if unconfinedPod != "" {
+		b.addUnheld(report.Name, "ran pod "+unconfinedPod+", which can escape its limits")
 	}
 }
 

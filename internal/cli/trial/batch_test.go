@@ -44,8 +44,8 @@ func TestOnlyACompleteHoldCanShowThatThereIsNoHarm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			batch, second := Batch{Nodes: 2}, heldReport("b", now)
 			c.edit(&second.Status)
-			batch.add(now, heldReport("a", now))
-			batch.add(now, second)
+			batch.add(now, heldReport("a", now), "")
+			batch.add(now, second, "")
 			r := judgeWith(1, func(_ int, s *Slot) { s.Batch = batch })
 			if sound := c.gap == ""; r.Conclusive != sound || (r.High != nil) != sound || strings.Contains(r.Verdict, "No harm") != sound || !strings.Contains(r.Verdict, c.gap) {
 				t.Errorf("without harm the verdict is %q, and conclusive is %t", r.Verdict, r.Conclusive)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -15,8 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/cli/inspect"
 	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -113,15 +116,33 @@ func (c *Cluster) Batch(ctx context.Context) (Batch, error) {
 		return Batch{}, err
 	}
 	batch, names := Batch{Nodes: len(nodes)}, namesOf(nodes)
+	unconfined, err := c.unconfinedPods(ctx)
+	if err != nil {
+		return Batch{}, err
+	}
 	for _, object := range reports.Items {
 		if !names.Has(object.GetName()) {
 			continue
 		}
 		if report, err := stored.DecodeReport(&object); err == nil {
-			batch.add(time.Now(), report)
+			batch.add(time.Now(), report, unconfined[report.Name])
 		} else {
 			batch.addUnheld(object.GetName(), "has a report that cannot be read")
 		}
 	}
 	return batch, nil
+}
+
+// unconfinedPods names, for each node that has any, one reclaimed pod that can escape a hold. A trial needs no right to list pods.
+func (c *Cluster) unconfinedPods(ctx context.Context) (map[string]string, error) {
+	byNode := map[string]string{}
+	err := inspect.EachPod(ctx, c.client, "", func(pod *corev1.Pod) {
+		if reclaimed.WhyUnconfined(pod) != "" {
+			byNode[pod.Spec.NodeName] = pod.Namespace + "/" + pod.Name
+		}
+	}, client.HasLabels{v1alpha1.LabelReclaimed})
+	if apierrors.IsForbidden(err) {
+		return byNode, nil
+	}
+	return byNode, err
 }

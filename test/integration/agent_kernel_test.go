@@ -109,6 +109,24 @@ func TestAgentOnRealCgroups(t *testing.T) {
 		})
 	})
 
+	t.Run("a pod's quota moves past one that its container was started with", func(t *testing.T) {
+		agent.Stop()
+		pod := sandbox.ReclaimedPod(ns, "in-place", "1", "1Gi")
+		pod.Annotations = map[string]string{v1alpha1.AnnotationOriginalResources: `{"main":{"limits":{"cpu":"3"}}}`}
+		must(t, kernel.AddPod(create(pod)))
+		container := sandbox.ContainerGroup(pod, "main")
+		setQuota(container, 3)
+		must(t, agent.Start(t.Context()))
+
+		ceiling(25)
+		expectQuota(sandbox.PodGroup(pod), 0.9, 1)
+		ceiling(100)
+		expectQuota(sandbox.PodGroup(pod), 3, 3)
+		expectQuota(container, 3, 3)
+		c.remove(t, pod)
+		must(t, kernel.Remove(sandbox.PodGroup(pod)))
+	})
+
 	t.Run("a period changes between a parent's quota and a child's", func(t *testing.T) {
 		const parent, group, child = "/nested", "/nested/group", "/nested/group/child"
 		for _, group := range []string{parent, group, child} {

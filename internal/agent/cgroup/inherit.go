@@ -47,19 +47,18 @@ func (w *Writer) InheritContainer(g Group, quota int64) {
 	}
 }
 
-// assume records a control's original, if the control now has another value.
+// assume records a control's original, if the control now has another value. Where there is no limit, there is none of ours.
 func (w *Writer) assume(g Group, c Control, original int64) {
-	if have, err := w.tree.Value(g, c); err == nil && have != original {
+	if have, err := w.tree.Value(g, c); err == nil && have != original && have != Unlimited {
 		w.undo.record(g, w.tree.files[c].name, w.tree.format(g, c, original, ""))
 	}
 }
 
 func (w *Writer) assumeQuota(g Group, millicores int64) {
-	original := w.tree.formatQuota(millicores, QuotaPeriod)
-	if have, err := w.tree.text(g, CPUQuota); err != nil || have == original {
+	if have, err := w.tree.Value(g, CPUQuota); err != nil || have == Unlimited {
 		return
 	}
-	w.undo.record(g, w.tree.files[CPUQuota].name, original)
+	w.undo.record(g, w.tree.files[CPUQuota].name, w.tree.formatQuota(millicores, QuotaPeriod))
 	// Under v2 the period is in the same file, and so has its record already.
 	w.undo.record(g, w.tree.files[CPUPeriod].name, strconv.Itoa(QuotaPeriod))
 }

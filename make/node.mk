@@ -6,7 +6,7 @@ bench-latency: ## measure a service's p99 beside batch work, into out/latency.js
 
 bench-neighbours: bench-neighbours-guest ## the same beside each kind of neighbour, into out/neighbours.json and .svg (root; BENCH_FLAGS, GUEST_FLAGS)
 	$(GO_BUILD) -o bin/bench/ ./test/bench/node
-	bin/bench/node -rounds 7 $(BENCH_FLAGS) neighbours
+	bin/bench/node -rounds 5 $(BENCH_FLAGS) neighbours
 
 bench-neighbours-guest: ARCH := amd64
 bench-neighbours-guest: IMAGE := gleaner.dev/gleaner

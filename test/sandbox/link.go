@@ -11,16 +11,21 @@ import (
 	"github.com/vishvananda/netns"
 )
 
-// The far host's addresses.
 const (
+	// FarIPv4 and FarIPv6 are the far host's addresses.
 	FarIPv4 = "10.201.0.2"
 	FarIPv6 = "fd00:201::2"
+	// RemoteIPv4 is a host behind that one, at the end of a path of 20 Mbit/s.
+	RemoteIPv4 = "10.202.0.2"
+	// LinkMegabits is what a new link carries each way.
+	LinkMegabits = 100
 )
 
-// Link is a node and a far host, joined by a link of 100 Mbit/s with a queue of 50 ms, as a cloud's uplink is.
+// Link is a node and a far host, joined as a cloud joins them. The node's interface, uplink, claims 10 Gbit/s. The wire, where
+// the node cannot look, carries 100 Mbit/s with a queue of 50 ms.
 // Each of them, and each pod, is a network namespace named gleaner-*. It uses ip and tc, and so shares no code with the agent.
 type Link struct {
-	Node, Far string
+	Node, Wire, Far, Remote string
 
 	namespaces []string
 	interfaces int
@@ -29,21 +34,57 @@ type Link struct {
 // NewLink needs root.
 func NewLink() (*Link, error) {
 	prefix := "gleaner-" + strings.ToLower(rand.Text()[:8])
-	l := &Link{Node: prefix + "-node", Far: prefix + "-far"}
-	const bucket = "tc qdisc add dev uplink root tbf rate 100mbit burst 64kb latency 50ms"
-	err := errors.Join(l.add(l.Node), l.add(l.Far))
-	if err == nil {
-		_, nodeErr := l.Run(l.Node, `ip link add uplink type veth peer name uplink netns `+l.Far+`
-			ip address add 10.201.0.1/24 dev uplink; ip address add fd00:201::1/64 dev uplink nodad; ip link set uplink up
-			ip route add default via `+FarIPv4+`; echo 1 | tee /proc/sys/net/ipv4/ip_forward /proc/sys/net/ipv6/conf/all/forwarding; `+bucket)
-		_, farErr := l.Run(l.Far, `ip address add `+FarIPv4+`/24 dev uplink; ip address add `+FarIPv6+`/64 dev uplink nodad; ip link set uplink up
-			ip route add default via 10.201.0.1; ip route add default via fd00:201::1; `+bucket)
-		err = errors.Join(nodeErr, farErr)
-	}
-	if err != nil {
+	l := &Link{Node: prefix + "-node", Wire: prefix + "-wire", Far: prefix + "-far", Remote: prefix + "-remote"}
+	if err := l.connect(); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
+}
+
+func (l *Link) connect() error {
+	if err := errors.Join(l.add(l.Node), l.add(l.Wire), l.add(l.Far), l.add(l.Remote)); err != nil {
+		return err
+	}
+	const forward = "echo 1 | tee /proc/sys/net/ipv4/ip_forward /proc/sys/net/ipv6/conf/all/forwarding"
+	for _, step := range [][2]string{
+		{l.Wire, `ip link add switch type bridge mcast_snooping 0; ip link set switch up
+			ip link add to-node type veth peer name uplink netns ` + l.Node + `; ip link set to-node master switch up
+			ip link add to-far type veth peer name uplink netns ` + l.Far + `; ip link set to-far master switch up`},
+		{l.Node, `ip address add 10.201.0.1/24 dev uplink; ip address add fd00:201::1/64 dev uplink nodad; ip link set uplink up
+			ip route add default via ` + FarIPv4 + `; ` + forward},
+		{l.Far, `ip address add ` + FarIPv4 + `/24 dev uplink; ip address add ` + FarIPv6 + `/64 dev uplink nodad; ip link set uplink up
+			ip route add default via 10.201.0.1; ip route add default via fd00:201::1; ` + forward + `
+			ip link add slow type veth peer name slow netns ` + l.Remote + `; ip address add 10.202.0.1/24 dev slow; ip link set slow up
+			tc qdisc add dev slow root tbf rate 20mbit burst 32kb latency 50ms`},
+		{l.Remote, `ip address add ` + RemoteIPv4 + `/24 dev slow; ip link set slow up; ip route add default via 10.202.0.1`},
+	} {
+		if _, err := l.Run(step[0], step[1]); err != nil {
+			return err
+		}
+	}
+	return l.Carry(LinkMegabits)
+}
+
+// Carry sets the wire's rate each way. What is above it waits in a queue.
+func (l *Link) Carry(megabits int) error {
+	_, err := l.Run(l.Wire, fmt.Sprintf("for port in to-node to-far; do tc qdisc replace dev $port root handle 1: tbf rate %dmbit burst 64kb latency 50ms; done", megabits))
+	return err
+}
+
+// Police has the wire drop what is above its rate, until restore is called. Many kernels lack tc's own policer, so this is
+// a token bucket with room for three packets. The hosts then send single packets, since a batch of them would count as one.
+func (l *Link) Police() (restore func() error, err error) {
+	batchUpTo := func(packets int) error {
+		script := fmt.Sprint("ip link set uplink gso_max_segs ", packets)
+		_, nodeErr := l.Run(l.Node, script)
+		_, farErr := l.Run(l.Far, script)
+		return errors.Join(nodeErr, farErr)
+	}
+	_, err = l.Run(l.Wire, "for port in to-node to-far; do tc qdisc replace dev $port parent 1:1 pfifo limit 3; done")
+	return func() error {
+		_, err := l.Run(l.Wire, "for port in to-node to-far; do tc qdisc del dev $port root; done")
+		return errors.Join(err, l.Carry(LinkMegabits), batchUpTo(65535))
+	}, errors.Join(err, batchUpTo(1))
 }
 
 func (l *Link) add(namespace string) error {

@@ -16,8 +16,13 @@ const (
 const farPort = "5001"
 
 // ServeFar runs the far host's server until the listener is closed.
-func (l *Link) ServeFar() (net.Listener, error) {
-	listener, err := Within(l.Far, func() (net.Listener, error) { return net.Listen("tcp", ":"+farPort) })
+func (l *Link) ServeFar() (net.Listener, error) { return serveIn(l.Far) }
+
+// ServeRemote does the same for the host behind the slow path.
+func (l *Link) ServeRemote() (net.Listener, error) { return serveIn(l.Remote) }
+
+func serveIn(namespace string) (net.Listener, error) {
+	listener, err := Within(namespace, func() (net.Listener, error) { return net.Listen("tcp", ":"+farPort) })
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +45,7 @@ func (l *Link) ServeFar() (net.Listener, error) {
 	return listener, nil
 }
 
-// DialFar connects from a pod's namespace, and from nowhere else, to one of the far host's addresses.
+// DialFar connects from a pod's namespace, and from nowhere else, to an address of the far host or the remote one.
 func DialFar(pod, address string, kind byte) (net.Conn, error) {
 	conn, err := Within(pod, func() (net.Conn, error) { return net.Dial("tcp", net.JoinHostPort(address, farPort)) })
 	if err == nil {

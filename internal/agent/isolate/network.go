@@ -13,8 +13,12 @@ import (
 	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
-// repairQueuesEvery is also how long an earlier agent's queues stay, which is enough to decide on new limits.
-const repairQueuesEvery = 2 * time.Second
+const (
+	// repairQueuesEvery is also how long an earlier agent's queues stay, which is enough to decide on new limits.
+	repairQueuesEvery = 2 * time.Second
+	// A repair costs about a millisecond, so with many queues there is only one in each betweenRepairs.
+	betweenRepairs = 400 * time.Millisecond
+)
 
 // networkLever queues reclaimed pods' traffic inside their own namespaces. The queues end with the pod, and are
 // found by their names, so there is nothing to record. Its faults do not stop lending, since many kernels lack a part.
@@ -52,7 +56,11 @@ func (l *networkLever) apply(r *round) error {
 func (l *networkLever) follow(now time.Time, t *sense.Tenant, q *queue, limit lending.Traffic) {
 	same := limit == q.limit && t.Network == q.namespace
 	removed := limit == lending.Traffic{} && q.settled && q.fault == nil
-	if same && (removed || now.Sub(q.set) < repairQueuesEvery) {
+	wait := repairQueuesEvery
+	if q.fault == nil && limit != (lending.Traffic{}) {
+		wait = max(wait, time.Duration(len(l.queues))*betweenRepairs)
+	}
+	if same && (removed || now.Sub(q.set) < wait) {
 		return
 	}
 	started, earlier := l.background.Start(cgroup.Group(t.UID), func() error {
@@ -74,7 +82,7 @@ func RemoveQueues(tree *cgroup.Tree, node *network.Node) error {
 	pods, err := tree.PodGroups()
 	for uid, group := range pods {
 		namespace := node.Pod(append(tree.Processes(group), tree.Processes(tree.PooledPod(uid))...))
-		if _, queued, _ := namespace.Bytes(); queued {
+		if counts, _ := namespace.Counts(); counts.Queued {
 			err = cmp.Or(err, namespace.Limit(lending.Traffic{}))
 		}
 	}

@@ -1,18 +1,20 @@
-// Package network reads the traffic of the node and of pods, and limits a pod's inside its own network namespace.
-// It never changes the node's interfaces.
+// Package network reads the traffic and the connections of the node and of pods, and limits a pod's traffic inside its own
+// network namespace. It never changes the node's interfaces.
 package network
 
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/prometheus/procfs"
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+	"k8s.io/utils/ptr"
 )
 
 // Bytes counts what was sent, and then what was received.
@@ -69,64 +71,90 @@ func (n *Node) Pod(pids []int) Namespace {
 	return Namespace{}
 }
 
-// Uplinks returns the interfaces of the node's default routes, and the speed of the fastest in bits a second, or 0.
-func (n *Node) Uplinks() (names []string, speed int64, err error) {
-	// Both files have a route on each line: IPv4's with its interface first and its mask eighth, IPv6's with its prefix length second.
-	for file, column := range map[string]struct{ name, length int }{"route": {0, 7}, "ipv6_route": {9, 1}} {
-		routes, _ := os.ReadFile(n.own.process + "/net/" + file)
-		for route := range strings.Lines(string(routes)) {
-			if fields := strings.Fields(route); len(fields) >= 10 && strings.Trim(fields[column.length], "0") == "" && !slices.Contains([]string{"lo", "*"}, fields[column.name]) {
-				names = append(names, fields[column.name])
-			}
-		}
-	}
-	if slices.Sort(names); len(names) == 0 {
-		return nil, 0, errors.New("the node has no default route, by which to find its uplink")
-	}
-	for _, name := range names {
-		megabits, _ := n.linkValue(name, "speed") // a virtual one says -1, or refuses
-		speed = max(speed, megabits*1e6)
-	}
-	return slices.Compact(names), speed, nil
+// Own is the node's namespace, which the kubelet and pods with hostNetwork use.
+func (n *Node) Own() Namespace { return n.own }
+
+// Exists is whether its process is still there.
+func (n Namespace) Exists() bool {
+	now, err := namespaceOf(n.process)
+	return err == nil && now == n
 }
 
-// Bytes adds up the counters of the node's interfaces. It reads them one by one, since a node has one for each pod too.
-func (n *Node) Bytes(uplinks []string) (total Bytes, err error) {
-	for _, name := range uplinks {
-		for way, file := range [...]string{"statistics/tx_bytes", "statistics/rx_bytes"} {
-			count, readErr := n.linkValue(name, file)
-			total[way], err = total[way]+count, errors.Join(err, readErr)
-		}
-	}
-	return total, err
-}
-
-func (n *Node) linkValue(link, file string) (int64, error) {
-	text, err := os.ReadFile(n.own.process + "/root/sys/class/net/" + link + "/" + file)
+func (n Namespace) open() (netns.NsHandle, error) {
+	namespace, err := netns.GetFromPath(n.process + "/ns/net")
 	if err != nil {
-		return 0, err
+		return namespace, ErrGone
 	}
-	return strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	// Another process may have the number by now.
+	var stat unix.Stat_t
+	if unix.Fstat(int(namespace), &stat) != nil || stat.Ino != n.inode {
+		namespace.Close()
+		return namespace, ErrGone
+	}
+	return namespace, nil
 }
 
-// Bytes adds up the counters of a pod's interfaces, and says whether it has a queue of Gleaner's.
-func (n Namespace) Bytes() (total Bytes, queued bool, err error) {
-	if now, err := namespaceOf(n.process); err != nil || now != n {
-		return total, false, errGone
+// enter returns a handle on the namespace's interfaces, routes and queues.
+func (n Namespace) enter() (*netlink.Handle, error) {
+	namespace, err := n.open()
+	if err != nil {
+		return nil, err
+	}
+	defer namespace.Close()
+	return netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
+}
+
+// Counts are the sums of a pod's interfaces.
+type Counts struct {
+	Bytes    Bytes
+	Packets  [2]int64
+	Loopback int64 // bytes, which are not in the others
+	// Queued is whether it has a queue of Gleaner's.
+	Queued bool
+}
+
+// Counts reads a pod's interfaces.
+func (n Namespace) Counts() (c Counts, err error) {
+	if !n.Exists() {
+		return c, ErrGone
 	}
 	proc, err := procfs.NewFS(n.process)
 	if err != nil {
-		return total, false, err
+		return c, err
 	}
 	links, err := proc.NetDev()
 	for name, link := range links {
-		if strings.HasPrefix(name, devicePrefix) {
-			queued = true
-		} else if name != "lo" {
-			total[0], total[1] = total[0]+int64(link.TxBytes), total[1]+int64(link.RxBytes)
+		switch {
+		case strings.HasPrefix(name, devicePrefix):
+			c.Queued = true
+		case name == "lo":
+			c.Loopback = int64(link.RxBytes)
+		default:
+			c.Bytes[0] += int64(link.TxBytes)
+			c.Bytes[1] += int64(link.RxBytes)
+			c.Packets[0] += int64(link.TxPackets)
+			c.Packets[1] += int64(link.RxPackets)
 		}
 	}
-	return total, queued, err
+	return c, err
 }
 
-var errGone = errors.New("the process has ended")
+// ReceivedByIP returns the bytes that have reached a pod's IP layer, by the loopback too. It costs several times what Counts does.
+func (n Namespace) ReceivedByIP() (int64, error) {
+	root, pid := filepath.Split(n.process)
+	proc, err := procfs.NewFS(root)
+	if err != nil {
+		return 0, err
+	}
+	number, _ := strconv.Atoi(pid)
+	process, err := proc.Proc(number)
+	if err != nil {
+		return 0, err
+	}
+	four, fourErr := process.Netstat()
+	six, sixErr := process.Snmp6()
+	return int64(ptr.Deref(four.InOctets, 0) + ptr.Deref(six.Ip6.InOctets, 0)), errors.Join(fourErr, sixErr)
+}
+
+// ErrGone means that the process by which a namespace was known has ended.
+var ErrGone = errors.New("the process has ended")

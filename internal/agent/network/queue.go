@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 )
 
@@ -33,16 +32,10 @@ func ways() [2]way {
 // Limit holds a pod to so many bits a second, sent and received. Zero removes all that was made for that direction.
 // It repairs what it finds amiss, and can block for as long as anyone else changes the machine's interfaces.
 func (n Namespace) Limit(bitsPerSecond [2]int64) error {
-	namespace, err := netns.GetFromPath(n.process + "/ns/net")
-	if err != nil {
+	handle, err := n.enter()
+	if errors.Is(err, ErrGone) {
 		return nil // the pod has ended, and its queues with it
 	}
-	defer namespace.Close()
-	// Another process may have the number by now.
-	if stat := new(unix.Stat_t); unix.Fstat(int(namespace), stat) != nil || stat.Ino != n.inode {
-		return nil
-	}
-	handle, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
 	if err != nil {
 		return err
 	}

@@ -1,125 +1,187 @@
 package sense
 
 import (
+	"errors"
 	"slices"
 	"time"
 
-	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/network"
 	"gleaner.dev/gleaner/internal/rules/lending"
 )
 
 const (
 	trafficEvery = 150 * time.Millisecond // every second tick
-	// A pod that sends and receives less than quietTraffic, in bits a second, is read only once in quietEvery.
-	quietTraffic, quietEvery = 500_000, time.Second
-	// For this long after its start the agent reads every pod, to find the queues that an earlier one left.
-	adoptFor = 2 * time.Second
+	// While a reclaimed pod uses the uplink, that and services' connections are read in each tick, but not in one that comes early.
+	momentEvery = 50 * time.Millisecond
+	// Otherwise the connections are read only to learn what is usual for them.
+	usualDelaysEvery = time.Second
+	// After a fault the uplinks are looked for again sooner than at the next census.
+	findAgainAfter = time.Second
 )
 
-// flow turns counters of bytes into traffic.
-type flow struct {
+// byteMeter turns counters of bytes into traffic.
+type byteMeter struct {
 	bytes network.Bytes
 	at    time.Time
 	known bool
 }
 
-func (f *flow) traffic(now time.Time, bytes network.Bytes) (traffic lending.Traffic) {
-	last := *f
-	*f = flow{bytes, now, !last.at.IsZero() && now.After(last.at) && bytes[0] >= last.bytes[0] && bytes[1] >= last.bytes[1]}
+func (m *byteMeter) traffic(now time.Time, bytes network.Bytes) (traffic lending.Traffic) {
+	last := *m
+	*m = byteMeter{bytes, now, !last.at.IsZero() && now.After(last.at) && bytes[0] >= last.bytes[0] && bytes[1] >= last.bytes[1]}
 	for way := range traffic {
-		if f.known {
+		if m.known {
 			traffic[way] = int64(8 * float64(bytes[way]-last.bytes[way]) / now.Sub(last.at).Seconds())
 		}
 	}
 	return traffic
 }
 
-func quiet(traffic lending.Traffic) bool { return max(traffic[0], traffic[1]) < quietTraffic }
+// errand runs work that could hold up a tick, one piece at a time.
+type errand[T any] struct {
+	result chan T // nil while none runs
+}
 
-// trafficSince is a pod's, over the same time as the uplink's. One that was quiet has been read less often, and may have
-// started only just now: its mean would leave most of its traffic to count as online, and its budget at nothing.
-// So that reading only starts the meter.
-func (f *flow) trafficSince(since, now time.Time, bytes network.Bytes) lending.Traffic {
-	longer := f.at.Before(since)
-	if traffic := f.traffic(now, bytes); !longer || quiet(traffic) {
-		return traffic
+func (e *errand[T]) running() bool { return e.result != nil }
+
+func (e *errand[T]) start(work func() T) {
+	result := make(chan T, 1)
+	e.result = result
+	go func() { result <- work() }()
+}
+
+func (e *errand[T]) finished() (result T, finished bool) {
+	select {
+	case result = <-e.result:
+		e.result = nil
+		return result, true
+	default:
+		return result, false
 	}
-	f.known = false
-	return lending.Traffic{}
 }
 
 // uplink is what is kept of the node's between readings.
 type uplink struct {
 	lending.Uplink
 
-	open           func() (*network.Node, error)
-	node           *network.Node
-	names          []string
-	flow           flow
-	started, found time.Time
+	open     func() (*network.Node, error)
+	node     *network.Node
+	search   errand[foundUplinks]
+	searched time.Time
+	names    []string
+	counters *network.Counters // nil while Error says why
+
+	// moment measures each reading, and span the time between two readings of the pods.
+	moment, span byteMeter
+	pods         podTraffic
+	witnesses    witnesses
+}
+
+type foundUplinks struct {
+	names []string
+	speed int64
+	err   error
 }
 
 // readTraffic measures the uplink, and reclaimed pods only while that is busy.
 func (s *Sensor) readTraffic(now time.Time, busy bool) lending.Uplink {
 	u := &s.uplink
-	if u.started.IsZero() {
-		u.started = now
-	}
-	if now.Sub(u.found) >= censusEvery {
-		u.find(now)
-	}
-	adopting := u.node != nil && now.Sub(u.started) < adoptFor
-	since := u.flow.at
-	if now.Sub(since) < trafficEvery {
+	u.find(now)
+	u.Labelled = lending.LabelledBandwidth(s.view.Node.Labels)
+	if u.node == nil {
 		return u.Uplink
 	}
-	if u.Bandwidth(now, &s.view.Policy) > 0 {
-		var bytes network.Bytes
-		if bytes, u.Error = u.node.Bytes(u.names); u.Error == nil {
-			if u.Traffic = u.flow.traffic(s.clock.Now(), bytes); u.flow.known {
-				u.At = now
-			}
-		}
+	s.adoptQueues(now)
+	wanted := s.view.Policy.LimitsTraffic(now)
+	if wanted && u.counters != nil && (len(s.tenants) > 0 || u.witnesses.untried()) {
+		s.scout(now)
 	} else {
-		u.Traffic = lending.Traffic{}
+		u.witnesses.dismiss()
 	}
-	for _, t := range s.tenants {
-		switch {
-		case !busy && !adopting || t.Object.Spec.HostNetwork:
-			t.flow, t.Traffic = flow{}, lending.Traffic{}
-		case !quiet(t.Traffic) || now.Sub(t.flow.at) >= quietEvery || !t.flow.known && t.Network != network.Namespace{}:
-			s.readPodTraffic(t, since)
-		}
+	u.DelayError = u.witnesses.err
+	if !wanted {
+		u.Traffic, u.moment, u.span = lending.Traffic{}, byteMeter{}, byteMeter{}
+		s.forgetPodTraffic()
+		return u.Uplink
+	}
+	if u.counters != nil && (now.Sub(u.moment.at) >= trafficEvery || u.pods.loud > 0 && now.Sub(u.moment.at) >= momentEvery) {
+		s.readUplink(now, busy)
 	}
 	return u.Uplink
 }
 
-func (u *uplink) find(now time.Time) {
-	var names []string
-	if u.node, u.Error = u.open(); u.Error == nil {
-		names, u.Speed, u.Error = u.node.Uplinks()
+func (s *Sensor) readUplink(now time.Time, busy bool) {
+	u := &s.uplink
+	bytes, err := u.counters.Bytes()
+	if err != nil {
+		u.lose(err)
+		return
+	}
+	read := s.clock.Now()
+	if traffic := u.moment.traffic(read, bytes); u.moment.known {
+		u.Latest = lending.UplinkMoment{At: now, Traffic: traffic}
+		if u.pods.loud > 0 || now.Sub(u.witnesses.listened) >= usualDelaysEvery {
+			u.Latest.Delays = u.witnesses.listen(now)
+		}
+	}
+	since := u.span.at
+	if now.Sub(since) < u.pods.interval() {
+		return
+	}
+	if u.Traffic = u.span.traffic(read, bytes); u.span.known {
+		u.At = now
+	}
+	if busy {
+		s.readPods(now, since)
 	} else {
-		u.node = nil
+		s.forgetPodTraffic()
 	}
-	if !slices.Equal(names, u.names) {
-		u.flow = flow{}
-	}
-	u.names, u.found = names, now
 }
 
-func (s *Sensor) readPodTraffic(t *tracked, since time.Time) {
-	t.published = nil
-	bytes, queued, err := t.Network.Bytes()
-	if err != nil && s.uplink.node != nil {
-		var pids []int
-		for _, group := range []cgroup.Group{t.Own, t.Pooled} {
-			if group != "" {
-				pids = append(pids, s.tree.Processes(group)...)
-			}
-		}
-		t.Network, t.flow = s.uplink.node.Pod(pids), flow{}
-		bytes, queued, _ = t.Network.Bytes()
+// find keeps the list of uplinks up to date, since a cloud's node gains interfaces as it gains pods.
+func (u *uplink) find(now time.Time) {
+	if found, finished := u.search.finished(); finished {
+		u.take(found)
 	}
-	t.Queued, t.Traffic = queued, t.flow.trafficSince(since, s.clock.Now(), bytes)
+	wait := censusEvery
+	if u.node != nil && u.Error != nil {
+		wait = findAgainAfter
+	}
+	if u.search.running() || now.Sub(u.searched) < wait {
+		return
+	}
+	u.searched = now
+	node, err := u.open()
+	if err != nil {
+		u.node = nil
+		u.lose(err)
+		u.witnesses.dismiss()
+		return
+	}
+	if u.node == nil {
+		u.Error = errors.New("the node's interfaces have not been read yet")
+	}
+	u.node = node
+	u.search.start(func() (found foundUplinks) {
+		found.names, found.speed, found.err = node.Uplinks()
+		return found
+	})
+}
+
+func (u *uplink) take(found foundUplinks) {
+	u.Speed = found.speed
+	if found.err == nil && u.counters != nil && slices.Equal(found.names, u.names) {
+		return
+	}
+	u.lose(found.err)
+	if found.err == nil {
+		u.names = found.names
+		u.counters, u.Error = u.node.OpenCounters(found.names)
+	}
+}
+
+func (u *uplink) lose(why error) {
+	u.counters.Close()
+	u.counters, u.Error = nil, why
+	u.moment, u.span = byteMeter{}, byteMeter{}
 }

@@ -15,16 +15,16 @@ func TestAPodThatStartsToSendIsNotTakenAtItsMean(t *testing.T) {
 	for _, reading := range []struct {
 		at, sent int
 		want     lending.Traffic
-		known    bool
+		woke     bool
 	}{
 		{0, 0, lending.Traffic{}, false},
-		{1000, 1000, lending.Traffic{8000}, true},
-		{2000, 1000 + 20*megabit, lending.Traffic{}, false}, // all of it in the last 200 ms
-		{2200, 1000 + 40*megabit, lending.Traffic{100e6}, true},
+		{1000, 1000, lending.Traffic{8000}, false},
+		{2000, 1000 + 20*megabit, lending.Traffic{}, true}, // all of it in the last 200 ms
+		{2200, 1000 + 40*megabit, lending.Traffic{100e6}, false},
 	} {
 		got := f.trafficSince(at(reading.at-200), at(reading.at), network.Bytes{int64(reading.sent)})
-		if got != reading.want || f.known != reading.known {
-			t.Errorf("at %d ms: %v, known %t", reading.at, got, f.known)
+		if got != reading.want || f.woke != reading.woke {
+			t.Errorf("at %d ms: %v, woke %t", reading.at, got, f.woke)
 		}
 	}
 }

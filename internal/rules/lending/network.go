@@ -1,8 +1,12 @@
 package lending
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -19,45 +23,80 @@ const (
 	calmFor = 30 * time.Second
 	// The uplink's counters and the pods' are not read at the same instant.
 	trafficSpan = 300 * time.Millisecond
+	// A kubelet renews its lease several times in unheardFor.
+	unheardFor = time.Minute
+	// fastestLink is the most that a policy may state.
+	fastestLink = 1e15
 )
 
 // Traffic is bits a second: sent, and then received.
 type Traffic [2]int64
 
-// Uplink is the node's way to other machines.
+// Uplink is the node's way to other machines: all such interfaces together.
 type Uplink struct {
-	Speed   int64 // its own, or 0 if it reports none
-	Traffic Traffic
-	At      time.Time // when Traffic, and the pods', was measured
-	// Error says why it cannot be measured, and LimitError why a pod's limit is not in force.
-	Error, LimitError error
+	// Speed is what it claims, and Labelled what a cloud's label on the Node says. Either is 0 if there is none.
+	Speed, Labelled int64
+	Traffic         Traffic
+	At              time.Time // when Traffic, and the pods', was measured
+	// Latest is read more often than that.
+	Latest UplinkMoment
+	// Error says why it cannot be measured, DelayError why services' connections cannot, and LimitError why a pod's limit is not in force.
+	Error, DelayError, LimitError error
 }
 
-// Bandwidth is what an uplink carries each way, or 0 if that is not known or the network is not to be protected.
-// A hold limits traffic even then: a trial could not otherwise show what the protection would spare.
-func (u *Uplink) Bandwidth(now time.Time, p *Policy) int64 {
-	switch settings := &p.Settings; {
-	case !*settings.Protect.Network && !p.held(now) || u.Error != nil:
-		return 0
-	case settings.NetworkBandwidth != nil:
-		return reclaimed.Value(*settings.NetworkBandwidth)
-	default:
-		return u.Speed
+// UplinkMoment is the uplink since its last reading. It is never changed.
+type UplinkMoment struct {
+	At      time.Time
+	Traffic Traffic
+	// Delays has one entry for each connection of a service, among those that are watched, that has sent something.
+	Delays []time.Duration
+}
+
+// LimitsTraffic is whether the uplink is to be measured and protected. A hold limits traffic even with the protection
+// off: a trial could not otherwise show what it would spare.
+func (p *Policy) LimitsTraffic(now time.Time) bool { return *p.Settings.Protect.Network || p.held(now) }
+
+// LabelledBandwidth returns the bits a second that a cloud's label promises a node, or 0.
+func LabelledBandwidth(labels map[string]string) int64 {
+	// Both give the baseline, in Mbit/s. An instance may burst above it on credits, which are the services' to spend.
+	for _, key := range []string{"karpenter.k8s.aws/instance-network-bandwidth", "eks.amazonaws.com/instance-network-bandwidth"} {
+		if megabits, err := strconv.ParseInt(labels[key], 10, 32); err == nil && megabits > 0 {
+			return megabits * 1e6
+		}
 	}
+	return 0
+}
+
+// promised is the bandwidth that the policy or a cloud vouches for, or 0. An interface's own claim is often far too high.
+func (u *Uplink) promised(p *Policy) int64 {
+	if stated := p.Settings.NetworkBandwidth; stated != nil {
+		return reclaimed.Value(*stated)
+	}
+	return u.Labelled
 }
 
 // Shaping is how to limit reclaimed pods' traffic. It is never changed.
 type Shaping struct {
-	// Busy is whether the uplink is full enough for pods' traffic to matter, and so to be measured.
-	Busy   bool
+	// Busy is whether the uplink carries enough for pods' traffic to matter, and so to be measured.
+	Busy bool
+	// Budget is 0 while nothing is known of the bandwidth.
 	Budget Traffic
 	// Limits has the pods that need one. Zero is no limit that way.
 	Limits map[types.UID]Traffic
-	held   []types.UID
+
+	held     []types.UID
+	heldWays [2]bool
+	learned  Traffic // the bandwidth, where it was not given
 }
 
 // shaper holds reclaimed pods to the bandwidth that online traffic leaves.
 type shaper struct {
+	learner learner
+	learned time.Time // when its last reading was taken
+	stored  UplinkFindings
+	unheard latch // reclaimed pods use the uplink, and no service's connection says anything
+
+	busy    latch
 	ways    [2]way
 	shaping Shaping
 	decided time.Time
@@ -67,54 +106,142 @@ type shaper struct {
 }
 
 type way struct {
-	busy   latch
+	full   latch
 	online average
 	budget follower
+	// ceiling and cutTo are the learner's, as the limits have them.
+	ceiling, cutTo int64
+	// beforeHold is what the pods were using when a hold began.
+	beforeHold int64
 }
 
 func (sh *shaper) decide(now time.Time, s *Sample, p *Policy) Shaping {
-	bandwidth, held := s.Uplink.Bandwidth(now, p), p.held(now)
-	if bandwidth == 0 {
-		*sh = shaper{}
-	}
-	if bandwidth == 0 || !s.Uplink.At.After(sh.decided) {
+	if !p.LimitsTraffic(now) {
+		*sh = shaper{learner: learner{found: sh.learner.found}, stored: sh.stored}
 		return sh.shaping
 	}
-	now, ceiling := s.Uplink.At, percentOf(bandwidth, *p.Settings.Thresholds.NetworkSuppressPercent)
+	// A link that cannot be measured is not idle, so its limits stay.
+	if s.Uplink.Error != nil {
+		return sh.shaping
+	}
+	held := p.held(now)
+	sh.learn(s, p, held)
+	changed := s.Uplink.At.After(sh.decided)
+	for i, w := range sh.ways {
+		changed = changed || w.ceiling != sh.learner.ceiling(i) || w.cutTo != sh.learner.cutTo(i)
+	}
+	if !changed {
+		return sh.shaping
+	}
 	next := Shaping{Limits: map[types.UID]Traffic{}}
+	next.Busy = sh.busy.update(now, max(s.Uplink.Traffic[0], s.Uplink.Traffic[1]) >= leastBlamed, 0, calmFor)
 	for i := range sh.ways {
-		w := &sh.ways[i]
-		var pods []types.UID
-		var claims []Claim
-		if w.busy.update(now, s.Uplink.Traffic[i] > ceiling/2 || held, 0, calmFor) {
-			next.Busy = true
-			pods, claims = trafficClaims(s, sh.shaping.Limits, i)
-		}
-		if len(claims) == 0 {
-			*w, next.Budget[i] = way{busy: w.busy}, max(ceiling-s.Uplink.Traffic[i], 0)
-			continue
-		}
-		// What pods send to others on this node is in their counters and not in the uplink's. Online traffic then comes out
-		// below zero, which puts just that much on top of the budget.
-		online := s.Uplink.Traffic[i]
-		for _, claim := range claims {
-			online -= claim.Use * bitsPerMillicore
-		}
-		next.Budget[i] = w.budget.follow(now, max(ceiling-int64(w.online.add(now, float64(online), trafficSpan)), 0), bandwidth)
-		if held {
-			next.Budget[i] /= holdDivisor
-		}
-		for j, quota := range Quotas(next.Budget[i]/bitsPerMillicore, claims) {
-			limit := next.Limits[pods[j]]
-			limit[i] = quota * bitsPerMillicore
-			next.Limits[pods[j]] = limit
-			if claims[j].Throttled && claims[j].Quota > 0 && !slices.Contains(next.held, pods[j]) {
-				next.held = append(next.held, pods[j])
+		sh.shape(now, s, p, i, &next)
+	}
+	sh.shaping, sh.decided = next, s.Uplink.At
+	return next
+}
+
+// learn hands the learner the latest reading. A hold is a cut of its own, under which there is nothing to learn.
+func (sh *shaper) learn(s *Sample, p *Policy, held bool) {
+	l, latest := &sh.learner, &s.Uplink.Latest
+	l.given, l.percent = cmp.Or(s.Uplink.promised(p), s.Uplink.Speed), *p.Settings.Thresholds.NetworkSuppressPercent
+	if held {
+		l.enter(linkWatched)
+		return
+	}
+	if !latest.At.After(sh.learned) {
+		return
+	}
+	r := linkReading{at: latest.At, traffic: latest.Traffic, held: sh.shaping.heldWays, congestion: congestion(latest.Delays), heard: len(latest.Delays) > 0}
+	for i := range s.Reclaimed {
+		for way, traffic := range s.Reclaimed[i].Traffic {
+			if traffic > minQuota*bitsPerMillicore {
+				r.batch[way] += traffic
 			}
 		}
 	}
-	sh.shaping, sh.decided = next, now
-	return next
+	l.next(r)
+	sh.learned = latest.At
+	sh.unheard.update(latest.At, !r.heard && r.blamed() != [2]bool{}, unheardFor, 0)
+	if l.phase == linkWatched {
+		sh.stored.follow(l)
+	}
+}
+
+// shape adds one direction's budget and limits to next.
+func (sh *shaper) shape(now time.Time, s *Sample, p *Policy, i int, next *Shaping) {
+	w, l, held := &sh.ways[i], &sh.learner, p.held(now)
+	bandwidth, traffic := l.bandwidth(i), s.Uplink.Traffic[i]
+	if w.ceiling != l.ceiling(i) {
+		w.budget = follower{} // which would take seconds over a rise
+	}
+	w.ceiling, w.cutTo = l.ceiling(i), l.cutTo(i)
+	if bandwidth != l.given {
+		next.learned[i] = bandwidth
+	}
+	var pods []types.UID
+	var claims []Claim
+	// The traffic during a trial says nothing of what follows it.
+	full := traffic > w.ceiling/2 || l.helped && l.trial.batch[i] > 0
+	if w.full.update(now, bandwidth > 0 && full, 0, calmFor) || held || w.cutTo > 0 {
+		next.Busy = true
+		pods, claims = trafficClaims(s, sh.shaping.Limits, i)
+	}
+	if len(claims) == 0 {
+		*w = way{full: w.full, ceiling: w.ceiling, cutTo: w.cutTo}
+		next.Budget[i] = max(w.ceiling-traffic, 0)
+		return
+	}
+	var use int64
+	for _, claim := range claims {
+		use += claim.Use * bitsPerMillicore
+	}
+	budget := int64(fastestLink)
+	if bandwidth > 0 {
+		// What pods send to others on this node is in their counters and not in the uplink's. Online traffic then comes out
+		// below zero, which puts just that much on top of the budget.
+		online := int64(w.online.add(s.Uplink.At, float64(traffic-use), trafficSpan))
+		budget = w.budget.follow(now, max(w.ceiling-online, 0), bandwidth)
+	}
+	if w.cutTo > 0 {
+		budget = min(budget, w.cutTo)
+	}
+	next.Budget[i] = w.hold(budget, use, held, sh.knows(s, p, i))
+	next.divide(i, pods, claims)
+}
+
+// hold leaves a tenth of the budget. Where that rests on no more than an interface's claim, it leaves a tenth of the pods' use.
+func (w *way) hold(budget, use int64, held, known bool) int64 {
+	if !held {
+		w.beforeHold = 0
+		return budget
+	}
+	w.beforeHold = cmp.Or(w.beforeHold, use)
+	if !known {
+		budget = min(budget, w.beforeHold)
+	}
+	return budget / holdDivisor
+}
+
+// knows is whether there is a bandwidth that can be relied on.
+func (sh *shaper) knows(s *Sample, p *Policy, way int) bool {
+	return s.Uplink.promised(p) > 0 || sh.learner.found[way].bandwidth > 0
+}
+
+func (s *Shaping) divide(way int, pods []types.UID, claims []Claim) {
+	for i, quota := range Quotas(s.Budget[way]/bitsPerMillicore, claims) {
+		limit := s.Limits[pods[i]]
+		limit[way] = quota * bitsPerMillicore
+		s.Limits[pods[i]] = limit
+		if !claims[i].Throttled || claims[i].Quota == 0 {
+			continue
+		}
+		s.heldWays[way] = true
+		if !slices.Contains(s.held, pods[i]) {
+			s.held = append(s.held, pods[i])
+		}
+	}
 }
 
 // trafficClaims leaves out the pods that have never used more than the least limit. Their traffic counts as online.
@@ -140,7 +267,7 @@ func (sh *shaper) protection(now time.Time, s *Sample, p *Policy) v1alpha1.Prote
 	protection := first(v1alpha1.ProtectionNetwork,
 		protectionState{off, guard{!*p.Settings.Protect.Network, v1alpha1.ReasonDisabled, "protect.network is false"}},
 		fault(v1alpha1.ReasonNotMeasured, s.Uplink.Error),
-		protectionState{unavailable, guard{s.Uplink.Bandwidth(now, p) == 0, "BandwidthUnknown", "the uplink reports no speed: set networkBandwidth in the policy"}},
+		fault(v1alpha1.ReasonNotMeasured, sh.blindness(s, p)),
 		fault(v1alpha1.ReasonNotEnforcing, s.Uplink.LimitError),
 		protectionState{limiting, guard{sh.limiting.update(now, holding, 0, limitingFor), "UplinkFull", ""}})
 	if protection.State == limiting {
@@ -149,13 +276,30 @@ func (sh *shaper) protection(now time.Time, s *Sample, p *Policy) v1alpha1.Prote
 	return protection
 }
 
-// UplinkFindings is what has been found out about the uplink.
-type UplinkFindings struct{}
-
-func (sh *shaper) findings() UplinkFindings { return UplinkFindings{} }
-
-func (sh *shaper) recall(UplinkFindings) {}
+// blindness says why a full link would go unnoticed, if it would.
+func (sh *shaper) blindness(s *Sample, p *Policy) error {
+	switch {
+	case sh.knows(s, p, 0) && sh.knows(s, p, 1):
+		return nil
+	case s.Uplink.DelayError != nil:
+		return fmt.Errorf("the uplink's bandwidth cannot be learned, so set networkBandwidth: %w", s.Uplink.DelayError)
+	case sh.unheard.on && len(sh.shaping.held) == 0:
+		return errors.New("no TCP connection of a service or of the node is in use, and only those show when the uplink is full")
+	default:
+		return nil
+	}
+}
 
 func (s *Shaping) String() string {
-	return fmt.Sprintf("online traffic leaves reclaimed pods %.0f Mbit/s to send and %.0f Mbit/s to receive", float64(s.Budget[0])/1e6, float64(s.Budget[1])/1e6)
+	var parts []string
+	for way, verb := range [...]string{"send", "receive"} {
+		part := fmt.Sprintf("%.0f Mbit/s to %s", float64(s.Budget[way])/1e6, verb)
+		if s.learned[way] > 0 {
+			part += fmt.Sprintf(" (the uplink was found to carry %.0f)", float64(s.learned[way])/1e6)
+		}
+		if s.heldWays[way] {
+			parts = append(parts, part)
+		}
+	}
+	return "online traffic leaves reclaimed pods " + strings.Join(parts, " and ")
 }

@@ -92,24 +92,36 @@ func TestShapingFollowsOnlineTrafficAndEndsOnACalmLink(t *testing.T) {
 }
 
 func TestTheNetworksProtectionSaysWhyItDoesNothing(t *testing.T) {
-	for want, c := range map[string]struct {
-		settings string
-		uplink   Uplink
-		shaped   bool
+	for _, c := range []struct {
+		want, settings string
+		uplink         Uplink
+		shaped         bool
 	}{
-		"Off Disabled":                 {"protect: {network: false}", Uplink{Speed: 100 * megabit}, false},
-		"Unavailable BandwidthUnknown": {"{}", Uplink{}, false},
-		"Unavailable NotMeasured":      {"networkBandwidth: 100M", Uplink{Error: errors.New("no route")}, false},
-		"Unavailable NotEnforcing":     {"networkBandwidth: 100M", Uplink{LimitError: errors.New("no ifb")}, true},
-		"Ready ":                       {"networkBandwidth: 1G", Uplink{Speed: 100 * megabit}, false},
+		{"Off Disabled", "protect: {network: false}", Uplink{Speed: 100 * megabit}, false},
+		{"Unavailable NotMeasured", "networkBandwidth: 100M", Uplink{Error: errors.New("no route")}, false},
+		{"Unavailable NotMeasured", "{}", Uplink{Speed: 10_000 * megabit, DelayError: errors.New("no tcp_diag")}, false},
+		{"Unavailable NotEnforcing", "networkBandwidth: 100M", Uplink{LimitError: errors.New("no ifb")}, true},
+		{"Ready ", "networkBandwidth: 1G", Uplink{Speed: 100 * megabit, DelayError: errors.New("no tcp_diag")}, false},
+		{"Ready ", "{}", Uplink{}, false},
 	} {
 		n := newTestNode(t, c.settings)
 		n.add("a", 0, 1000, percent)
 		n.Uplink, n.pod("a").Traffic = c.uplink, Traffic{100 * megabit}
 		n.Uplink.Traffic, n.Uplink.At = Traffic{100 * megabit}, n.now
 		d := n.step(time.Second)
-		if got := d.Outlook.Protections[4]; got.State+" "+got.Reason != want || (len(d.Network.Limits) > 0) != c.shaped || !d.Outlook.Lending() {
-			t.Errorf("got %+v with the limits %v, want %s", got, d.Network.Limits, want)
+		if got := d.Outlook.Protections[4]; got.State+" "+got.Reason != c.want || (len(d.Network.Limits) > 0) != c.shaped || !d.Outlook.Lending() {
+			t.Errorf("got %+v with the limits %v, want %s", got, d.Network.Limits, c.want)
 		}
+	}
+}
+
+func TestLimitsStayWhileTheUplinkCannotBeMeasured(t *testing.T) {
+	n := newTestNode(t, "{}")
+	n.add("a", 0, 1000, percent)
+	n.send(5*time.Second, 10, map[string]sender{"a": {wants: 1000}})
+	before := n.decision.Network.Limits["a"]
+	n.Uplink = Uplink{Error: errors.New("no such device")}
+	if got := n.step(time.Hour).Network.Limits["a"]; got != before || got[0] == 0 {
+		t.Errorf("the limit went from %v to %v", before, got)
 	}
 }

@@ -20,12 +20,14 @@ import (
 )
 
 type options struct {
-	rounds   int
-	duration time.Duration
-	arms     string
-	out      string
+	rounds        int
+	networkRounds int
+	duration      time.Duration
+	arms          string
+	out           string
 
 	// These are for the service and the neighbour, which are this program too.
+	warmUp    time.Duration
 	seed      uint64
 	bursty    bool
 	steps     int
@@ -42,7 +44,9 @@ func main() {
 func run() (err error) {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 11, "how often to measure each arm")
-	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long one measurement lasts")
+	flag.IntVar(&o.networkRounds, "network-rounds", 3, "the same for the neighbours that use the network")
+	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long one measurement lasts; each network neighbour has a length of its own")
+	flag.DurationVar(&o.warmUp, "warm-up", warmUp, "how long a service or a neighbour runs before it is measured")
 	flag.StringVar(&o.arms, "arms", "", "a regular expression that picks the arms, or the neighbours, to run")
 	flag.StringVar(&o.out, "out", "out", "where to write the results")
 	flag.Uint64Var(&o.seed, "seed", 0, "seeds the service's arrivals")
@@ -55,11 +59,11 @@ func run() (err error) {
 	}
 	for _, n := range neighbours() {
 		if flag.Arg(0) == neighbourCommand && flag.Arg(1) == n.key {
-			return n.run(o.namespace, o.duration)
+			return n.run(&o)
 		}
 	}
 	benchmark, known := map[string]func(context.Context, *rig, options) error{"latency": benchLatency, "neighbours": benchNeighbours, "agent": benchAgent, "trial": benchTrial}[flag.Arg(0)]
-	if !known || o.rounds < 1 {
+	if !known || o.rounds < 1 || o.networkRounds < 1 {
 		return errors.New("usage: node [flags] latency|neighbours|agent|trial")
 	}
 

@@ -21,9 +21,16 @@ const neighbourCommand = "neighbour"
 type neighbour struct {
 	key     string
 	threads int
-	network bool
 	work    func(namespace string, done *atomic.Int64) error
+
+	// onNetwork is how long one that uses the network is measured under Gleaner, which is enough to hold the agent's
+	// later rises. It is 0 for the others.
+	onNetwork time.Duration
+	// The link drops in place of queueing, or has a third of its rate for the middle third of the measurement.
+	policed, linkSlows bool
 }
+
+func (n *neighbour) network() bool { return n.onNetwork > 0 }
 
 func neighbours() []neighbour {
 	cores := runtime.NumCPU()
@@ -35,9 +42,9 @@ func neighbours() []neighbour {
 			return err
 		}
 	}
-	stream := func(kind byte) func(string, *atomic.Int64) error {
+	stream := func(address string, kind byte) func(string, *atomic.Int64) error {
 		return func(namespace string, done *atomic.Int64) error {
-			conn, err := sandbox.DialFar(namespace, sandbox.FarIPv4, kind)
+			conn, err := sandbox.DialFar(namespace, address, kind)
 			if err == nil {
 				sandbox.Stream(conn, kind, done)
 			}
@@ -62,8 +69,11 @@ func neighbours() []neighbour {
 				}
 			}
 		}},
-		{key: "upload", threads: 4, network: true, work: stream(sandbox.Upload)},
-		{key: "download", threads: 4, network: true, work: stream(sandbox.Download)},
+		{key: "upload", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 22 * time.Second},
+		{key: "download", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Download), onNetwork: 22 * time.Second},
+		{key: "policed", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 22 * time.Second, policed: true},
+		{key: "linkSlows", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 45 * time.Second, linkSlows: true},
+		{key: "farBottleneck", threads: 4, work: stream(sandbox.RemoteIPv4, sandbox.Upload), onNetwork: 12 * time.Second},
 	}
 }
 
@@ -75,22 +85,22 @@ func compute(cpu time.Duration) {
 }
 
 // run prints what the neighbour gets done in a second, after the warm-up.
-func (n *neighbour) run(namespace string, duration time.Duration) error {
+func (n *neighbour) run(o *options) error {
 	runtime.GOMAXPROCS(n.threads + 1)
 	var done atomic.Int64
 	failed := make(chan error, n.threads)
 	for range n.threads {
 		go func() {
 			runtime.LockOSThread()
-			failed <- n.work(namespace, &done)
+			failed <- n.work(o.namespace, &done)
 		}()
 	}
-	time.Sleep(warmUp)
+	time.Sleep(o.warmUp)
 	start, before := time.Now(), done.Load()
 	select {
 	case err := <-failed:
 		return fmt.Errorf("%s ended early: %w", n.key, err)
-	case <-time.After(duration):
+	case <-time.After(o.duration):
 		fmt.Println(float64(done.Load()-before) / time.Since(start).Seconds())
 		return nil
 	}

@@ -10,10 +10,10 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"runtime"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
@@ -28,12 +28,13 @@ const (
 
 // rig is this machine as a node: a kubelet's tree of cgroups, an API server and the agent. It plays kubelet and runtime.
 type rig struct {
-	cluster *sandbox.Cluster
-	cgroups *sandbox.Cgroups
-	link    *sandbox.Link
-	tree    *cgroup.Tree
-	agent   *sandbox.Process
-	cores   int
+	cluster    *sandbox.Cluster
+	cgroups    *sandbox.Cgroups
+	link       *sandbox.Link
+	tree       *cgroup.Tree
+	agent      *sandbox.Process
+	agentGroup string
+	cores      int
 }
 
 func newRig(ctx context.Context) (r *rig, err error) {
@@ -73,11 +74,22 @@ func (r *rig) start(ctx context.Context) (err error) {
 		return err
 	}
 	// The agent is a pod too, with the request that the chart gives it.
-	group, err := r.addPod(ctx, sandbox.Pod(namespace, "agent", "50m", ""))
-	if err != nil {
+	if r.agentGroup, err = r.addPod(ctx, sandbox.Pod(namespace, "agent", "50m", "")); err != nil {
 		return err
 	}
-	return errors.Join(r.cgroups.Enter(group, r.agent.PID()), r.agent.WaitReady(ctx))
+	return errors.Join(r.cgroups.Enter(r.agentGroup, r.agent.PID()), r.agent.WaitReady(ctx))
+}
+
+// replaceAgent starts one that has learned nothing.
+func (r *rig) replaceAgent(ctx context.Context) error {
+	r.agent.Kill()
+	if err := os.RemoveAll(filepath.Join(r.agent.Flag("state-dir"), "findings.json")); err != nil {
+		return err
+	}
+	if err := r.agent.Start(ctx); err != nil {
+		return err
+	}
+	return errors.Join(r.cgroups.Enter(r.agentGroup, r.agent.PID()), r.agent.WaitReady(ctx))
 }
 
 // hold starts a process in a network namespace, as a pod's sandbox is.
@@ -104,7 +116,7 @@ func (r *rig) setCeiling(ctx context.Context, percent v1alpha1.Percent) error {
 	if err := r.cluster.Client.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, policy); err != nil {
 		return err
 	}
-	policy.Spec.Settings = v1alpha1.Settings{EnableReclaim: new(true), NetworkBandwidth: new(resource.MustParse("100M"))}
+	policy.Spec.Settings = v1alpha1.Settings{EnableReclaim: new(true)}
 	if percent != 0 {
 		policy.Spec.Settings.Thresholds.CPUSuppressPercent = &percent
 	}

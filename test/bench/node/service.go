@@ -32,7 +32,7 @@ const (
 
 // arrivals plans one thread's requests, from the service's start.
 func arrivals(o *options, thread uint64) (planned []time.Duration) {
-	seed, until := o.seed, warmUp+o.duration
+	seed, until := o.seed, o.warmUp+o.duration
 	random := rand.New(rand.NewPCG(seed, thread))
 	fill := func(from, to time.Duration, perSecond float64) {
 		for at := from; at < min(to, until); at += time.Duration(random.ExpFloat64() / perSecond * float64(time.Second)) {
@@ -53,6 +53,16 @@ func arrivals(o *options, thread uint64) (planned []time.Duration) {
 		fill(start, start+shortestBurst+time.Duration(bursts.Int64N(int64(longestBurst-shortestBurst))), 1/workPerRequest.Seconds())
 	}
 	return planned
+}
+
+// measuredArrivals is how many requests the whole service plans after its warm-up.
+func measuredArrivals(o *options) (count int) {
+	for thread := range runtime.NumCPU() {
+		planned := arrivals(o, uint64(thread))
+		early, _ := slices.BinarySearch(planned, o.warmUp)
+		count += len(planned) - early
+	}
+	return count
 }
 
 // serve is an open-loop service with one thread for each core. It prints its latencies in milliseconds.
@@ -84,7 +94,7 @@ func serve(o *options) error {
 				if err := request(); err != nil {
 					return err
 				}
-				if after >= warmUp {
+				if after >= o.warmUp {
 					latencies[thread] = append(latencies[thread], (clockTime(unix.CLOCK_MONOTONIC)-arrival).Seconds()*1000)
 				}
 			}

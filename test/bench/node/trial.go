@@ -20,6 +20,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/cli"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 	"gleaner.dev/gleaner/test/sandbox/promserver"
 )
 
@@ -76,7 +77,11 @@ func benchTrial(ctx context.Context, r *rig, o options) error {
 
 // exportEchoes times round trips from a service's namespace, and returns where their p90 since the last scrape is served.
 func exportEchoes(ctx context.Context, r *rig) (string, error) {
-	podNamespace, err := r.link.AddPod()
+	service, err := r.addPod(ctx, sandbox.Pod(namespace, "service", "100m", ""))
+	if err != nil {
+		return "", err
+	}
+	podNamespace, err := r.addSandbox(ctx, service)
 	if err != nil {
 		return "", err
 	}

@@ -110,6 +110,13 @@ func (l *Link) AddPod() (string, error) {
 	return pod, errors.Join(nodeErr, podErr)
 }
 
+// AddUplink gives the node another interface on the wire, with no address or route.
+func (l *Link) AddUplink(name string) error {
+	_, wireErr := l.Run(l.Wire, fmt.Sprintf("ip link add to-%[1]s type veth peer name %[1]s netns %[2]s; ip link set to-%[1]s master switch up", name, l.Node))
+	_, nodeErr := l.Run(l.Node, "ip link set "+name+" up")
+	return errors.Join(wireErr, nodeErr)
+}
+
 // Run runs a shell script in a namespace.
 func (l *Link) Run(namespace, script string) (string, error) {
 	output, err := exec.Command("ip", "netns", "exec", namespace, "sh", "-ec", script).CombinedOutput()

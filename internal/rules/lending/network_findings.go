@@ -22,7 +22,7 @@ func (sh *shaper) findings() UplinkFindings { return sh.stored }
 func (sh *shaper) recall(f UplinkFindings) {
 	for way, bandwidth := range f.Bandwidth {
 		if bandwidth >= leastBlamed && bandwidth <= fastestLink {
-			sh.learner.found[way] = finding{bandwidth: bandwidth, best: bandwidth, tested: true}
+			sh.learner.found[way] = finding{bandwidth: bandwidth, tested: true}
 			sh.stored.Bandwidth[way] = bandwidth
 		}
 	}

@@ -116,7 +116,7 @@ func (l *learner) cutTo(way int) int64 {
 	case l.phase == linkOnTrial:
 		return l.trial.budget(way)
 	case l.phase == linkDraining && l.rise.way == way:
-		return l.rise.batch / 2
+		return l.rise.batch / shallowCut
 	default:
 		return 0
 	}

@@ -25,7 +25,7 @@ func TestAFullLinkIsLearnedWithinThreeSeconds(t *testing.T) {
 			c.change(l)
 			l.run(3 * time.Second)
 			l.expect(time.Minute, 0.005, 0.75)
-			l.expect(time.Hour, 0.001, 0.75)
+			l.expect(20*time.Minute, 0.001, 0.75)
 			if found := l.Findings().Uplink.Bandwidth; found[1-l.way] != 0 {
 				t.Errorf("acknowledgements were taken for a full link: %v", found)
 			}
@@ -47,7 +47,7 @@ func TestASenderThatIgnoresLossIsBroughtUnderTheLink(t *testing.T) {
 
 func TestALinkThatSlowsAndRecoversIsFollowed(t *testing.T) {
 	for _, settings := range []string{"{}", "networkBandwidth: 100M"} {
-		for _, slowFor := range []time.Duration{15 * time.Second, time.Minute, time.Hour} {
+		for _, slowFor := range []time.Duration{15 * time.Second, time.Minute, 15 * time.Minute} {
 			l := newSimulatedLink(t, settings)
 			l.run(18 * time.Second)
 			l.carries = 33

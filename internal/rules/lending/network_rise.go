@@ -3,9 +3,10 @@ package lending
 import "time"
 
 const (
-	// The rest between rises doubles. A link that has been faster is likely to be so again, so there it grows by a quarter.
-	firstLinkRest, longestLinkRest = 7 * time.Second, 5 * time.Minute
-	slowedShare                    = 0.75
+	// A rise that meets harm costs services about a tenth of a second of it, so the rest between rises doubles.
+	firstLinkRest, longestLinkRest = 15 * time.Second, 5 * time.Minute
+	// A link that has slowed to less than slowedShare is likely to recover, so its rests start shorter and grow by a quarter.
+	slowedShare, firstSlowedRest = 0.75, 8 * time.Second
 	// The first step is small, so that it makes only a short queue if the link is as it was. Later ones grow.
 	firstStep, stepGrowth, largestStep = 1.1, 1.1, 1.5
 	// A step is made when stepFor readings come to reachedShare of it. Pods that have not taken it in stepPatience want no more.
@@ -25,6 +26,13 @@ type linkRise struct {
 }
 
 func (f *finding) slowed() bool { return float64(f.bandwidth) < slowedShare*float64(f.best) }
+
+func (f *finding) shortestRest() time.Duration {
+	if f.slowed() {
+		return firstSlowedRest
+	}
+	return firstLinkRest
+}
 
 func (l *learner) riseIfDue(r *linkReading) {
 	if len(l.recent) < keptReadings || l.percent == 0 {
@@ -100,13 +108,13 @@ func (l *learner) endRise(now time.Time, next linkPhase) {
 	f.best, f.tested = max(f.best, f.bandwidth), true
 	switch {
 	case l.rise.gained && f.slowed():
-		f.rest = firstLinkRest / 4 // noise has most likely ended a recovery halfway
+		f.rest = firstSlowedRest / 4 // noise has most likely ended a recovery halfway
 	case f.slowed():
-		f.rest = max(f.rest+f.rest/4, firstLinkRest)
+		f.rest = max(f.rest+f.rest/4, firstSlowedRest)
 	case l.rise.gained:
-		f.rest = 2 * firstLinkRest
+		f.rest = firstLinkRest
 	default:
-		f.rest = 2 * max(f.rest, firstLinkRest)
+		f.rest = max(2*f.rest, firstLinkRest)
 	}
 	f.rest = min(f.rest, longestLinkRest)
 	f.nextRise = now.Add(f.rest)

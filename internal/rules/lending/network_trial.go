@@ -121,7 +121,8 @@ func (l *learner) keep(now time.Time) {
 		}
 		f.bandwidth = max(traffic, leastBlamed)
 		f.best, f.tested = max(f.best, f.bandwidth), false
-		f.rest, f.nextRise = firstLinkRest, now.Add(firstLinkRest)
+		f.rest = f.shortestRest()
+		f.nextRise = now.Add(f.rest)
 		t.lowered = true
 	}
 	l.enter(linkWatched)

@@ -26,7 +26,7 @@ import (
 
 // linkedNode is a node with real cgroups on a real link.
 type linkedNode struct {
-	*cluster
+	cluster
 
 	t      *testing.T
 	link   *sandbox.Link

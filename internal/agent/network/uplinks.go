@@ -118,7 +118,8 @@ func portTo(handle *netlink.Handle, bridge int, gateways []net.IP) int {
 }
 
 // uplinks returns the lowest interfaces, where each byte is counted once, whatever bonds, VLANs, bridges, switches and tunnels
-// lie above them. They are the node's cards, and on a node that is itself a container, the ends of its routes.
+// lie above them. They are the node's cards, and the virtual interfaces by which its routes lead to another namespace,
+// as on a node that is itself a container.
 func (t *topology) uplinks() ([]netlink.Link, error) {
 	found := map[int]netlink.Link{}
 	for index, link := range t.links {
@@ -127,11 +128,9 @@ func (t *topology) uplinks() ([]netlink.Link, error) {
 			found[index] = link
 		}
 	}
-	if len(found) == 0 {
-		for index, gateways := range t.exits {
-			for _, link := range t.beneath(t.links[index], gateways) {
-				found[link.Attrs().Index] = link
-			}
+	for index, gateways := range t.exits {
+		for _, link := range t.beneath(t.links[index], gateways) {
+			found[link.Attrs().Index] = link
 		}
 	}
 	if len(found) == 0 {
@@ -144,10 +143,13 @@ func isCard(link netlink.Link) bool {
 	return link != nil && link.Attrs().Flags&net.FlagLoopback == 0 && (link.Type() == "device" || link.Type() == "ipoib" && link.Attrs().ParentIndex == 0)
 }
 
-// beneath follows an interface down to those that lead to another namespace. A tunnel has none, since its packets leave by another route.
+// beneath follows an interface down to those that lead off the node. A tunnel has none, since its packets leave by another route.
 func (t *topology) beneath(link netlink.Link, gateways []net.IP) (lowest []netlink.Link) {
 	if link == nil {
 		return nil
+	}
+	if isCard(link) {
+		return []netlink.Link{link}
 	}
 	attrs := link.Attrs()
 	switch kind := link.Type(); kind {

@@ -27,7 +27,7 @@ func TestEachByteOfACloudsNodeIsCountedOnce(t *testing.T) {
 		for i, link := range c.links {
 			fields := append(strings.Fields(link), "")
 			indexes[fields[0]] = i + 1
-			attrs := netlink.LinkAttrs{Index: i + 1, Name: fields[0], MasterIndex: indexes[fields[2]], Flags: net.FlagUp}
+			attrs := netlink.LinkAttrs{Index: i + 1, Name: fields[0], MasterIndex: indexes[fields[2]], Flags: net.FlagUp, NetNsID: -1}
 			topology.links[i+1] = &netlink.GenericLink{LinkAttrs: attrs, LinkType: fields[1]}
 		}
 		links, err := topology.uplinks()

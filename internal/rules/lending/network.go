@@ -117,7 +117,7 @@ type way struct {
 
 func (sh *shaper) decide(now time.Time, s *Sample, p *Policy) Shaping {
 	if !p.LimitsTraffic(now) {
-		*sh = shaper{learner: learner{found: sh.learner.found}, stored: sh.stored}
+		*sh = shaper{}
 		return sh.shaping
 	}
 	// A link that cannot be measured is not idle, so its limits stay.

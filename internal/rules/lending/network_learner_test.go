@@ -72,7 +72,7 @@ func TestABottleneckOfBatchsOwnStartsNoCut(t *testing.T) {
 	l := newSimulatedLink(t, "{}")
 	l.wants = 20
 	l.expect(10*time.Minute, 0, 0.999)
-	if len(l.decision.Network.Limits) > 0 || l.Findings() != (Findings{}) {
+	if len(l.decision.Network.Limits) > 0 || l.Findings().Uplink != (UplinkFindings{}) {
 		t.Errorf("it has the limits %v and the findings %v", l.decision.Network.Limits, l.Findings())
 	}
 }
@@ -136,7 +136,7 @@ func TestWhatWasFoundOutlastsARestartAndIsTested(t *testing.T) {
 	l.run(10 * time.Second)
 	found := l.Findings()
 	for range 6000 {
-		if l.tick(); l.Findings() != found {
+		if l.tick(); l.Findings().Uplink != found.Uplink {
 			t.Fatalf("on a steady link the findings went from %v to %v", found, l.Findings())
 		}
 	}

@@ -1747,6 +1747,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes]
     verbs: [get, list, watch]
+  # To read the kubelet's eviction thresholds, and stay below them.
+  - apiGroups: [""]
+    resources: [nodes/configz]
+    verbs: [get]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -2147,6 +2151,9 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            - name: NODE_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}

@@ -2469,7 +2469,7 @@ webhooks:
       matchLabels: {gleaner.dev/reclaimed: "true"}
   - name: evictions.gleaner.dev
     admissionReviewVersions: [v1]
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     clientConfig:
       service: {namespace: gleaner-system, name: gleaner-webhook, path: /validate-eviction}
     rules:

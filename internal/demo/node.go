@@ -124,7 +124,11 @@ func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.Recla
 		p.Demand = reclaimed.Resources{CPU: reclaimed.Scale(p.Requests.CPU, batchCPUShare), Memory: reclaimed.Scale(p.Requests.Memory, batchMemoryShare)}
 		p.Use.CPU, n.model.Pods = n.quotas[p.Name], append(n.model.Pods, p)
 	}
-	rules := &lending.Policy{Generation: object.Generation, Paused: object.Spec.Paused || policy.NodePaused(n.object)}
+	rules := &lending.Policy{
+		Generation: object.Generation,
+		Paused:     object.Spec.Paused || policy.NodePaused(n.object),
+		Draining:   policy.Draining(object) || policy.Draining(n.object),
+	}
 	rules.Settings, rules.NodePool = policy.Resolve(&object.Spec, n.object.Labels)
 	decision := n.model.Decide(now, rules)
 

@@ -2,7 +2,6 @@ package docs
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -35,12 +34,7 @@ func TestTheChangelogBeginsWithThisVersionAndRepeatsNone(t *testing.T) {
 
 func TestTheManualPushesTheTagThatTheChartPulls(t *testing.T) {
 	current := chartVersion(t)
-	tags := func(p page) []string {
-		if !strings.HasPrefix(p.path, "docs/") {
-			return nil
-		}
-		return captures(`\$IMAGE:([\w.-]+)`, p.text)
-	}
+	tags := func(p page) []string { return captures(`\$IMAGE:([\w.-]+)`, p.text) }
 	checkAll(t, tags, func(_ page, tag string) error {
 		if tag != current {
 			return fmt.Errorf("the chart pulls %s", current)

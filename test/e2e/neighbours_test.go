@@ -32,8 +32,6 @@ var (
 const (
 	// The service runs alone for headStart, and the neighbour's first settling is not measured.
 	headStart, settling = 2 * time.Second, 3 * time.Second
-	// A service that a BestEffort neighbour swamps only falls further behind, so that arm is short.
-	swampedFor = 16 * time.Second
 	// podLife is how long each pod of diskPhases works.
 	podLife = 8 * time.Second
 )
@@ -44,6 +42,8 @@ type guestNeighbour struct {
 	// neighbour has several entries for a Job whose pods take turns.
 	neighbour []string
 	settling  time.Duration
+	// swamps is how long the BestEffort arm lasts. After that the service would only fall further behind.
+	swamps time.Duration
 	// innocent marks a neighbour that does no harm, beside a service that its own CPU limit holds up.
 	innocent bool
 }
@@ -56,12 +56,12 @@ func guestNeighbours() [2][]guestNeighbour {
 		writes   = "-file /mnt/spill -size 256 write"
 	)
 	return [2][]guestNeighbour{{
-		{key: "diskRead", service: database, neighbour: []string{reads}, settling: settling},
-		{key: "diskWrite", service: database, neighbour: []string{writes}, settling: settling},
-		{key: "diskPhases", service: database, neighbour: []string{reads, writes}, settling: settling},
-		{key: "diskAsync", service: "-file /dev/nbd0p1 async", neighbour: []string{reads}, settling: settling},
+		{key: "diskRead", service: database, neighbour: []string{reads}, settling: settling, swamps: podLife},
+		{key: "diskWrite", service: database, neighbour: []string{writes}, settling: settling, swamps: 2 * podLife},
+		{key: "diskPhases", service: database, neighbour: []string{reads, writes}, settling: settling, swamps: 2 * podLife},
+		{key: "diskAsync", service: "-file /dev/nbd0p1 async", neighbour: []string{reads}, settling: settling, swamps: podLife},
 	}, {
-		{key: "cache", service: "-cold /dev/cold -file /dev/nbd0p1 -size 256 cached", neighbour: []string{"-file /dev/other -size 2048 scan"}},
+		{key: "cache", service: "-cold /dev/cold -file /dev/nbd0p1 -size 256 cached", neighbour: []string{"-file /dev/other -size 2048 scan"}, swamps: 3 * podLife},
 		{key: "innocent", service: "-compute 400us " + database, neighbour: []string{"-file /dev/other -size 1024 read"}, settling: settling, innocent: true},
 	}}
 }
@@ -157,7 +157,7 @@ func (b *neighbourBench) try(t *testing.T, n *guestNeighbour, way string, round 
 	if n.innocent {
 		service = b.containerCgroup(t, b.capped)
 	} else if way == "bestEffort" {
-		length = min(length, swampedFor)
+		length = min(length, n.swamps)
 	}
 	// So that no trial starts with what the agent learned in the last.
 	for _, protect := range []string{`{"disk": false, "pageCache": false}`, "null"} {

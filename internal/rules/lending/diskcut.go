@@ -46,6 +46,7 @@ type inquiry struct {
 // read takes what reclaimed pods asked of the device, and what it completed for others than online pods, if that is known.
 func (d *deviceCut) read(s symptoms, asked DiskRates, completed *DiskRates) {
 	d.measure(asked, completed)
+	d.keepBaselines()
 	if found, ok := d.byStall.read(s.stall/harmlessIOStall, d); ok {
 		d.standing.lowerTo(found)
 	}
@@ -70,6 +71,18 @@ func (d *deviceCut) read(s symptoms, asked DiskRates, completed *DiskRates) {
 			// Harm that ends now has not ended by itself.
 			d.byStall.age, d.byLatency.age = 0, 0
 		}
+	}
+}
+
+// keepBaselines spares reclaimed pods the trial by which a cut checks, each minute, that a steady symptom is not their doing.
+func (d *deviceCut) keepBaselines() {
+	// Every device has some latency, which is no sign of harm.
+	if !d.using() {
+		d.byLatency.ownFor = longestWait
+	}
+	// The rises of a standing limit are that check.
+	if d.standing.stands() {
+		d.byStall.ownFor, d.byLatency.ownFor = max(d.byStall.ownFor, firstWait), max(d.byLatency.ownFor, firstWait)
 	}
 }
 

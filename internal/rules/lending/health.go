@@ -48,7 +48,7 @@ func (h *health) conditions(now time.Time, s *Sample, p *Policy, cuts *cuts, mem
 
 	lending := metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLending}
 	for _, g := range []guard{
-		{p.Draining, v1alpha1.ReasonDraining, "kubectl gleaner drain is running or did not finish; kubectl gleaner resume ends it"},
+		{p.Draining, v1alpha1.ReasonDraining, "drained by kubectl gleaner drain; kubectl gleaner resume ends that"},
 		{p.Paused, v1alpha1.ReasonPaused, "paused by spec.paused or the node's " + v1alpha1.AnnotationPaused + " annotation"},
 		{p.Missing, v1alpha1.ReasonNoPolicy, "there is no valid ReclaimPolicy named " + v1alpha1.PolicyName},
 		{!*p.Settings.EnableReclaim, v1alpha1.ReasonDisabled, "enableReclaim is false"},

@@ -1,8 +1,8 @@
 {{- /* The fields that every entry shares. Takes (list $ "path") or, for a rule on creation too, (list $ "path" "resource"). */ -}}
 {{- define "gleaner.webhook" -}}
 admissionReviewVersions: [v1]
-{{- /* A replacement uses up the ticket of the pod that passed its deadline. */}}
-sideEffects: {{ eq (index . 1) "convert-pod" | ternary "NoneOnDryRun" "None" }}
+{{- /* A replacement uses up the ticket of the pod that passed its deadline, and an eviction a gang's spare member. */}}
+sideEffects: {{ has (index . 1) (list "convert-pod" "validate-eviction") | ternary "NoneOnDryRun" "None" }}
 clientConfig:
   service: {namespace: {{ (first .).Release.Namespace }}, name: gleaner-webhook, path: /{{ index . 1 }}}
 {{- if gt (len .) 2 }}

@@ -54,6 +54,20 @@ func DialFar(pod, address string, kind byte) (net.Conn, error) {
 	return conn, err
 }
 
+// DialIdle opens connections to the far host that send nothing.
+func DialIdle(pod string, count int) ([]net.Conn, error) {
+	return Within(pod, func() (conns []net.Conn, err error) {
+		for range count {
+			conn, err := net.Dial("tcp", net.JoinHostPort(FarIPv4, farPort))
+			if err != nil {
+				return conns, err
+			}
+			conns = append(conns, conn)
+		}
+		return conns, nil
+	})
+}
+
 // Stream writes or reads, and counts the bytes, until the connection ends.
 func Stream(conn net.Conn, kind byte, count *atomic.Int64) {
 	move := conn.Read

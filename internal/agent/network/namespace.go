@@ -141,19 +141,33 @@ func (n Namespace) Counts() (c Counts, err error) {
 
 // ReceivedByIP returns the bytes that have reached a pod's IP layer, by the loopback too. It costs several times what Counts does.
 func (n Namespace) ReceivedByIP() (int64, error) {
-	root, pid := filepath.Split(n.process)
-	proc, err := procfs.NewFS(root)
-	if err != nil {
-		return 0, err
-	}
-	number, _ := strconv.Atoi(pid)
-	process, err := proc.Proc(number)
+	process, err := n.proc()
 	if err != nil {
 		return 0, err
 	}
 	four, fourErr := process.Netstat()
 	six, sixErr := process.Snmp6()
 	return int64(ptr.Deref(four.InOctets, 0) + ptr.Deref(six.Ip6.InOctets, 0)), errors.Join(fourErr, sixErr)
+}
+
+// Segments returns how many TCP segments a pod has sent, and how many more it has sent again.
+func (n Namespace) Segments() (sent, resent int64, err error) {
+	process, err := n.proc()
+	if err != nil {
+		return 0, 0, err
+	}
+	snmp, err := process.Snmp()
+	return int64(ptr.Deref(snmp.OutSegs, 0)), int64(ptr.Deref(snmp.RetransSegs, 0)), err
+}
+
+func (n Namespace) proc() (procfs.Proc, error) {
+	root, name := filepath.Split(n.process)
+	proc, fsErr := procfs.NewFS(root)
+	pid, pidErr := strconv.Atoi(name)
+	if err := errors.Join(fsErr, pidErr); err != nil {
+		return procfs.Proc{}, err
+	}
+	return proc.Proc(pid)
 }
 
 // ErrGone means that the process by which a namespace was known has ended.

@@ -47,7 +47,7 @@ func hold(t *testing.T, namespace string) *Node {
 	return node
 }
 
-func TestAPodsIPLayerCountsWhatItReceives(t *testing.T) {
+func TestAPodsIPLayerCountsItsTraffic(t *testing.T) {
 	link := newLink(t)
 	name, err := link.AddPod()
 	must(t, err)
@@ -65,6 +65,9 @@ func TestAPodsIPLayerCountsWhatItReceives(t *testing.T) {
 	must(t, err)
 	counts, err := pod.Counts()
 	must(t, err)
+	if sent, resent, err := pod.Segments(); sent < 2*size/1500 || resent >= sent || err != nil {
+		t.Errorf("it has sent %d segments, and %d again (%v)", sent, resent, err)
+	}
 	if byIP < 2*size || byIP > counts.Bytes[1]+counts.Loopback {
 		t.Errorf("its IP layer counts %d bytes, and its interfaces %+v", byIP, counts)
 	}

@@ -29,6 +29,7 @@ type podTraffic struct {
 
 	unexplained lending.Traffic // at the last sweep, or the least since
 	sweeps      allowance
+	loss        lossMeter
 }
 
 func (p *podTraffic) interval() time.Duration {
@@ -110,11 +111,48 @@ func (s *Sensor) readPods(now, since time.Time) {
 		s.readPodTraffic(others[p.next], since)
 	}
 	p.loud = 0
+	var sender *tracked
 	for _, t := range s.tenants {
 		if !quiet(t.Traffic) {
 			p.loud++
 		}
+		// The last one stays while it has a fair part, since a change costs a reading.
+		if t.Traffic[0] >= quietTraffic && (sender == nil || p.loss.weigh(t) > p.loss.weigh(sender)) {
+			sender = t
+		}
 	}
+	s.uplink.Lost = p.loss.read(sender)
+}
+
+// lossMeter follows one of the pods that send most. A policer drops the same share of everyone's packets.
+type lossMeter struct {
+	namespace    network.Namespace
+	sent, resent int64
+}
+
+func (m *lossMeter) weigh(t *tracked) int64 {
+	if t.Network == m.namespace {
+		return 2 * t.Traffic[0]
+	}
+	return t.Traffic[0]
+}
+
+// read returns the share of the pod's segments that it has sent again since the last call, or 0 if that was for another.
+func (m *lossMeter) read(t *tracked) float64 {
+	last := *m
+	*m = lossMeter{}
+	if t == nil {
+		return 0
+	}
+	sent, resent, err := t.Network.Segments()
+	if err != nil {
+		return 0
+	}
+	*m = lossMeter{t.Network, sent, resent}
+	if m.namespace != last.namespace || sent <= last.sent {
+		return 0
+	}
+	return float64(resent-last.resent) / float64(resent-last.resent+sent-last.sent)
 }
 
 // sweep is whether to read all the quiet pods now.

@@ -38,6 +38,8 @@ type Uplink struct {
 	Speed, Labelled int64
 	Traffic         Traffic
 	At              time.Time // when Traffic, and the pods', was measured
+	// Lost is the share of what reclaimed pods sent that had to be sent again.
+	Lost float64
 	// Latest is read more often than that.
 	Latest UplinkMoment
 	// Error says why it cannot be measured, DelayError why services' connections cannot, and LimitError why a pod's limit is not in force.
@@ -153,7 +155,10 @@ func (sh *shaper) learn(s *Sample, p *Policy, held bool) {
 	if !latest.At.After(sh.learned) {
 		return
 	}
-	r := linkReading{at: latest.At, traffic: latest.Traffic, held: sh.shaping.heldWays, congestion: congestion(latest.Delays), heard: len(latest.Delays) > 0}
+	r := linkReading{
+		at: latest.At, traffic: latest.Traffic, lost: s.Uplink.Lost, held: sh.shaping.heldWays,
+		congestion: congestion(latest.Delays), heard: len(latest.Delays) > 0,
+	}
 	for i := range s.Reclaimed {
 		for way, traffic := range s.Reclaimed[i].Traffic {
 			if traffic > minQuota*bitsPerMillicore {

@@ -27,6 +27,7 @@ const (
 type linkReading struct {
 	at             time.Time
 	traffic, batch Traffic // all of it, and reclaimed pods'
+	lost           float64 // of what was sent
 	held           [2]bool // a pod is at its limit
 	// congestion is void unless a service's connection was heard.
 	congestion float64

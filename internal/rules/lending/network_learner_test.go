@@ -11,14 +11,15 @@ func TestAFullLinkIsLearnedWithinThreeSeconds(t *testing.T) {
 		settings string
 		change   func(*simulatedLink)
 	}{
-		"an upload":                {"{}", func(*simulatedLink) {}},
-		"a download":               {"{}", func(l *simulatedLink) { l.way = 1 }},
-		"a link that polices":      {"{}", func(l *simulatedLink) { l.polices = true }},
-		"one that claims no speed": {"{}", func(l *simulatedLink) { l.Uplink.Speed = 0 }},
-		"one slower than stated":   {"networkBandwidth: 1G", func(*simulatedLink) {}},
-		"one slower than labelled": {"{}", func(l *simulatedLink) { l.Uplink.Labelled = 750 * megabit }},
-		"a fast one":               {"{}", func(l *simulatedLink) { l.carries, l.Uplink.Speed = 12_500, 0 }},
-		"one half full already":    {"{}", func(l *simulatedLink) { l.online = 30 }},
+		"an upload":                       {"{}", func(*simulatedLink) {}},
+		"a download":                      {"{}", func(l *simulatedLink) { l.way = 1 }},
+		"a link that polices":             {"{}", func(l *simulatedLink) { l.polices = true }},
+		"and a sender that overshoots it": {"{}", func(l *simulatedLink) { l.polices, l.overshoot = true, 1.55 }},
+		"one that claims no speed":        {"{}", func(l *simulatedLink) { l.Uplink.Speed = 0 }},
+		"one slower than stated":          {"networkBandwidth: 1G", func(*simulatedLink) {}},
+		"one slower than labelled":        {"{}", func(l *simulatedLink) { l.Uplink.Labelled = 750 * megabit }},
+		"a fast one":                      {"{}", func(l *simulatedLink) { l.carries, l.Uplink.Speed = 12_500, 0 }},
+		"one half full already":           {"{}", func(l *simulatedLink) { l.online = 30 }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newSimulatedLink(t, c.settings)

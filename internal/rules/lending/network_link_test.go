@@ -19,6 +19,8 @@ type simulatedLink struct {
 	// The pod sends all that it may of wants. It slows to what the link carries, unless it ignoresLoss.
 	wants       float64
 	ignoresLoss bool
+	// overshoot is how much more than fits it sends even so.
+	overshoot float64
 	// online is the services' traffic. With onlineFills they take all that the pod leaves.
 	online      float64
 	onlineFills bool
@@ -33,7 +35,7 @@ type simulatedLink struct {
 }
 
 func newSimulatedLink(t *testing.T, settings string) *simulatedLink {
-	l := &simulatedLink{testNode: newTestNode(t, settings), carries: 100, wants: 1e5, online: 1, random: rand.New(rand.NewPCG(1, 2))}
+	l := &simulatedLink{testNode: newTestNode(t, settings), carries: 100, wants: 1e5, overshoot: 1.03, online: 1, random: rand.New(rand.NewPCG(1, 2))}
 	l.add("a", 0, 1000, percent)
 	l.Uplink.Speed = 10_000 * megabit
 	l.noise = func() []time.Duration {
@@ -79,8 +81,8 @@ func (l *simulatedLink) tick() (delivered, harmed float64) {
 	for range steps {
 		rate := allowed
 		if !l.ignoresLoss {
-			// TCP keeps the queue full, and sends a little more than fits.
-			rate = min(rate, 1.03*l.carries-online+(room-l.backlog)*1000)
+			// TCP keeps the queue full.
+			rate = min(rate, l.overshoot*l.carries-online+(room-l.backlog)*1000)
 		}
 		l.backlog = min(max(l.backlog+(rate+online-l.carries)/1000, 0), room)
 		if l.onlineFills {
@@ -99,6 +101,9 @@ func (l *simulatedLink) tick() (delivered, harmed float64) {
 	}
 	if l.stalled > 0 {
 		delay = 100 * time.Millisecond
+	}
+	if l.way == 0 && !l.ignoresLoss && l.ticks%2 == 1 {
+		l.Uplink.Lost = max(1-delivered/max(sent, 1e-9), 0)
 	}
 	l.report(sent, online, delay)
 	return delivered, harmed

@@ -21,8 +21,8 @@ type linkRise struct {
 	level   int64
 	step    float64
 	traffic int64 // before this step
-	batch   int64 // before the first
-	gained  bool
+	batch   int64 // the pods' traffic before the first
+	from    int64 // the bandwidth before the first
 }
 
 func (f *finding) slowed() bool { return float64(f.bandwidth) < slowedShare*float64(f.best) }
@@ -41,7 +41,7 @@ func (l *learner) riseIfDue(r *linkReading) {
 	for way := range l.found {
 		f := &l.found[way]
 		if f.bandwidth > 0 && f.bandwidth == l.bandwidth(way) && r.held[way] && !r.at.Before(f.nextRise) {
-			l.rise = linkRise{way: way, step: firstStep, batch: r.batch[way]}
+			l.rise = linkRise{way: way, step: firstStep, batch: r.batch[way], from: f.bandwidth}
 			l.stepUp(meanTraffic(l.recent)[way])
 			return
 		}
@@ -52,7 +52,7 @@ func (l *learner) stepUp(traffic int64) {
 	rise, f := &l.rise, &l.found[l.rise.way]
 	rise.traffic = traffic
 	rise.level = int64(rise.step * float64(max(f.bandwidth, traffic)))
-	if former := percentOf(f.best, l.percent); rise.gained && former > f.bandwidth {
+	if former := percentOf(f.best, l.percent); rise.step > firstStep && former > f.bandwidth {
 		rise.level = min(rise.level, former)
 	}
 	if l.given > 0 {
@@ -61,12 +61,17 @@ func (l *learner) stepUp(traffic int64) {
 	l.enter(linkRising)
 }
 
-// climb ends at the first harmed reading. If that was noise, it has cost reclaimed pods only a wait.
+// climb ends at the first harmed reading. If that was noise, it has cost reclaimed pods only a wait. On a link that has slowed
+// that wait is dear, so slight harm has to be seen twice.
 func (l *learner) climb(r *linkReading) {
 	rise, f := &l.rise, &l.found[l.rise.way]
 	carried := meanTraffic(l.last(stepFor))[rise.way]
+	harmed := r.heard && l.usual.exceededBy(r.congestion)
+	slight := !l.usual.exceededBy(r.congestion - 2*l.usual.margin())
 	switch {
-	case r.heard && l.usual.exceededBy(r.congestion):
+	case harmed && slight && f.slowed() && l.harmed == 0:
+		l.harmed++
+	case harmed:
 		f.tested = true
 		l.endRise(r.at, linkDraining)
 	case l.heard < stepFor && l.age < unheardStep:
@@ -85,7 +90,6 @@ func (l *learner) climb(r *linkReading) {
 func (l *learner) gain(now time.Time, carried int64) {
 	rise, f := &l.rise, &l.found[l.rise.way]
 	f.bandwidth = max(f.bandwidth, carried)
-	rise.gained = true
 	rise.step = min(rise.step*stepGrowth, largestStep)
 	switch {
 	case rise.level == percentOf(f.best, l.percent):
@@ -106,12 +110,12 @@ func (l *learner) endRise(now time.Time, next linkPhase) {
 		l.falseAlarm(now)
 	}
 	f.best, f.tested = max(f.best, f.bandwidth), true
-	switch {
-	case l.rise.gained && f.slowed():
+	switch grown := float64(l.rise.from) < slowedShare*float64(f.bandwidth); {
+	case grown && f.slowed():
 		f.rest = firstSlowedRest / 4 // noise has most likely ended a recovery halfway
 	case f.slowed():
 		f.rest = max(f.rest+f.rest/4, firstSlowedRest)
-	case l.rise.gained:
+	case grown:
 		f.rest = firstLinkRest
 	default:
 		f.rest = max(2*f.rest, firstLinkRest)

@@ -20,8 +20,8 @@ const (
 type linkTrial struct {
 	began time.Time
 	// These are from just before it. batch is 0 in a direction that is not cut.
-	traffic, batch Traffic
-	congestion     float64
+	traffic, batch   Traffic
+	congestion, lost float64
 
 	relieved int
 	sum      float64 // of the congestion that was heard
@@ -42,6 +42,7 @@ func (l *learner) try(r *linkReading, readings int) {
 	t := linkTrial{began: r.at, traffic: meanTraffic(l.last(readings))}
 	var heard float64
 	for _, earlier := range l.last(readings) {
+		t.lost += earlier.lost / float64(readings)
 		if earlier.heard {
 			t.congestion += earlier.congestion
 			heard++
@@ -109,9 +110,13 @@ func (l *learner) keep(now time.Time) {
 		if t.batch[way] == 0 || carriedAll && l.relapses == 0 {
 			continue
 		}
+		if way == 0 {
+			// The node's counters also have what a policer further on has dropped.
+			traffic = int64((1 - t.lost) * float64(traffic))
+		}
 		switch {
 		case t.deep:
-			traffic -= t.batch[way] - t.batch[way]/shallowCut
+			traffic = min(traffic, t.traffic[way]-t.batch[way]+t.batch[way]/shallowCut)
 		case l.relapses > 1:
 			traffic = int64(relapseShare * float64(traffic))
 		}

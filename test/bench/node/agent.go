@@ -25,6 +25,9 @@ func benchAgent(ctx context.Context, r *rig, o options) error {
 	if err := r.setCeiling(ctx, 0); err != nil {
 		return err
 	}
+	if o.arms == "network" {
+		return r.networkCost(ctx)
+	}
 	if err := r.reactionTime(ctx, o.rounds); err != nil {
 		return err
 	}
@@ -36,7 +39,7 @@ func benchAgent(ctx context.Context, r *rig, o options) error {
 			return err
 		}
 	}
-	return nil
+	return r.networkCost(ctx)
 }
 
 // reactionTime is from a service starting to use a whole core, to the pool's quota having given up 90% of one.
@@ -80,7 +83,7 @@ func (r *rig) reactionTime(ctx context.Context, rounds int) error {
 }
 
 // agentCost fills the node with idle pods. A fifth of the online ones are Guaranteed.
-func (r *rig) agentCost(ctx context.Context, reclaimed int, pooled bool) (err error) {
+func (r *rig) agentCost(ctx context.Context, reclaimed int, pooled bool) error {
 	var pods []*corev1.Pod
 	for i := range fullNode {
 		pod, add := sandbox.Pod(namespace, fmt.Sprint("pod-", i), "1m", "1Mi"), r.addPod
@@ -98,6 +101,15 @@ func (r *rig) agentCost(ctx context.Context, reclaimed int, pooled bool) (err er
 		}
 		pods = append(pods, pod)
 	}
+	mode := map[bool]string{true: "Pool:", false: "InPlace:"}[pooled]
+	errs := []error{r.printCost(ctx, fmt.Sprintf("%d pods, %3d of them reclaimed, %-8s", fullNode, reclaimed, mode))}
+	for _, pod := range pods {
+		errs = append(errs, r.removePod(ctx, pod))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *rig) printCost(ctx context.Context, label string) error {
 	process, err := procfs.NewProc(r.agent.PID())
 	if err := errors.Join(err, sleep(ctx, 5*time.Second)); err != nil {
 		return err
@@ -106,15 +118,10 @@ func (r *rig) agentCost(ctx context.Context, reclaimed int, pooled bool) (err er
 	sleepErr := sleep(ctx, costSpan)
 	after, afterErr := process.Stat()
 	status, statusErr := process.NewStatus()
-	errs := []error{beforeErr, sleepErr, afterErr, statusErr}
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(beforeErr, sleepErr, afterErr, statusErr); err != nil {
 		return err
 	}
-	fmt.Printf("%d pods, %3d of them reclaimed, %-8s %.2f%% of a core, %d MiB resident (%d MiB of it heap and stacks)\n",
-		fullNode, reclaimed, map[bool]string{true: "Pool:", false: "InPlace:"}[pooled],
-		100*(after.CPUTime()-before.CPUTime())/costSpan.Seconds(), status.VmRSS>>20, status.RssAnon>>20)
-	for _, pod := range pods {
-		errs = append(errs, r.removePod(ctx, pod))
-	}
-	return errors.Join(errs...)
+	fmt.Printf("%s %.2f%% of a core, %d MiB resident (%d MiB of it heap and stacks)\n",
+		label, 100*(after.CPUTime()-before.CPUTime())/costSpan.Seconds(), status.VmRSS>>20, status.RssAnon>>20)
+	return nil
 }

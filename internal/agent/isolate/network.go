@@ -17,7 +17,7 @@ const (
 	// repairQueuesEvery is also how long an earlier agent's queues stay, which is enough to decide on new limits.
 	repairQueuesEvery = 2 * time.Second
 	// A repair costs about a millisecond, so with many queues there is only one in each betweenRepairs.
-	betweenRepairs = 400 * time.Millisecond
+	betweenRepairs = time.Second
 )
 
 // networkLever queues reclaimed pods' traffic inside their own namespaces. The queues end with the pod, and are

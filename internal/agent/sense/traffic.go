@@ -15,8 +15,8 @@ const (
 	momentEvery = 50 * time.Millisecond
 	// Otherwise the connections are read only to learn what is usual for them.
 	usualDelaysEvery = time.Second
-	// After a fault the uplinks are looked for again sooner than at the next census.
-	findAgainAfter = time.Second
+	// The uplinks are looked for once in findEvery, or after findWaits times the CPU that it took, and sooner after a fault.
+	findEvery, findWaits, findAgainAfter = 10 * time.Second, 3000, time.Second
 )
 
 // byteMeter turns counters of bytes into traffic.
@@ -68,6 +68,7 @@ type uplink struct {
 	node     *network.Node
 	search   errand[foundUplinks]
 	searched time.Time
+	cost     time.Duration // of the last search
 	names    []string
 	counters *network.Counters // nil while Error says why
 
@@ -80,6 +81,7 @@ type uplink struct {
 type foundUplinks struct {
 	names []string
 	speed int64
+	cost  time.Duration
 	err   error
 }
 
@@ -143,9 +145,9 @@ func (u *uplink) find(now time.Time) {
 	if found, finished := u.search.finished(); finished {
 		u.take(found)
 	}
-	wait := censusEvery
+	wait := max(findEvery, findWaits*u.cost)
 	if u.node != nil && u.Error != nil {
-		wait = findAgainAfter
+		wait = max(findAgainAfter, wait/20)
 	}
 	if u.search.running() || now.Sub(u.searched) < wait {
 		return
@@ -163,13 +165,13 @@ func (u *uplink) find(now time.Time) {
 	}
 	u.node = node
 	u.search.start(func() (found foundUplinks) {
-		found.names, found.speed, found.err = node.Uplinks()
+		found.cost = network.CPUTimeOf(func() { found.names, found.speed, found.err = node.Uplinks() })
 		return found
 	})
 }
 
 func (u *uplink) take(found foundUplinks) {
-	u.Speed = found.speed
+	u.Speed, u.cost = found.speed, found.cost
 	if found.err == nil && u.counters != nil && slices.Equal(found.names, u.names) {
 		return
 	}

@@ -11,12 +11,12 @@ import (
 const (
 	// A pod that sends and receives less than quietTraffic, in bits a second, is quiet, and any other is loud.
 	quietTraffic = 500_000
-	// Loud pods are read together, and less often when there are many: one for each perLoudPod.
-	perLoudPod = 20 * time.Millisecond
-	// Quiet ones are read in turn, quietPerReading at a time. All are read when the traffic that no loud pod explains
-	// jumps, but on average no more than one for each perSweptPod.
-	quietPerReading = 4
-	perSweptPod     = 40 * time.Millisecond
+	// Loud pods are read together, and less often when there are many: one for each perLoudPod, up to longestInterval.
+	perLoudPod, longestInterval = 50 * time.Millisecond, 2 * time.Second
+	// Up to fewQuiet quiet ones are read with them. If there are more, they take turns, and all are read when the traffic
+	// that no loud pod explains jumps. On average that reads no more than one for each perSweptPod.
+	fewQuiet    = 4
+	perSweptPod = 100 * time.Millisecond
 	// For this long after its start the agent looks in every pod for the queues that an earlier one left.
 	adoptFor = 2 * time.Second
 )
@@ -33,7 +33,7 @@ type podTraffic struct {
 }
 
 func (p *podTraffic) interval() time.Duration {
-	return max(trafficEvery, time.Duration(p.loud)*perLoudPod)
+	return min(max(trafficEvery, time.Duration(p.loud)*perLoudPod), longestInterval)
 }
 
 // allowance paces work. Each piece costs a wait, and may begin while the waits that are owed are short enough.
@@ -102,8 +102,8 @@ func (s *Sensor) readPods(now, since time.Time) {
 		unexplained[0] -= t.Traffic[0]
 		unexplained[1] -= t.Traffic[1]
 	}
-	turns := min(quietPerReading, len(others))
-	if p.sweep(now, unexplained, len(others)) {
+	turns := 1
+	if len(others) <= fewQuiet || p.sweep(now, unexplained, len(others)) {
 		turns = len(others)
 	}
 	for range turns {
@@ -157,7 +157,7 @@ func (m *lossMeter) read(t *tracked) float64 {
 
 // sweep is whether to read all the quiet pods now.
 func (p *podTraffic) sweep(now time.Time, unexplained lending.Traffic, pods int) bool {
-	const owed = 30 * time.Second
+	const owed = time.Minute
 	jumped := false
 	for way, traffic := range unexplained {
 		p.unexplained[way] = max(min(p.unexplained[way], traffic), 0)

@@ -54,7 +54,7 @@ func TestQuietPodsAreAllReadWhenTrafficJumpsButNotForEver(t *testing.T) {
 	if first, steady, jumped := sweeps(1, 50e6), sweeps(100, 50e6, 55e6), sweeps(1, 100e6); first != 1 || steady != 0 || jumped != 1 {
 		t.Errorf("it swept %d times at first, %d under steady traffic and %d after a jump", first, steady, jumped)
 	}
-	if perSecond := sweeps(3000, 0, 100e6) * pods / 600; perSecond > 30 {
+	if perSecond := sweeps(3000, 0, 100e6) * pods / 600; perSecond > 12 {
 		t.Errorf("under bursts it reads %d pods a second", perSecond)
 	}
 }

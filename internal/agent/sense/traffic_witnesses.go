@@ -17,10 +17,10 @@ import (
 const (
 	// A full uplink delays every connection that crosses it, so a few of them are enough.
 	mostWitnesses, socketsPerWitness = 6, 6
-	// Each namespace is searched for connections once in scoutEvery, or in scoutSoon if reclaimed pods are loud and nobody is heard.
-	scoutEvery, scoutSoon = 5 * time.Second, 250 * time.Millisecond
-	// A search is followed by a wait of scoutWaits times the CPU that it took, and scoutOwed of that can be put off.
-	scoutWaits, scoutOwed = 300, 20 * time.Second
+	// Each namespace is searched for connections once in scoutEvery. A search is followed by a wait of scoutWaits times its CPU.
+	scoutEvery, scoutWaits = 5 * time.Second, 1500
+	// While reclaimed pods are loud and nobody is heard, both are shorter, and urgentOwed of the waits can be put off.
+	urgentEvery, urgentWaits, urgentOwed = 250 * time.Millisecond, 300, time.Minute
 	// A connection or a witness that has been silent for this long gives way to a livelier one.
 	silentAfter = 2 * time.Second
 	// The least round trips to so many peers are kept, for at most peersFor.
@@ -57,7 +57,7 @@ type scouting struct {
 	uid       types.UID
 	namespace network.Namespace
 	liveliest []network.Socket
-	cost      time.Duration
+	wait      time.Duration // that is to follow it
 	err       error
 }
 
@@ -87,20 +87,21 @@ func (s *Sensor) scout(now time.Time) {
 	if found, finished := w.search.finished(); finished {
 		w.take(now, &found)
 	}
-	if w.search.running() || !w.pace.allows(now, scoutOwed) {
+	every, waits, owed := scoutEvery, time.Duration(scoutWaits), scoutEvery
+	if s.uplink.pods.loud > 0 && now.Sub(w.heard) > urgentEvery {
+		every, waits, owed = urgentEvery, urgentWaits, urgentOwed
+	}
+	if w.search.running() || !w.pace.allows(now, owed) {
 		return
 	}
-	uid, wait := s.longestUnscouted(), scoutEvery
-	if s.uplink.pods.loud > 0 && now.Sub(w.heard) > scoutSoon {
-		wait = scoutSoon
-	}
-	if now.Sub(w.scouted[uid]) < wait {
+	uid := s.longestUnscouted()
+	if now.Sub(w.scouted[uid]) < every {
 		return
 	}
 	node, tree, local := s.uplink.node, s.tree, s.localAddresses()
 	w.search.start(func() scouting {
 		found := scouting{uid: uid, namespace: node.Own()}
-		found.cost = network.CPUTimeOf(func() {
+		found.wait = waits * network.CPUTimeOf(func() {
 			if uid != theNode {
 				found.namespace = network.Namespace{}
 				if group := tree.FindPod(uid); group != "" {
@@ -169,7 +170,7 @@ func (w *witnesses) take(now time.Time, found *scouting) {
 		w.scouted, w.chosen = map[types.UID]time.Time{}, map[types.UID]*witness{}
 	}
 	w.scouted[found.uid] = now
-	w.pace.spend(now, scoutWaits*found.cost)
+	w.pace.spend(now, found.wait)
 	if !errors.Is(found.err, network.ErrGone) {
 		w.err = found.err
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	idleConnections = 10_000
+	idleConnections = 8000 // both ends are in this process, whose files are limited
 	uploaders       = 10
 )
 

@@ -91,6 +91,7 @@ type finding struct {
 	bandwidth int64 // 0 unless the link has turned out slower than what is given
 	best      int64 // the highest that it has been
 	tested    bool  // a rise has met harm since it was found
+	drops     bool  // the link was losing packets
 	nextRise  time.Time
 	rest      time.Duration
 }

@@ -28,10 +28,14 @@ type linkRise struct {
 func (f *finding) slowed() bool { return float64(f.bandwidth) < slowedShare*float64(f.best) }
 
 func (f *finding) shortestRest() time.Duration {
-	if f.slowed() {
+	switch {
+	case f.slowed():
 		return firstSlowedRest
+	case f.drops:
+		return 2 * firstLinkRest // a lost request waits longer than a rise lasts
+	default:
+		return firstLinkRest
 	}
-	return firstLinkRest
 }
 
 func (l *learner) riseIfDue(r *linkReading) {
@@ -114,11 +118,11 @@ func (l *learner) endRise(now time.Time, next linkPhase) {
 	case grown && f.slowed():
 		f.rest = firstSlowedRest / 4 // noise has most likely ended a recovery halfway
 	case f.slowed():
-		f.rest = max(f.rest+f.rest/4, firstSlowedRest)
+		f.rest = max(f.rest+f.rest/4, f.shortestRest())
 	case grown:
-		f.rest = firstLinkRest
+		f.rest = f.shortestRest()
 	default:
-		f.rest = max(2*f.rest, firstLinkRest)
+		f.rest = max(2*f.rest, f.shortestRest())
 	}
 	f.rest = min(f.rest, longestLinkRest)
 	f.nextRise = now.Add(f.rest)

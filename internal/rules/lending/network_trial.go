@@ -12,6 +12,8 @@ const (
 	relievedFor = 3
 	// From the second relapse on, the traffic is clearly more than the link delivers, and only relapseShare of it is believed.
 	relapseShare = 0.75
+	// A link on which more than dropsShare is lost, or services wait as long as for a loss, drops more than it queues.
+	dropsShare = 0.02
 	// The wait after a trial that did not help doubles.
 	firstLinkRetry, longestLinkRetry = time.Minute, 10 * time.Minute
 )
@@ -126,6 +128,7 @@ func (l *learner) keep(now time.Time) {
 		}
 		f.bandwidth = max(traffic, leastBlamed)
 		f.best, f.tested = max(f.best, f.bandwidth), false
+		f.drops = t.lost > dropsShare || t.congestion > congestion([]time.Duration{lossCosts / 2})
 		f.rest = f.shortestRest()
 		f.nextRise = now.Add(f.rest)
 		t.lowered = true

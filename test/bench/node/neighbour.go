@@ -69,11 +69,11 @@ func neighbours() []neighbour {
 				}
 			}
 		}},
-		{key: "upload", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 22 * time.Second},
-		{key: "download", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Download), onNetwork: 22 * time.Second},
-		{key: "policed", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 22 * time.Second, policed: true},
+		{key: "upload", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 20 * time.Second},
+		{key: "download", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Download), onNetwork: 20 * time.Second},
+		{key: "policed", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 33 * time.Second, policed: true},
 		{key: "linkSlows", threads: 4, work: stream(sandbox.FarIPv4, sandbox.Upload), onNetwork: 45 * time.Second, linkSlows: true},
-		{key: "farBottleneck", threads: 4, work: stream(sandbox.RemoteIPv4, sandbox.Upload), onNetwork: 12 * time.Second},
+		{key: "farBottleneck", threads: 4, work: stream(sandbox.RemoteIPv4, sandbox.Upload), onNetwork: 10 * time.Second},
 	}
 }
 

@@ -265,7 +265,8 @@ func trafficClaims(s *Sample, limits map[types.UID]Traffic, way int) (pods []typ
 }
 
 func (sh *shaper) protection(now time.Time, s *Sample, p *Policy) v1alpha1.Protection {
-	holding := len(sh.shaping.held) > 0
+	// A trial has yet to earn its keep, and a rise is soon over.
+	holding := len(sh.shaping.held) > 0 && sh.learner.phase == linkWatched
 	if holding {
 		sh.lastHeld = sh.shaping
 	}

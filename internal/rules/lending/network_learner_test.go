@@ -111,6 +111,14 @@ func TestNoiseThatIsNotBatchsCostsItLittle(t *testing.T) {
 	}
 }
 
+func TestATrialThatFailsIsNotReported(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.wants, l.noise = 50, func() []time.Duration { return []time.Duration{20 * time.Millisecond} }
+	if got := l.run(10 * time.Second); got.harvest > 0.99 || l.decision.Outlook.Protections[4].State != "Ready" {
+		t.Errorf("the harvest is %.2f, under %+v", got.harvest, l.decision.Outlook.Protections[4])
+	}
+}
+
 func TestAFullLinkIsToldFromTheInternetsNoise(t *testing.T) {
 	l := newSimulatedLink(t, "{}")
 	l.wants, l.noise = 0, l.internet

@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,10 +67,14 @@ func benchTrial(ctx context.Context, r *rig, o options) error {
 			return err
 		}
 		fmt.Println("With protect.network:", lever)
-		if cli.Run(ctx, []string{
+		var said strings.Builder
+		status := cli.Run(ctx, []string{
 			"trial", "--kubeconfig", r.cluster.Kubeconfig, "--prometheus", prometheus, "--query", "echo_p90_seconds",
 			fmt.Sprint("--slot=", trialSlot), fmt.Sprint("--duration=", 2*time.Duration(o.rounds)*trialSlot), "--report", filepath.Join(o.out, "trial-"+lever+".html"),
-		}, genericiooptions.IOStreams{Out: os.Stdout, ErrOut: os.Stderr}) != 0 {
+		}, genericiooptions.IOStreams{Out: io.MultiWriter(os.Stdout, &said), ErrOut: os.Stderr})
+		// Under cgroup v1 no disk can be held, so where the command sees no harm it rightly says that it cannot tell.
+		cannotHoldDisks := r.cgroups.Version == 1 && lever == "true" && strings.Contains(said.String(), "its Disk protection Unavailable")
+		if status != 0 && !cannotHoldDisks {
 			return errors.New("the trial failed")
 		}
 	}

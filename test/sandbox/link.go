@@ -11,10 +11,13 @@ import (
 	"github.com/vishvananda/netns"
 )
 
+// The far host's addresses.
 const (
-	// FarIPv4 and FarIPv6 are the far host's addresses.
 	FarIPv4 = "10.201.0.2"
 	FarIPv6 = "fd00:201::2"
+)
+
+const (
 	// RemoteIPv4 is a host behind that one, at the end of a path of 20 Mbit/s.
 	RemoteIPv4 = "10.202.0.2"
 	// LinkMegabits is what a new link carries each way.

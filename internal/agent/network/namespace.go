@@ -147,7 +147,7 @@ func (n Namespace) ReceivedByIP() (int64, error) {
 	}
 	four, fourErr := process.Netstat()
 	six, sixErr := process.Snmp6()
-	return int64(ptr.Deref(four.InOctets, 0) + ptr.Deref(six.Ip6.InOctets, 0)), errors.Join(fourErr, sixErr)
+	return int64(ptr.Deref(four.InOctets, 0) + ptr.Deref(six.InOctets, 0)), errors.Join(fourErr, sixErr)
 }
 
 // Segments returns how many TCP segments a pod has sent, and how many more it has sent again.

@@ -52,7 +52,7 @@ func (s *Sensor) readReclaimedDisks(snapshot *Snapshot) map[types.UID]lending.Di
 		}
 		parent := path.Dir(string(t.Own))
 		if _, known := busy[parent]; !known {
-			busy[parent] = read(cgroup.Group(parent)).Busy()
+			busy[parent] = read(cgroup.Group(parent)).Active()
 		}
 		use[t.UID] = nil
 		if busy[parent] {

@@ -148,7 +148,7 @@ func (s *Sensor) readMemory(snapshot *Snapshot, last *lending.Decision) error {
 		// The cache of one that is reading or writing can grow fast, and the working set stay the same.
 		if t.Visited.Equal(snapshot.Now) {
 			fresh = append(fresh, t)
-		} else if all || pressed[t.UID] || s.disks.last.Reclaimed[t.UID].Busy() {
+		} else if all || pressed[t.UID] || s.disks.last.Reclaimed[t.UID].Active() {
 			s.readTenantMemory(t)
 			fresh = append(fresh, t)
 		}

@@ -35,11 +35,8 @@ type DeviceUse struct {
 	InFlight float64
 }
 
-// latency is how long a request takes, in seconds. A large one counts as several, so that it does not pass for a slow one.
-func (u DeviceUse) latency() float64 {
-	load := u.Rates.load()
-	return u.InFlight / float64(max(load[inOps]+load[inBytes]/largeRequest, 1))
-}
+// latency is how long a request takes, in seconds.
+func (u DeviceUse) latency() float64 { return u.InFlight / max(u.Rates.work(), 1) }
 
 // reclaimedOn adds up what reclaimed pods did on a device.
 func (r *DiskReading) reclaimedOn(device string) (sum DiskRates) {
@@ -56,12 +53,15 @@ type diskCuts struct {
 	calm deviceCut
 	// shared counts down the readings for which a device is still taken to be in use by online pods.
 	shared map[string]int
+	// usualWork is how much online pods ask of the disks while reclaimed pods leave them alone.
+	usualWork float64
 
 	limits map[types.UID]Disks // never changed
 }
 
 func (c *diskCuts) read(stall float64, r *DiskReading) {
 	c.noteUsers(r)
+	stall = c.atUsualWork(stall, r)
 	anyBusy := false
 	for name, d := range c.devices {
 		if d.idleFor > forgetDeviceAfter || r.Devices != nil && !exists(r.Devices, name) && !r.reclaimedOn(name).busy() {
@@ -76,13 +76,32 @@ func (c *diskCuts) read(stall float64, r *DiskReading) {
 	}
 	c.limits = map[types.UID]Disks{}
 	for name, d := range c.devices {
-		for uid, limit := range d.shares.divide(d.limit(), d.writeSize, name, r.Reclaimed) {
+		for uid, limit := range d.limits(name, r.Reclaimed) {
 			if c.limits[uid] == nil {
 				c.limits[uid] = Disks{}
 			}
 			c.limits[uid][name] = limit
 		}
 	}
+}
+
+// atUsualWork returns what the stall would have been had online pods asked as much as usual. A service that happens to make
+// twice the requests in one reading waits twice as long, on a disk that is no slower.
+func (c *diskCuts) atUsualWork(stall float64, r *DiskReading) float64 {
+	var work float64
+	for _, rates := range r.Online {
+		work = max(work, rates.work()) // a volume and the disk beneath it count the same requests
+	}
+	calm := !slices.ContainsFunc(slices.Collect(maps.Values(c.devices)), (*deviceCut).using)
+	if work >= leastOnlineOps && (calm || c.usualWork == 0) {
+		c.usualWork = cmp.Or(c.usualWork, work)
+		c.usualWork += jitterWeight * (work - c.usualWork)
+	}
+	if c.usualWork == 0 {
+		return stall
+	}
+	const most = 4
+	return stall * min(max(c.usualWork/max(work, 1), 1.0/most), most)
 }
 
 func exists[T any](m map[string]T, key string) bool {

@@ -34,6 +34,8 @@ type diskPlant struct {
 	// These are optional. speed multiplies the volumes' caps, and ownStall is the service's when nothing is in its way.
 	speed, ownStall func(seconds float64) float64
 
+	arrivals float64 // how much the number of its requests varies between readings
+
 	async     bool // the service shows no stall
 	blind     bool // the kernel's figures for devices and for online pods are missing
 	sharedCap bool // the caps are on both volumes together
@@ -115,14 +117,17 @@ func (r *diskRun) step(jobs []diskJob, seconds float64) (bytes float64, harmed b
 	if r.ownStall != nil {
 		stall = r.ownStall(seconds)
 	}
-	if full[sda] {
+	// The service's requests come at random, and it waits for each.
+	busier := math.Exp(r.arrivals * r.random.NormFloat64())
+	if stall *= busier; full[sda] {
 		stall = 1
 	}
 	if r.async {
 		stall = 0
 	}
 	if !r.blind {
-		reading.Online, reading.Devices = Disks{sda: {100 << 12, 0, 100, 0}}, map[string]DeviceUse{}
+		requests := int64(100 * busier)
+		reading.Online, reading.Devices = Disks{sda: {requests << 12, 0, requests, 0}}, map[string]DeviceUse{}
 		for _, name := range []string{sda, sdb} {
 			batch := reading.reclaimedOn(name)
 			device := DeviceUse{Rates: batch.Plus(reading.Online[name])}
@@ -161,7 +166,8 @@ func TestADisksLimitProtectsAndCostsLittle(t *testing.T) {
 		diskPlant
 		want diskOutcome // the least harvest, and the most time in which the service is harmed
 	}{
-		"reads":                                {diskPlant{jobs: steadily(reads)}, diskOutcome{0.78, 0.005}},
+		"reads": {diskPlant{jobs: steadily(reads)}, diskOutcome{0.78, 0.005}},
+		"reads, beside a service with few requests": {diskPlant{jobs: steadily(reads), arrivals: 0.45}, diskOutcome{0.78, 0.005}},
 		"writes":                               {diskPlant{jobs: steadily(writes)}, diskOutcome{0.78, 0.005}},
 		"both at once":                         {diskPlant{jobs: steadily(reads, writes)}, diskOutcome{0.75, 0.005}},
 		"by turns":                             {diskPlant{jobs: byTurns(8, reads, writes)}, diskOutcome{0.7, 0.005}},
@@ -236,23 +242,54 @@ func TestAStoredFindingThatMakesNoSenseIsIgnored(t *testing.T) {
 	}
 }
 
-func TestLargeWritesAreHeldByTheirNumber(t *testing.T) {
+func TestWritebacksLumpsAreHeldByTheirNumber(t *testing.T) {
 	for name, c := range map[string]struct {
-		load DiskLoad
-		way  int
-		size int64
-		want DiskLoad
+		load   DiskLoad
+		way    int
+		writes diskWrites
+		idle   bool
+		want   DiskLoad
 	}{
-		"large writes":                     {DiskLoad{40 * mebibyte, 5000}, writing, 128 << 10, DiskLoad{640 * mebibyte, 320}},
-		"fewer than the least number":      {DiskLoad{4 * mebibyte, 5000}, writing, mebibyte, DiskLoad{4 * mebibyte, 10}},
-		"small writes":                     {DiskLoad{40 * mebibyte, 5000}, writing, 4 << 10, DiskLoad{40 * mebibyte, 5000}},
-		"writes of a size that is unknown": {DiskLoad{40 * mebibyte, 5000}, writing, 0, DiskLoad{40 * mebibyte, 5000}},
-		"reads":                            {DiskLoad{40 * mebibyte, 5000}, reading, 128 << 10, DiskLoad{40 * mebibyte, 5000}},
-		"below the floor":                  {DiskLoad{1, 1}, reading, 0, DiskLoad{2 * mebibyte, 50}},
+		"lumps":                            {DiskLoad{40 * mebibyte, 5000}, writing, diskWrites{size: 128 << 10, lumps: true}, false, DiskLoad{640 * mebibyte, 320}},
+		"fewer than the least number":      {DiskLoad{4 * mebibyte, 5000}, writing, diskWrites{size: mebibyte, lumps: true}, false, DiskLoad{4 * mebibyte, 10}},
+		"the same, for a pod that is idle": {DiskLoad{4 * mebibyte, 5000}, writing, diskWrites{size: mebibyte, lumps: true}, true, DiskLoad{64 * mebibyte, 10}},
+		"large writes that come whole":     {DiskLoad{42 * mebibyte, 5000}, writing, diskWrites{size: mebibyte}, false, DiskLoad{42 * mebibyte, 50}},
+		"small writes":                     {DiskLoad{40 * mebibyte, 5000}, writing, diskWrites{size: 4 << 10, lumps: true}, false, DiskLoad{40 * mebibyte, 5000}},
+		"reads":                            {DiskLoad{40 * mebibyte, 5000}, reading, diskWrites{size: mebibyte, lumps: true}, false, DiskLoad{40 * mebibyte, 5000}},
+		"below the floor":                  {DiskLoad{1, 1}, reading, diskWrites{}, false, DiskLoad{2 * mebibyte, 50}},
 	} {
-		if got := c.load.enforceable(c.way, c.size); got != c.want {
+		if got := c.load.enforceable(c.way, &c.writes, c.idle); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+// This kernel sends pieces of up to 1.25 MiB, and its journal commits now and then.
+func TestWritebacksLumpsComeNearTheLimitOnAverage(t *testing.T) {
+	const piece, readings = 1280 << 10, 100
+	var c diskCuts
+	c.recall(map[string]DiskFinding{sda: {DiskLoad{40 * mebibyte, 50}, DiskLoad{50 * mebibyte, 60}}})
+	pieces, total := int64(30), int64(0)
+	for i := range readings {
+		bytes := pieces * piece
+		if i%8 > 5 {
+			bytes = bytes * 6 / 10
+		}
+		asked, completed := DiskRates{0, 0, 0, pieces}, DiskRates{0, bytes, 0, pieces}
+		if i%10 == 0 {
+			asked[1] = 200 * piece
+		}
+		if i%12 == 5 {
+			completed[3] += 80
+		}
+		c.read(0, &DiskReading{Reclaimed: map[types.UID]Disks{ThePool: {sda: asked}}, Devices: map[string]DeviceUse{sda: {Rates: completed}}})
+		pieces, total = c.limits[ThePool][sda][3], total+bytes
+		if pieces*piece > 50*mebibyte {
+			t.Fatalf("in reading %d the limit is %d pieces a second, which is more than the disk carries", i, pieces)
+		}
+	}
+	if mean := total / readings / mebibyte; mean < 35 || mean > 40 {
+		t.Errorf("the mean is %d MiB/s", mean)
 	}
 }
 

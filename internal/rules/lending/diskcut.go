@@ -1,8 +1,11 @@
 package lending
 
 import (
+	"cmp"
 	"math"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Less than this is no harm.
@@ -33,7 +36,7 @@ type deviceCut struct {
 	idleFor   int
 	asked     [usingFor]DiskLoad // by reclaimed pods lately, the newest first
 	load      DiskLoad           // what the device did for them in the last reading
-	writeSize int64
+	writes    diskWrites
 }
 
 // inquiry is a cut, with the load that its share is a part of.
@@ -86,26 +89,19 @@ func (d *deviceCut) keepBaselines() {
 	}
 }
 
-// measure goes by what the device completed. A cgroup's counters move when a request is made, which for writeback is
-// in lumps, and far ahead of the device.
+// measure goes by what the device completed, since a cgroup's counters move when a request is made.
 func (d *deviceCut) measure(asked DiskRates, completed *DiskRates) {
+	d.writes.read(asked.way(writing), cmp.Or(completed, &DiskRates{}).way(writing)[inBytes])
+	asked = d.writes.smoothed(asked)
 	if d.idleFor++; asked.busy() {
 		d.idleFor = 0
 	}
 	copy(d.asked[1:], d.asked[:])
 	d.asked[0], d.load = asked.load(), asked.load()
-	writes := asked.way(writing)
-	if completed != nil && d.using() {
+	if completed != nil {
 		// The device also works for the system, so it gives only an upper bound.
 		most := d.mostAsked()
 		d.load = DiskLoad{min(completed.load()[inBytes], most[inBytes]), min(completed.load()[inOps], most[inOps])}
-		writes = completed.way(writing)
-	}
-	if size := writes.size(); asked.way(writing).busy() && size > 0 {
-		// Each change is a write to every cgroup's limit.
-		if change := float64(size) / float64(max(d.writeSize, 1)); change > 1.05 || change < 0.9 {
-			d.writeSize = size
-		}
 	}
 }
 
@@ -151,6 +147,21 @@ func (q *inquiry) alarmed() bool {
 // limit is for all reclaimed pods together, reading and writing. The zero one is none.
 func (d *deviceCut) limit() DiskLoad {
 	return d.standing.current().within(d.byStall.proposal()).within(d.byLatency.proposal())
+}
+
+// limits divides that among the cgroups.
+func (d *deviceCut) limits(device string, all map[types.UID]Disks) map[types.UID]DiskRates {
+	limit := d.limit()
+	if limit == (DiskLoad{}) {
+		d.shares = diskShares{}
+		return nil
+	}
+	use := make(map[types.UID]DiskRates, len(all))
+	for uid, disks := range all {
+		use[uid] = d.writes.smoothed(disks[device])
+	}
+	d.writes.follow(float64(d.load[inBytes]) / float64(limit[inBytes]))
+	return d.shares.divide(limit, &d.writes, use)
 }
 
 func (d *deviceCut) kept() bool {

@@ -32,10 +32,10 @@ const largeRequest = 64 << 10
 // diskFloor is the least limit each way, at which a pod still starts, answers its probes and exits.
 func diskFloor() DiskLoad { return DiskLoad{2 << 20, 50} }
 
-// Busy reports whether any device is used enough for a limit to matter.
-func (d Disks) Busy() bool {
+// Active reports whether any device may be used enough for a limit to matter.
+func (d Disks) Active() bool {
 	for _, rates := range d {
-		if rates.busy() {
+		if rates.way(reading).busy() || rates.way(writing).active() {
 			return true
 		}
 	}
@@ -50,6 +50,12 @@ func (r *DiskRates) setWay(way int, load DiskLoad) { r[way], r[2+way] = load[inB
 
 // load counts reads and writes alike.
 func (r DiskRates) load() DiskLoad { return DiskLoad{r[0] + r[1], r[2] + r[3]} }
+
+// work counts a large request as several, so that it does not pass for a slow one.
+func (r DiskRates) work() float64 {
+	load := r.load()
+	return float64(load[inOps] + load[inBytes]/largeRequest)
+}
 
 // Plus returns the sum.
 func (r DiskRates) Plus(other DiskRates) DiskRates {
@@ -68,6 +74,9 @@ func (r DiskRates) minus(other DiskRates) DiskRates {
 
 // busy begins below the floor, so that a pod which is held there still shows that it wants more.
 func (l DiskLoad) busy() bool { return l.partOf(diskFloor()) >= 0.5 }
+
+// active also takes in a few writes, which may be the pieces of a large one whose bytes were counted earlier.
+func (l DiskLoad) active() bool { return l.busy() || l[inOps] >= kernelSlices/2 }
 
 func (l DiskLoad) scaled(by float64) DiskLoad {
 	return DiskLoad{max(reclaimed.Scale(l[inBytes], by), 1), max(reclaimed.Scale(l[inOps], by), 1)}
@@ -96,22 +105,4 @@ func lower(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
 func (l DiskLoad) within(other DiskLoad) DiskLoad {
 	return DiskLoad{lower(l[inBytes], other[inBytes]), lower(l[inOps], other[inOps])}
-}
-
-// enforceable returns the limits that hold one cgroup to a load one way, given how large its writes are.
-//
-// The kernel holds a write back until all its bytes are due, and then sends it at once, and writeback's can be tens of MiB.
-// It counts the pieces of such a write one by one, so a limit on their number spaces them out. The limit on bytes is then
-// left loose: the two waits would add up, and halve the speed.
-func (l DiskLoad) enforceable(way int, writeSize int64) DiskLoad {
-	const fewestWrites, loose = 10, 16
-	floor := diskFloor()
-	limit := DiskLoad{max(l[inBytes], floor[inBytes]), max(l[inOps], floor[inOps])}
-	if way == writing && writeSize >= largeRequest {
-		limit[inOps] = min(limit[inOps], max(limit[inBytes]/writeSize, fewestWrites))
-		if limit[inBytes] >= fewestWrites*writeSize {
-			limit[inBytes] = reclaimed.Scale(limit[inBytes], loose)
-		}
-	}
-	return limit
 }

@@ -35,22 +35,18 @@ type diskShare struct {
 }
 
 // divide gives every cgroup limits, so that one which starts later is held from its first request.
-func (s *diskShares) divide(limit DiskLoad, writeSize int64, device string, use map[types.UID]Disks) map[types.UID]DiskRates {
-	if limit == (DiskLoad{}) {
-		s.busy = nil
-		return nil
-	}
-	s.note(device, use)
+func (s *diskShares) divide(limit DiskLoad, writes *diskWrites, use map[types.UID]DiskRates) map[types.UID]DiskRates {
+	s.note(use)
 	users := slices.SortedFunc(maps.Keys(s.busy), func(a, b diskUser) int { return cmp.Or(cmp.Compare(a.uid, b.uid), a.way-b.way) })
 	claims := make([]Claim, len(users))
 	for i, user := range users {
 		share := s.busy[user]
-		used := use[user.uid][device].way(user.way).partOf(share.limit)
+		used := use[user.uid].way(user.way).partOf(share.limit)
 		claims[i] = Claim{Request: 1, Limit: reclaimed.Saturated, Use: reclaimed.Scale(share.parts, used), Quota: share.parts, Throttled: used >= pressing}
 	}
 	for i, parts := range Quotas(wholeDisk, claims) {
 		share := s.busy[users[i]]
-		share.parts, share.limit = parts, limit.scaled(float64(parts)/wholeDisk).enforceable(users[i].way, writeSize)
+		share.parts, share.limit = parts, limit.scaled(float64(parts)/wholeDisk).enforceable(users[i].way, writes, false)
 		s.busy[users[i]] = share
 	}
 
@@ -63,14 +59,14 @@ func (s *diskShares) divide(limit DiskLoad, writeSize int64, device string, use 
 	for uid := range use {
 		var rates DiskRates
 		for way := range 2 {
-			rates.setWay(way, cmp.Or(s.busy[diskUser{uid, way}].limit, limit.scaled(standby).enforceable(way, writeSize)))
+			rates.setWay(way, cmp.Or(s.busy[diskUser{uid, way}].limit, limit.scaled(standby).enforceable(way, writes, true)))
 		}
 		limits[uid] = rates
 	}
 	return limits
 }
 
-func (s *diskShares) note(device string, use map[types.UID]Disks) {
+func (s *diskShares) note(use map[types.UID]DiskRates) {
 	if s.busy == nil {
 		s.busy = map[diskUser]diskShare{}
 	}
@@ -82,9 +78,9 @@ func (s *diskShares) note(device string, use map[types.UID]Disks) {
 			delete(s.busy, user)
 		}
 	}
-	for uid, disks := range use {
+	for uid, rates := range use {
 		for way := range 2 {
-			if user := (diskUser{uid, way}); disks[device].way(way).busy() {
+			if user := (diskUser{uid, way}); rates.way(way).busy() {
 				share := s.busy[user]
 				share.idleFor = 0
 				s.busy[user] = share

@@ -29,7 +29,7 @@ type standingLimit struct {
 	DiskFinding
 
 	rest, rested int
-	// tested is whether a rise of the bytes, or of the requests, has met harm. A trial does not show which of them ran out.
+	// tested is whether the device is known to run out of bytes, or of requests, near the harmful load. A trial does not show which.
 	tested  [2]bool
 	latency float64 // the device's, while reclaimed pods press against the limit
 	rise    *rise
@@ -44,7 +44,9 @@ type rise struct {
 }
 
 func newStandingLimit(f DiskFinding) standingLimit {
-	return standingLimit{DiskFinding: f, rest: firstWait}
+	s := standingLimit{DiskFinding: f, rest: firstWait}
+	s.tested[inBytes] = f.Harmful.size() >= largeRequest
+	return s
 }
 
 func (s *standingLimit) stands() bool { return s.Limit != DiskLoad{} }
@@ -106,7 +108,7 @@ func (s *standingLimit) climb(load DiskLoad, harmed bool) {
 	if r.pressed(load) {
 		r.content = 0
 		if r.age%2 == 0 {
-			r.step(s.Harmful)
+			s.step()
 		}
 		return
 	}
@@ -140,10 +142,13 @@ func (r *rise) pressed(load DiskLoad) bool {
 	return false
 }
 
-func (r *rise) step(harmful DiskLoad) {
-	step := largeStep
-	if r.raised == [2]bool{true, true} && r.limit.partOf(harmful) < nearHarm {
-		step = smallStep
+func (s *standingLimit) step() {
+	r, step := s.rise, largeStep
+	for i, raised := range r.raised {
+		suspected := s.tested[i] || r.raised == [2]bool{true, true}
+		if raised && suspected && float64(r.limit[i]) < nearHarm*float64(s.Harmful[i]) {
+			step = smallStep
+		}
 	}
 	for i, raised := range r.raised {
 		if raised {

@@ -78,7 +78,7 @@ func processor(t *testing.T, speed speed) []string {
 }
 
 // boot starts a guest whose kubelet joins the cluster. It ends with the cluster.
-func boot(t *testing.T, cluster *sandbox.Cluster, driver string, speed speed) *guest {
+func boot(t *testing.T, cluster *sandbox.Cluster, driver string, speed speed, logs string) *guest {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
 	authorized := base64.StdEncoding.EncodeToString(ssh.MarshalAuthorizedKey(check(ssh.NewPublicKey(public))(t)))
@@ -88,7 +88,7 @@ func boot(t *testing.T, cluster *sandbox.Cluster, driver string, speed speed) *g
 
 	qemu := cluster.NewProcess("qemu", "qemu-system-x86_64", slices.Concat(machine(processor(t, speed)...), []string{
 		"-append", kernelArgs + " root=PARTUUID=0000e2e0-01 rootwait rw systemd.set_credential_binary=ssh.authorized_keys.root:" + authorized,
-		"-serial", "file:" + artifact(driver, "console.log"),
+		"-serial", "file:" + filepath.Join(logs, "console.log"),
 		"-drive", "if=none,id=root,format=raw,snapshot=on,file=" + artifact("root.img"),
 		"-device", "nvme,drive=root,serial=root",
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=" + payload(t, cluster, driver),

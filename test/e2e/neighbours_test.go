@@ -48,20 +48,22 @@ type guestNeighbour struct {
 	innocent bool
 }
 
-// guestNeighbours returns the neighbours of each of two guests. A guest goes by its own clock, so neither slows the other's.
-func guestNeighbours() [2][]guestNeighbour {
+// guestNeighbours returns the neighbours of each guest. Guests run side by side, since each goes by its own clock.
+func guestNeighbours() [][]guestNeighbour {
 	const (
 		database = "-file /dev/nbd0p1 -log /mnt/log database"
 		reads    = "-file /dev/nbd0p3 -size 1024 read"
 		writes   = "-file /mnt/spill -size 256 write"
 	)
-	return [2][]guestNeighbour{{
+	return [][]guestNeighbour{{
 		{key: "diskRead", service: database, neighbour: []string{reads}, settling: settling, swamps: podLife},
 		{key: "diskWrite", service: database, neighbour: []string{writes}, settling: settling, swamps: 2 * podLife},
+	}, {
 		{key: "diskPhases", service: database, neighbour: []string{reads, writes}, settling: settling, swamps: 2 * podLife},
 		{key: "diskAsync", service: "-file /dev/nbd0p1 async", neighbour: []string{reads}, settling: settling, swamps: podLife},
 	}, {
 		{key: "cache", service: "-cold /dev/cold -file /dev/nbd0p1 -size 256 cached", neighbour: []string{"-file /dev/other -size 2048 scan"}, swamps: 3 * podLife},
+	}, {
 		{key: "innocent", service: "-compute 400us " + database, neighbour: []string{"-file /dev/other -size 1024 read"}, settling: settling, innocent: true},
 	}}
 }
@@ -78,14 +80,14 @@ func TestNeighbours(t *testing.T) {
 		}
 		must(t, os.WriteFile(sandbox.Path("out", "neighbours-guest.json"), check(json.Marshal(trials))(t), 0o644))
 	})
-	for i, driver := range []string{"cgroupfs", "systemd"} {
-		chosen := slices.DeleteFunc(guestNeighbours()[i], func(n guestNeighbour) bool { return !regexp.MustCompile(*only).MatchString(n.key) })
+	for _, neighbours := range guestNeighbours() {
+		chosen := slices.DeleteFunc(neighbours, func(n guestNeighbour) bool { return !regexp.MustCompile(*only).MatchString(n.key) })
 		if len(chosen) == 0 {
 			continue
 		}
-		t.Run(driver, func(t *testing.T) {
+		t.Run(chosen[0].key, func(t *testing.T) {
 			t.Parallel()
-			b := newNeighbourBench(t, driver)
+			b := newNeighbourBench(t)
 			defer b.fillMemory(t, 900)()
 			for _, n := range chosen {
 				results.Store(n.key, b.measure(t, &n))
@@ -104,8 +106,8 @@ type neighbourBench struct {
 	alone map[string][]trial
 }
 
-func newNeighbourBench(t *testing.T, driver string) *neighbourBench {
-	s := newScene(t, startNode(t, driver, oneNanosecond))
+func newNeighbourBench(t *testing.T) *neighbourBench {
+	s := newScene(t, startNode(t, "cgroupfs", oneNanosecond))
 	s.mode = v1alpha1.IsolationPool
 	s.install(t)
 	s.patchPolicy(t, types.JSONPatchType, `[{"op": "replace", "path": "/spec", "value": {"settings": {"enableReclaim": true}}}]`)

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -27,13 +29,15 @@ type node struct {
 	*sandbox.Cluster
 	*guest
 	driver string
+	logs   string // the folder for them
 	// applied is whether manifests/install.yaml is in the cluster.
 	applied bool
 }
 
 func startNode(t *testing.T, driver string, speed speed) *node {
-	must(t, os.RemoveAll(artifact(driver)))
-	must(t, os.MkdirAll(artifact(driver), 0o755))
+	logs := artifact(path.Base(t.Name()))
+	must(t, os.RemoveAll(logs))
+	must(t, os.MkdirAll(logs, 0o755))
 	cluster := check(sandbox.Start(t.Context(), sandbox.Options{Bare: true, SANs: []string{apiServerIP, "10.96.0.1"}}))(t)
 	t.Cleanup(func() { must(t, cluster.Close()) })
 	for name, args := range map[string][]string{
@@ -49,7 +53,7 @@ func startNode(t *testing.T, driver string, speed speed) *node {
 		must(t, cluster.NewProcess(name, binary, args...).Start(t.Context()))
 	}
 
-	n := &node{Cluster: cluster, guest: boot(t, cluster, driver, speed), driver: driver}
+	n := &node{Cluster: cluster, guest: boot(t, cluster, driver, speed, logs), driver: driver, logs: logs}
 	n.Route("gleaner-webhook."+sandbox.Namespace, n.forward(t, n.webhookEndpoint))
 	t.Cleanup(func() { n.saveLogs(t, "end") })
 	t.Logf("kubectl --kubeconfig %s\n%s", n.Kubeconfig, n.login)
@@ -210,7 +214,7 @@ func (n *node) waitForReport(t *testing.T, reason string, checks ...func(*v1alph
 func (n *node) saveLogs(t *testing.T, name string) {
 	logs, err := n.try(`tail -n 300 /var/log/pods/gleaner-system_*/*/*.log 2>&1 || true; free -m; journalctl --no-pager -n 3000`)
 	state := n.kubectl(t, "get", "-A", "-o", "wide", "pods,events")
-	file := artifact(n.driver, strings.ReplaceAll(name, "/", "-")+".log")
+	file := filepath.Join(n.logs, strings.ReplaceAll(name, "/", "-")+".log")
 	must(t, os.WriteFile(file, []byte(fmt.Sprintln(state, logs, err)), 0o644))
 	if t.Failed() {
 		t.Log("logs are in", file)

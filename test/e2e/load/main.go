@@ -9,7 +9,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -100,16 +99,30 @@ func (l *load) database() float64 {
 	})
 }
 
-// cached reads all its data once, and then a MiB of it in scattered pieces for each request.
+func blocksRead() int64 {
+	var usage unix.Rusage
+	must(unix.Getrusage(unix.RUSAGE_SELF, &usage))
+	return usage.Inblock
+}
+
+// cached reads its data until all of it is in the cache, and then a MiB of it in scattered pieces for each request.
 func (l *load) cached() float64 {
 	data, bytes := open(l.file, os.O_RDONLY), buffer(64<<10)
 	cold := open(cmp.Or(l.cold, os.DevNull), os.O_RDONLY)
 	defer cold.Close() // a device's cache goes when it is closed
 	l.enter()
-	_, err := io.Copy(io.Discard, cold)
-	must(err)
-	for offset := int64(0); offset < l.size; offset += int64(len(bytes)) {
-		readAt(data, bytes, offset)
+	// In small pieces each of the kernel's large pages would be read several times, and look hot.
+	for large := buffer(2 * mebibyte); ; {
+		if _, err := cold.Read(large); err != nil {
+			break
+		}
+	}
+	// On a full node the kernel may drop a part of what has been read only once.
+	for before := int64(-1); before != blocksRead(); {
+		before = blocksRead()
+		for offset := int64(0); offset < l.size; offset += int64(len(bytes)) {
+			readAt(data, bytes, offset)
+		}
 	}
 	must(unix.Fadvise(int(data.Fd()), 0, 0, unix.FADV_RANDOM))
 	return l.serve(func() {

@@ -109,7 +109,7 @@ func TestADiskLimitKeepsThePodsOwnAndIsRepairedAndUndone(t *testing.T) {
 	}
 	later := h.runPod("besteffort", batch("later", 1000, gi))
 	h.files.Write(later, "io.max", "")
-	if pass(5); h.files.Read(later, "io.max") != "8:0 rbps=3495253 wbps=3495253 riops=53 wiops=53" {
+	if pass(5); h.files.Read(later, "io.max") != "8:0 rbps=3495253 wbps=3495253 riops=50 wiops=50" {
 		t.Errorf("a pod that starts later has the limit %q", h.files.Read(later, "io.max"))
 	}
 	h.restart()

@@ -164,9 +164,10 @@ func sparesThePageCache(t *testing.T, s *scene) {
 		read := check(strconv.Atoi(s.sh(t, "sed -n 's/^read_bytes: //p' /proc/$(pgrep -f '^/payload/load .* scan$')/io")))(t) >> 20
 		return expect(read > 1200, "it has read %d MiB", read)
 	})
-	if bound := s.read(t, s.budgetCgroup(t, pod), "memory.high"); bound == "max" {
-		t.Error("the pod has no bound")
-	}
+	// systemd clears it for a moment with each change of the quota.
+	eventually(t, "the pod has a bound", func() error {
+		return expect(s.read(t, s.budgetCgroup(t, pod), "memory.high") != "max", "it has none")
+	})
 	s.raise(t, "grow")
 	s.waitForSignal(t, "grown")
 	if after := s.sh(t, lost); after != before {

@@ -29,7 +29,7 @@ const (
 	CPUPeriod  Control = iota // microseconds over which the kernel enforces CPUQuota
 	CPUQuota                  // millicores
 	MemoryMax                 // bytes
-	MemoryHigh                // bytes. It changes too often to tell systemd, and so relies on repair
+	MemoryHigh                // bytes
 	PidsMax
 	CPUIdle  // 1 gives the cgroup only the CPU that its siblings leave
 	CPUShare // a CPU request to weigh the cgroup by, in millicores

@@ -34,6 +34,7 @@ const (
 type units struct {
 	tree    *Tree
 	socket  string
+	bounds  bounds
 	conn    *dbus.Conn // the worker's alone
 	wake    chan struct{}
 	closing chan struct{}
@@ -190,6 +191,9 @@ func (u *units) setProperties(g Group, properties map[string]uint64) error {
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
 		value := properties[name]
 		err := u.call("SetUnitProperties", g.Name(), true, []property{{name, dbus.MakeVariant(value)}})
+		if err := u.bounds.putBack(u.tree, g); err != nil {
+			return err
+		}
 		// An older systemd refuses an idle weight, and also leaves cpu.idle alone. A period that it resets is repaired.
 		tooOld := value == idleWeight && isReply(err, "org.freedesktop.DBus.Error.InvalidArgs") ||
 			name == periodProperty && isReply(err, "org.freedesktop.DBus.Error.PropertyReadOnly")

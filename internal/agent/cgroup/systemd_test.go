@@ -50,3 +50,25 @@ func TestAContainerStillDiesWholeAfterSystemdRewritesItsCgroup(t *testing.T) {
 		t.Errorf("memory.oom.group is %s after %v: %v", got, calls, err)
 	}
 }
+
+func TestABoundIsPutBackAfterSystemdRewritesItsCgroup(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile int64
+		want      string
+	}{"as it was": {1 << 30, "1073741824"}, "as it has become": {2 << 30, "2147483648"}, "unless it was lifted": {0, "max"}} {
+		listener := cgrouptest.Listen(t)
+		files, w := open(t, cgrouptest.Systemd(), listener.Addr().String())
+		pod := files.AddPod("besteffort", "a")
+		if err := errors.Join(w.Set(Group(pod), MemoryHigh, 1<<30), w.Set(Group(pod), MemoryMax, 4<<30)); err != nil {
+			t.Fatal(err)
+		}
+		var setErr error
+		_, err := cgrouptest.ServeSystemd(listener, func(string) {
+			setErr = w.Set(Group(pod), MemoryHigh, c.meanwhile)
+			files.Write(pod, "memory.high", "max")
+		})
+		if got := files.Read(pod, "memory.high"); errors.Join(err, setErr, w.Close()) != nil || got != c.want {
+			t.Errorf("%s: memory.high is %s: %v", name, got, errors.Join(err, setErr))
+		}
+	}
+}

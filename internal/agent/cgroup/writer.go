@@ -130,6 +130,9 @@ func (w *Writer) mustReclaim(g Group, limit int64) bool {
 
 // write changes the file, which acts at once, and queues the unit property, which makes it last.
 func (w *Writer) write(g Group, c Control, value int64, text string) error {
+	if c == MemoryHigh && w.units != nil {
+		w.units.bounds.note(g, value, text)
+	}
 	if err := w.tree.setText(g, c, text); err != nil {
 		return err
 	}
@@ -172,6 +175,9 @@ func (w *Writer) Prune(seen sets.Set[Group]) {
 	maps.DeleteFunc(w.written, func(g Group, _ map[Control]int64) bool { return !exists(g) })
 	maps.DeleteFunc(w.disks, func(g Group, _ IO) bool { return !exists(g) })
 	w.undo.prune(exists)
+	if w.units != nil {
+		w.units.bounds.prune(exists)
+	}
 }
 
 // Cleanup restores every value that Gleaner changed, and removes the pool. A pool that still holds containers

@@ -103,12 +103,16 @@ func bucket(device, mtu int, bytesPerSecond uint64) *netlink.Tbf {
 		}
 	}
 	burst := max(millisecond, largest*5/4) // with room for rounding, since the kernel is told it as a time
+	// What is received has crossed the uplink even if it is dropped here. BBR takes no notice of drops, but does slow down
+	// for a queue that holds all that it has in flight.
+	const longQueue = 4 << 20
+	queue := max(bytesPerSecond/40, min(bytesPerSecond/8, longQueue), 4*burst)
 	return &netlink.Tbf{
 		QdiscAttrs: netlink.QdiscAttrs{LinkIndex: device, Handle: netlink.MakeHandle(uint16(largest>>10), 0), Parent: netlink.HANDLE_ROOT},
 		Rate:       bytesPerSecond,
 		Buffer:     netlink.Xmittime(bytesPerSecond, uint32(burst)),
 		// The queue is counted in bytes, so a probe's small packets still find room when bulk ones are dropped.
-		Limit:    uint32(min(max(bytesPerSecond/40, 4*burst), math.MaxInt32)),
+		Limit:    uint32(min(queue, math.MaxInt32)),
 		Peakrate: 1000*bytesPerSecond + 1, // too fast to matter, and odd, since the kernel takes 32 low zeros for none
 		Minburst: uint32(largest),
 	}

@@ -32,6 +32,8 @@ const (
 // Traffic is bits a second: sent, and then received.
 type Traffic [2]int64
 
+const received = 1
+
 // Uplink is the node's way to other machines: all such interfaces together.
 type Uplink struct {
 	// Speed is what it claims, and Labelled what a cloud's label on the Node says. Either is 0 if there is none.
@@ -209,11 +211,24 @@ func (sh *shaper) shape(now time.Time, s *Sample, p *Policy, i int, next *Shapin
 		online := int64(w.online.add(s.Uplink.At, float64(traffic-use), trafficSpan))
 		budget = w.budget.follow(now, max(w.ceiling-online, 0), bandwidth)
 	}
+	if i == received && l.phase == linkWatched && l.age > keptReadings {
+		budget -= min(overshoot(claims), budget/4)
+	}
 	if w.cutTo > 0 {
 		budget = min(budget, w.cutTo)
 	}
 	next.Budget[i] = w.hold(budget, use, held, sh.knows(s, p, i))
 	next.divide(i, pods, claims)
+}
+
+// overshoot is what pods were sent above their limits. It is dropped only after it has crossed the uplink, so the limits must make room for it.
+func overshoot(claims []Claim) (excess int64) {
+	for _, claim := range claims {
+		if claim.Quota > 0 {
+			excess += max(claim.Use-claim.Quota, 0) * bitsPerMillicore
+		}
+	}
+	return excess
 }
 
 // hold leaves a tenth of the budget. Where that rests on no more than an interface's claim, it leaves a tenth of the pods' use.

@@ -46,6 +46,15 @@ func TestASenderThatIgnoresLossIsBroughtUnderTheLink(t *testing.T) {
 	}
 }
 
+func TestADownloadThatOvershootsItsLimitGetsALowerOne(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.way = received
+	l.run(3 * time.Second)
+	l.ignoresLoss, l.pastLimit = true, 0.2
+	l.run(time.Second)
+	l.expect(10*time.Second, 0, 0.7)
+}
+
 func TestALinkThatSlowsAndRecoversIsFollowed(t *testing.T) {
 	for _, settings := range []string{"{}", "networkBandwidth: 100M"} {
 		for _, slowFor := range []time.Duration{15 * time.Second, time.Minute, 15 * time.Minute} {

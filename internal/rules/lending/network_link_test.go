@@ -21,6 +21,8 @@ type simulatedLink struct {
 	ignoresLoss bool
 	// overshoot is how much more than fits it sends even so.
 	overshoot float64
+	// pastLimit is how much more than its limit it is sent.
+	pastLimit float64
 	// online is the services' traffic. With onlineFills they take all that the pod leaves.
 	online      float64
 	onlineFills bool
@@ -68,7 +70,7 @@ func (l *simulatedLink) tick() (delivered, harmed float64) {
 	const steps, burst = 100, 0.5
 	allowed, online := l.wants, l.online
 	if limit := l.decision.Network.Limits["a"][l.way]; limit > 0 {
-		allowed = min(allowed, float64(limit)/megabit)
+		allowed = min(allowed, (1+l.pastLimit)*float64(limit)/megabit)
 	}
 	if l.onlineFills {
 		online = max(l.carries-allowed, l.carries/2)

@@ -573,7 +573,8 @@ spec:
               isolationReason:
                 description: |-
                   IsolationReason is why the mode is InPlace: Configured, if the policy asks for that; NoNRI, if the container
-                  runtime offers none; or RuntimeIsCRIO, since CRI-O has no statistics for a container in the pool.
+                  runtime offers none; RuntimeIsCRIO, since CRI-O has no statistics for a container in the pool; or Tetragon,
+                  whose policies would miss such a container.
                 type: string
               maxSuppressionToleranceRate:
                 description: MaxSuppressionToleranceRate caps every pod's suppression
@@ -1159,7 +1160,7 @@ spec:
                           - type: string
                           description: |-
                             NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                            It overrides what the agent works out by itself.
+                            It replaces a cloud's label and the interface's speed. If the link turns out slower, the agent goes by what it measures.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         protect:
@@ -1167,8 +1168,8 @@ spec:
                             memory on and off.
                           properties:
                             disk:
-                              description: Disk limits reclaimed pods' reads and writes
-                                while that makes online pods wait less. Default true.
+                              description: Disk keeps reclaimed pods from filling
+                                a disk that online pods use. Default true.
                               type: boolean
                             network:
                               description: Network holds reclaimed pods to the bandwidth
@@ -1462,7 +1463,7 @@ spec:
                     - type: string
                     description: |-
                       NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                      It overrides what the agent works out by itself.
+                      It replaces a cloud's label and the interface's speed. If the link turns out slower, the agent goes by what it measures.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   protect:
@@ -1470,8 +1471,8 @@ spec:
                       on and off.
                     properties:
                       disk:
-                        description: Disk limits reclaimed pods' reads and writes
-                          while that makes online pods wait less. Default true.
+                        description: Disk keeps reclaimed pods from filling a disk
+                          that online pods use. Default true.
                         type: boolean
                       network:
                         description: Network holds reclaimed pods to the bandwidth

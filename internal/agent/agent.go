@@ -206,7 +206,8 @@ func (a *agent) openTree() error {
 }
 
 func (a *agent) isolation() (mode v1alpha1.IsolationMode, reason string) {
-	return lending.Isolation(a.view.Policy.Settings.IsolationMode, a.view.Node.Runtime, a.plugin.Connected.Load())
+	software := lending.Software{Runtime: a.view.Node.Runtime, NRI: a.plugin.Connected.Load(), Tetragon: a.view.Tetragon}
+	return lending.Isolation(a.view.Policy.Settings.IsolationMode, software)
 }
 
 func (a *agent) pooling() bool {

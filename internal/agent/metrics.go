@@ -59,7 +59,7 @@ func newMetrics() *metrics {
 		condition:     gauge("condition", "1 while a NodeHeadroom condition is True, else 0.", "type"),
 		protection:    gauge("protection", "1 for the state that each resource's protection is in, else 0.", "resource", "state"),
 		uplink:        gauge("uplink_bytes_per_second", "The traffic on the node's uplink.", "direction"),
-		networkBudget: gauge("network_budget_bytes_per_second", "What online traffic leaves reclaimed pods.", "direction"),
+		networkBudget: gauge("network_budget_bytes_per_second", "What online traffic leaves reclaimed pods, or 0 while the bandwidth is not known.", "direction"),
 		pods:          gauge("reclaimed_pods", "Reclaimed pods on the node.", "mode"),
 		throttledPods: gauge("throttled_pods", "Reclaimed pods that ran out of CPU quota, their own or the pool's, in the last second.").WithLabelValues(),
 		lastReport:    gauge("last_report_timestamp_seconds", "When the NodeHeadroom was last written.").WithLabelValues(),

@@ -268,17 +268,24 @@ func TestTheModeFollowsTheRuntimeAndTheStatusSaysWhy(t *testing.T) {
 	for name, c := range map[string]struct {
 		runtime, wanted string
 		noNRI           bool
+		beside          *corev1.Pod
 		reason          string
 	}{
-		"containerd":            {runtime: "containerd://2.1.4", wanted: "Auto"},
-		"containerd, no NRI":    {runtime: "containerd://1.7.24", wanted: "Auto", noNRI: true, reason: v1alpha1.ReasonNoNRI},
-		"InPlace asked for":     {runtime: "containerd://2.1.4", wanted: "InPlace", reason: v1alpha1.ReasonConfigured},
-		"CRI-O":                 {runtime: "cri-o://1.34.1", wanted: "Auto", reason: v1alpha1.ReasonRuntimeIsCRIO},
-		"CRI-O, no NRI":         {runtime: "cri-o://1.34.1", wanted: "Auto", noNRI: true, reason: v1alpha1.ReasonRuntimeIsCRIO},
-		"CRI-O, Pool asked for": {runtime: "cri-o://1.34.1", wanted: "Pool"},
+		"containerd":                    {runtime: "containerd://2.1.4", wanted: "Auto"},
+		"containerd, no NRI":            {runtime: "containerd://1.7.24", wanted: "Auto", noNRI: true, reason: v1alpha1.ReasonNoNRI},
+		"InPlace asked for":             {runtime: "containerd://2.1.4", wanted: "InPlace", reason: v1alpha1.ReasonConfigured},
+		"CRI-O":                         {runtime: "cri-o://1.34.1", wanted: "Auto", reason: v1alpha1.ReasonRuntimeIsCRIO},
+		"CRI-O, no NRI":                 {runtime: "cri-o://1.34.1", wanted: "Auto", noNRI: true, reason: v1alpha1.ReasonRuntimeIsCRIO},
+		"CRI-O, Pool asked for":         {runtime: "cri-o://1.34.1", wanted: "Pool"},
+		"Tetragon":                      {runtime: "containerd://2.1.4", wanted: "Auto", beside: tetragon(true), reason: v1alpha1.ReasonTetragon},
+		"Tetragon, Pool asked for":      {runtime: "containerd://2.1.4", wanted: "Pool", beside: tetragon(true)},
+		"a tenant's pod with its label": {runtime: "containerd://2.1.4", wanted: "Auto", beside: tetragon(false)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, pod := newHarness(t, cgrouptest.Systemd()), batch("job", 1000, gi)
+			if c.beside != nil {
+				h.runPod("burstable", c.beside)
+			}
 			size := reclaimed.Resources{CPU: 4000, Memory: 16 * gi}.List()
 			h.cluster.SetNode(&corev1.Node{Status: corev1.NodeStatus{
 				Capacity: size, Allocatable: size, NodeInfo: corev1.NodeSystemInfo{ContainerRuntimeVersion: c.runtime},
@@ -302,4 +309,10 @@ func TestTheModeFollowsTheRuntimeAndTheStatusSaysWhy(t *testing.T) {
 			}
 		})
 	}
+}
+
+func tetragon(hostNetwork bool) *corev1.Pod {
+	pod := service("tetragon", 100)
+	pod.Labels["app.kubernetes.io/name"], pod.Spec.HostNetwork = "tetragon", hostNetwork
+	return pod
 }

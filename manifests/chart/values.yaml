@@ -74,7 +74,7 @@ agent:
   stateDir: /var/lib/gleaner
   # Whether the agent sees the node's processes, and may kill them: true, false, or auto, which follows limitNetwork.
   hostPID: auto
-  # Lets the agent enter reclaimed pods' network namespaces, to limit their traffic. False drops the privilege that this takes.
+  # Lets the agent enter network namespaces, to read how services' connections fare and to limit reclaimed pods' traffic. False drops the privilege that this takes.
   limitNetwork: true
   # The SELinux type that may write cgroups and reach the runtime: super_t on Bottlerocket.
   seLinuxType: spc_t

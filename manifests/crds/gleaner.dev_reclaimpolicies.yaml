@@ -342,7 +342,7 @@ spec:
                           - type: string
                           description: |-
                             NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                            It overrides what the agent works out by itself.
+                            It replaces a cloud's label and the interface's speed. If the link turns out slower, the agent goes by what it measures.
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         protect:
@@ -350,8 +350,8 @@ spec:
                             memory on and off.
                           properties:
                             disk:
-                              description: Disk limits reclaimed pods' reads and writes
-                                while that makes online pods wait less. Default true.
+                              description: Disk keeps reclaimed pods from filling
+                                a disk that online pods use. Default true.
                               type: boolean
                             network:
                               description: Network holds reclaimed pods to the bandwidth
@@ -645,7 +645,7 @@ spec:
                     - type: string
                     description: |-
                       NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-                      It overrides what the agent works out by itself.
+                      It replaces a cloud's label and the interface's speed. If the link turns out slower, the agent goes by what it measures.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   protect:
@@ -653,8 +653,8 @@ spec:
                       on and off.
                     properties:
                       disk:
-                        description: Disk limits reclaimed pods' reads and writes
-                          while that makes online pods wait less. Default true.
+                        description: Disk keeps reclaimed pods from filling a disk
+                          that online pods use. Default true.
                         type: boolean
                       network:
                         description: Network holds reclaimed pods to the bandwidth

@@ -31,6 +31,8 @@ const firstListsWait = 10 * time.Second
 type View struct {
 	// Known is false until there is something to act on: the API server's word, or a checkpoint of it.
 	Known, Synced bool
+	// Tetragon is whether it has run here, so that its own restart changes nothing.
+	Tetragon bool
 
 	Node         state.Node
 	Policy       lending.Policy
@@ -51,6 +53,7 @@ type Cluster struct {
 	// nodeGone stops reports, which the garbage collector would delete as fast as they came.
 	nodeGone    bool
 	kubeletPort int32
+	tetragon    bool
 
 	facts   state.Checkpoint // all but its pods
 	invalid error            // why the newest policy was refused
@@ -96,7 +99,7 @@ func (c *Cluster) newView() *View {
 		return &View{}
 	}
 	v := &View{
-		Known: true, Synced: c.synced && !c.nodeGone, Node: *c.facts.Node,
+		Known: true, Synced: c.synced && !c.nodeGone, Node: *c.facts.Node, Tetragon: c.tetragon,
 		Pods: map[types.UID]*Pod{}, SpareMembers: maps.Clone(c.spareMembers), Checkpoint: c.facts,
 	}
 	maps.Copy(v.Pods, c.stored)
@@ -219,6 +222,7 @@ func (c *Cluster) SetPod(object *corev1.Pod, present bool) {
 	described := newPod(object)
 	c.edit(func() {
 		delete(c.stored, object.UID)
+		c.tetragon = c.tetragon || lending.IsTetragon(object)
 		if present && !reclaimed.Finished(object) {
 			if before := c.pods[object.UID]; described.annotationErr != nil && (before == nil || before.annotationErr == nil) {
 				c.outbox.event(described.Pod, v1alpha1.EventInvalidAnnotation, described.annotationErr.Error()+"; the agent applies the policy's caps alone")

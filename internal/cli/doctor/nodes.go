@@ -128,6 +128,9 @@ func examineSetup(cgroupVersion int32, driver string, mode v1alpha1.IsolationMod
 	case reason == v1alpha1.ReasonRuntimeIsCRIO:
 		return Finding{Severity: Note, Message: setup + ", because CRI-O has no statistics for pooled containers",
 			Fix: better + "set isolationMode to Pool, if you can do without reclaimed containers' statistics"}
+	case reason == v1alpha1.ReasonTetragon:
+		return Finding{Severity: Note, Message: setup + ", because Tetragon's policies would miss pooled containers",
+			Fix: better + "turn on Tetragon's runtime hooks, and then set isolationMode to Pool"}
 	case reason == v1alpha1.ReasonConfigured:
 		return Finding{Severity: Note, Message: setup + ", as the policy asks", Fix: better + "leave isolationMode at Auto"}
 	case mode == v1alpha1.IsolationInPlace: // an earlier release's agent gives no reason

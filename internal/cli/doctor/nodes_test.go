@@ -9,6 +9,7 @@ import (
 
 func TestTheFixForInPlaceModeFollowsItsReason(t *testing.T) {
 	for reason, want := range map[string]string{
+		v1alpha1.ReasonTetragon:      "better: turn on Tetragon's runtime hooks",
 		v1alpha1.ReasonRuntimeIsCRIO: "better: set isolationMode to Pool",
 		v1alpha1.ReasonConfigured:    "better: leave isolationMode at Auto",
 		v1alpha1.ReasonNoNRI:         "better: enable NRI",

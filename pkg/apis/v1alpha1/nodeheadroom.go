@@ -102,7 +102,8 @@ type NodeHeadroomStatus struct {
 	IsolationMode IsolationMode `json:"isolationMode,omitempty"`
 
 	// IsolationReason is why the mode is InPlace: Configured, if the policy asks for that; NoNRI, if the container
-	// runtime offers none; or RuntimeIsCRIO, since CRI-O has no statistics for a container in the pool.
+	// runtime offers none; RuntimeIsCRIO, since CRI-O has no statistics for a container in the pool; or Tetragon,
+	// whose policies would miss such a container.
 	// +optional
 	IsolationReason string `json:"isolationReason,omitempty"`
 
@@ -124,6 +125,7 @@ const (
 	ReasonConfigured    = "Configured"
 	ReasonNoNRI         = "NoNRI"
 	ReasonRuntimeIsCRIO = "RuntimeIsCRIO"
+	ReasonTetragon      = "Tetragon"
 )
 
 // Protection says whether services are protected from reclaimed pods' use of one resource.

@@ -69,14 +69,14 @@ type Settings struct {
 	Protect Protect `json:"protect,omitzero"`
 
 	// NetworkBandwidth is what the node's uplink carries each way, in bits a second, such as 10G.
-	// It overrides what the agent works out by itself.
+	// It replaces a cloud's label and the interface's speed. If the link turns out slower, the agent goes by what it measures.
 	// +optional
 	NetworkBandwidth *resource.Quantity `json:"networkBandwidth,omitempty"`
 }
 
 // Protect turns the protections beyond CPU and memory on and off.
 type Protect struct {
-	// Disk limits reclaimed pods' reads and writes while that makes online pods wait less. Default true.
+	// Disk keeps reclaimed pods from filling a disk that online pods use. Default true.
 	// +optional
 	Disk *bool `json:"disk,omitempty"`
 

@@ -313,7 +313,8 @@ spec:
               isolationReason:
                 description: |-
                   IsolationReason is why the mode is InPlace: Configured, if the policy asks for that; NoNRI, if the container
-                  runtime offers none; or RuntimeIsCRIO, since CRI-O has no statistics for a container in the pool.
+                  runtime offers none; RuntimeIsCRIO, since CRI-O has no statistics for a container in the pool; or Tetragon,
+                  whose policies would miss such a container.
                 type: string
               maxSuppressionToleranceRate:
                 description: MaxSuppressionToleranceRate caps every pod's suppression

@@ -247,18 +247,18 @@ func TestWritebacksLumpsAreHeldByTheirNumber(t *testing.T) {
 		load   DiskLoad
 		way    int
 		writes diskWrites
-		idle   bool
+		user   appetite
 		want   DiskLoad
 	}{
-		"lumps":                            {DiskLoad{40 * mebibyte, 5000}, writing, diskWrites{size: 128 << 10, lumps: true}, false, DiskLoad{640 * mebibyte, 320}},
-		"fewer than the least number":      {DiskLoad{4 * mebibyte, 5000}, writing, diskWrites{size: mebibyte, lumps: true}, false, DiskLoad{4 * mebibyte, 10}},
-		"the same, for a pod that is idle": {DiskLoad{4 * mebibyte, 5000}, writing, diskWrites{size: mebibyte, lumps: true}, true, DiskLoad{64 * mebibyte, 10}},
-		"large writes that come whole":     {DiskLoad{42 * mebibyte, 5000}, writing, diskWrites{size: mebibyte}, false, DiskLoad{42 * mebibyte, 50}},
-		"small writes":                     {DiskLoad{40 * mebibyte, 5000}, writing, diskWrites{size: 4 << 10, lumps: true}, false, DiskLoad{40 * mebibyte, 5000}},
-		"reads":                            {DiskLoad{40 * mebibyte, 5000}, reading, diskWrites{size: mebibyte, lumps: true}, false, DiskLoad{40 * mebibyte, 5000}},
-		"below the floor":                  {DiskLoad{1, 1}, reading, diskWrites{}, false, DiskLoad{2 * mebibyte, 50}},
+		"lumps":                            {DiskLoad{40 * mebibyte, 5000}, writing, diskWrites{size: 128 << 10, lumps: true}, content, DiskLoad{640 * mebibyte, 320}},
+		"fewer than the least number":      {DiskLoad{4 * mebibyte, 5000}, writing, diskWrites{size: mebibyte, lumps: true}, content, DiskLoad{4 * mebibyte, 10}},
+		"the same, for a pod that is idle": {DiskLoad{4 * mebibyte, 5000}, writing, diskWrites{size: mebibyte, lumps: true}, unused, DiskLoad{64 * mebibyte, 10}},
+		"large writes that come whole":     {DiskLoad{42 * mebibyte, 5000}, writing, diskWrites{size: mebibyte}, content, DiskLoad{42 * mebibyte, 50}},
+		"small writes":                     {DiskLoad{40 * mebibyte, 5000}, writing, diskWrites{size: 4 << 10, lumps: true}, content, DiskLoad{40 * mebibyte, 5000}},
+		"reads":                            {DiskLoad{40 * mebibyte, 5000}, reading, diskWrites{size: mebibyte, lumps: true}, content, DiskLoad{40 * mebibyte, 5000}},
+		"below the floor":                  {DiskLoad{1, 1}, reading, diskWrites{}, content, DiskLoad{2 * mebibyte, 50}},
 	} {
-		if got := c.load.enforceable(c.way, &c.writes, c.idle); got != c.want {
+		if got := c.load.enforceable(c.way, &c.writes, c.user); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}

@@ -45,8 +45,11 @@ func (s *diskShares) divide(limit DiskLoad, writes *diskWrites, use map[types.UI
 		claims[i] = Claim{Request: 1, Limit: reclaimed.Saturated, Use: reclaimed.Scale(share.parts, used), Quota: share.parts, Throttled: used >= pressing}
 	}
 	for i, parts := range Quotas(wholeDisk, claims) {
-		share := s.busy[users[i]]
-		share.parts, share.limit = parts, limit.scaled(float64(parts)/wholeDisk).enforceable(users[i].way, writes, false)
+		share, user := s.busy[users[i]], content
+		if claims[i].Throttled {
+			user = hungry
+		}
+		share.parts, share.limit = parts, limit.scaled(float64(parts)/wholeDisk).enforceable(users[i].way, writes, user)
 		s.busy[users[i]] = share
 	}
 
@@ -59,7 +62,7 @@ func (s *diskShares) divide(limit DiskLoad, writes *diskWrites, use map[types.UI
 	for uid := range use {
 		var rates DiskRates
 		for way := range 2 {
-			rates.setWay(way, cmp.Or(s.busy[diskUser{uid, way}].limit, limit.scaled(standby).enforceable(way, writes, true)))
+			rates.setWay(way, cmp.Or(s.busy[diskUser{uid, way}].limit, limit.scaled(standby).enforceable(way, writes, unused)))
 		}
 		limits[uid] = rates
 	}

@@ -10,6 +10,8 @@ const (
 	// The kernel enforces a limit in so many slices a second, and rounds down to whole requests in each.
 	kernelSlices = 10
 	largestPiece = 4 << 20
+	// farthestAhead bounds how long a spell above the limit keeps the next step down.
+	farthestAhead = -0.5
 	// These are in readings.
 	sizeStandsFor, largeFor = int(10 * time.Second / StallEvery), int(30 * time.Second / StallEvery)
 )
@@ -56,8 +58,8 @@ func (w *diskWrites) read(asked DiskLoad, completed int64) {
 	default:
 		w.sizeAge++
 	}
-	if w.size >= largeRequest && w.largeFor > 0 && (asked[inBytes] == 0 || asked.size() > w.size*3/2) {
-		w.lumps = true
+	if !w.lumps && w.size >= largeRequest && w.largeFor > 0 && (asked[inBytes] == 0 || asked.size() > w.size*3/2) {
+		w.lumps, w.behind = true, farthestAhead // any shortfall so far was that of another kind of limit
 	}
 }
 
@@ -65,7 +67,7 @@ func (w *diskWrites) read(asked DiskLoad, completed int64) {
 func (w *diskWrites) follow(used float64) {
 	// Near enough will do, since each step up takes the device close to full.
 	const enough = 0.9
-	w.behind = min(max(w.behind+enough-used, -0.5), 0.1)
+	w.behind = min(max(w.behind+enough-used, farthestAhead), 0.1)
 }
 
 // smoothed counts a lump's bytes as its pieces go out.
@@ -76,8 +78,17 @@ func (w *diskWrites) smoothed(rates DiskRates) DiskRates {
 	return rates
 }
 
-// enforceable returns the limits that hold one cgroup to a load one way. One that is idle must be able to show that it wants more.
-func (l DiskLoad) enforceable(way int, w *diskWrites, idle bool) DiskLoad {
+// appetite is how a cgroup has used its limit one way.
+type appetite int
+
+const (
+	unused appetite = iota
+	content
+	hungry
+)
+
+// enforceable returns the limits that hold one cgroup to a load one way.
+func (l DiskLoad) enforceable(way int, w *diskWrites, user appetite) DiskLoad {
 	whole := func(requests int64) int64 { return requests / kernelSlices * kernelSlices }
 	floor := diskFloor()
 	limit := DiskLoad{max(l[inBytes], floor[inBytes]), max(whole(l[inOps]+kernelSlices/2), floor[inOps])}
@@ -92,11 +103,11 @@ func (l DiskLoad) enforceable(way int, w *diskWrites, idle bool) DiskLoad {
 	// On a slow disk one more piece in each slice is a large step. It is taken by turns, so that the mean comes out right.
 	const largestStep = 1.35
 	enough := whole(pieces)
-	if w.behind > 0 && !idle {
+	if w.behind > 0 && user == hungry {
 		enough = min(enough+kernelSlices, whole(reclaimed.Scale(pieces, largestStep)))
 	}
 	limit[inOps] = min(limit[inOps], max(enough, kernelSlices))
-	if enough > 0 || idle {
+	if enough > 0 || user == unused {
 		// A lump would wait unseen for all its bytes, and then for each piece, which halves the speed.
 		const loose = 16
 		limit[inBytes] = reclaimed.Scale(limit[inBytes], loose)

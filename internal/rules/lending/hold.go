@@ -58,7 +58,7 @@ func (d Disks) tenth() Disks {
 		var limit DiskRates
 		for way := range 2 {
 			if load := rates.way(way); load.busy() {
-				limit.setWay(way, load.scaled(1.0/holdDivisor).enforceable(way, &diskWrites{size: min(load.size(), largestPiece)}, false))
+				limit.setWay(way, load.scaled(1.0/holdDivisor).enforceable(way, &diskWrites{size: min(load.size(), largestPiece)}, content))
 			}
 		}
 		if limit != (DiskRates{}) {

@@ -38,7 +38,7 @@ func main() {
 	var l load
 	flag.StringVar(&l.file, "file", "", "what to read or write")
 	flag.StringVar(&l.log, "log", "", "where the database syncs")
-	flag.StringVar(&l.cold, "cold", "", "what the cached service reads first, and never again")
+	flag.StringVar(&l.cold, "cold", "", "what the cached service reads first and never again, so that its cache fills the node")
 	flag.StringVar(&l.ready, "ready", "", "a file that a service writes to when it begins to serve")
 	flag.DurationVar(&l.compute, "compute", 0, "how long a service computes in each request")
 	flag.Int64Var(&l.size, "size", 128, "how many MiB of the file to use")
@@ -99,30 +99,27 @@ func (l *load) database() float64 {
 	})
 }
 
-func blocksRead() int64 {
-	var usage unix.Rusage
-	must(unix.Getrusage(unix.RUSAGE_SELF, &usage))
-	return usage.Inblock
+// kernelReserve is about the free memory below which the guest's kernel reclaims.
+const kernelReserve = 116 * mebibyte
+
+func freeMemory() int64 {
+	var info unix.Sysinfo_t
+	must(unix.Sysinfo(&info))
+	return int64(info.Freeram) * int64(info.Unit)
 }
 
-// cached reads its data until all of it is in the cache, and then a MiB of it in scattered pieces for each request.
+// cached reads all its data once, and then a MiB of it in scattered pieces for each request.
 func (l *load) cached() float64 {
 	data, bytes := open(l.file, os.O_RDONLY), buffer(64<<10)
 	cold := open(cmp.Or(l.cold, os.DevNull), os.O_RDONLY)
 	defer cold.Close() // a device's cache goes when it is closed
 	l.enter()
-	// In small pieces each of the kernel's large pages would be read several times, and look hot.
-	for large := buffer(2 * mebibyte); ; {
-		if _, err := cold.Read(large); err != nil {
-			break
-		}
+	for l.cold != "" && freeMemory() > l.size+kernelReserve {
+		_, err := cold.Read(bytes)
+		must(err)
 	}
-	// On a full node the kernel may drop a part of what has been read only once.
-	for before := int64(-1); before != blocksRead(); {
-		before = blocksRead()
-		for offset := int64(0); offset < l.size; offset += int64(len(bytes)) {
-			readAt(data, bytes, offset)
-		}
+	for offset := int64(0); offset < l.size; offset += int64(len(bytes)) {
+		readAt(data, bytes, offset)
 	}
 	must(unix.Fadvise(int(data.Fd()), 0, 0, unix.FADV_RANDOM))
 	return l.serve(func() {

@@ -2,6 +2,7 @@ package docs
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/version"

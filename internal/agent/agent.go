@@ -206,7 +206,7 @@ func (a *agent) openTree() error {
 }
 
 func (a *agent) isolation() (mode v1alpha1.IsolationMode, reason string) {
-	software := lending.Software{Runtime: a.view.Node.Runtime, NRI: a.plugin.Connected.Load(), Tetragon: a.view.Tetragon}
+	software := lending.Software{Runtime: a.view.Node.Runtime, NRI: a.plugin.Connected.Load(), Tetragon: a.view.Checkpoint.Tetragon}
 	return lending.Isolation(a.view.Policy.Settings.IsolationMode, software)
 }
 

@@ -31,8 +31,6 @@ const firstListsWait = 10 * time.Second
 type View struct {
 	// Known is false until there is something to act on: the API server's word, or a checkpoint of it.
 	Known, Synced bool
-	// Tetragon is whether it has run here, so that its own restart changes nothing.
-	Tetragon bool
 
 	Node         state.Node
 	Policy       lending.Policy
@@ -53,7 +51,6 @@ type Cluster struct {
 	// nodeGone stops reports, which the garbage collector would delete as fast as they came.
 	nodeGone    bool
 	kubeletPort int32
-	tetragon    bool
 
 	facts   state.Checkpoint // all but its pods
 	invalid error            // why the newest policy was refused
@@ -99,7 +96,7 @@ func (c *Cluster) newView() *View {
 		return &View{}
 	}
 	v := &View{
-		Known: true, Synced: c.synced && !c.nodeGone, Node: *c.facts.Node, Tetragon: c.tetragon,
+		Known: true, Synced: c.synced && !c.nodeGone, Node: *c.facts.Node,
 		Pods: map[types.UID]*Pod{}, SpareMembers: maps.Clone(c.spareMembers), Checkpoint: c.facts,
 	}
 	maps.Copy(v.Pods, c.stored)
@@ -148,6 +145,7 @@ func (c *Cluster) StopWaiting() {
 func (c *Cluster) MarkSynced() {
 	c.edit(func() {
 		c.synced, c.stored = true, nil
+		c.facts.Tetragon = slices.ContainsFunc(slices.Collect(maps.Values(c.pods)), func(p *Pod) bool { return lending.IsTetragon(p.Object) })
 		if !c.policySeen {
 			c.facts.PolicyDeleted, c.facts.Paused, c.facts.Draining = true, false, false // while the agent was away
 		}
@@ -222,7 +220,7 @@ func (c *Cluster) SetPod(object *corev1.Pod, present bool) {
 	described := newPod(object)
 	c.edit(func() {
 		delete(c.stored, object.UID)
-		c.tetragon = c.tetragon || lending.IsTetragon(object)
+		c.facts.Tetragon = c.facts.Tetragon || lending.IsTetragon(object)
 		if present && !reclaimed.Finished(object) {
 			if before := c.pods[object.UID]; described.annotationErr != nil && (before == nil || before.annotationErr == nil) {
 				c.outbox.event(described.Pod, v1alpha1.EventInvalidAnnotation, described.annotationErr.Error()+"; the agent applies the policy's caps alone")

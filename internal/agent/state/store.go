@@ -36,6 +36,8 @@ const (
 type Checkpoint struct {
 	Format int   `json:"format"`
 	Node   *Node `json:"node"`
+	// Tetragon is whether it has run on the node since the agent started, so that its own restart changes nothing.
+	Tetragon bool `json:"tetragon,omitempty"`
 	// Policy is the last good one, even if it has been deleted since. Paused and Draining are the newest one's switches.
 	Policy           *v1alpha1.ReclaimPolicySpec `json:"policy,omitempty"`
 	PolicyGeneration int64                       `json:"policyGeneration,omitempty"`

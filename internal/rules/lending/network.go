@@ -90,6 +90,7 @@ type Shaping struct {
 
 	held     []types.UID
 	heldWays [2]bool
+	known    [2]bool // whether the budget rests on more than an interface's claim
 	learned  Traffic // the bandwidth, where it was not given
 }
 
@@ -187,6 +188,7 @@ func (sh *shaper) shape(now time.Time, s *Sample, p *Policy, i int, next *Shapin
 	if bandwidth != l.given {
 		next.learned[i] = bandwidth
 	}
+	next.known[i] = sh.knows(s, p, i)
 	var pods []types.UID
 	var claims []Claim
 	// The traffic during a trial says nothing of what follows it.
@@ -217,7 +219,7 @@ func (sh *shaper) shape(now time.Time, s *Sample, p *Policy, i int, next *Shapin
 	if w.cutTo > 0 {
 		budget = min(budget, w.cutTo)
 	}
-	next.Budget[i] = w.hold(budget, use, held, sh.knows(s, p, i))
+	next.Budget[i] = w.hold(budget, use, held, next.known[i])
 	next.divide(i, pods, claims)
 }
 
@@ -318,7 +320,7 @@ func (s *Shaping) String() string {
 		if s.learned[way] > 0 {
 			part += fmt.Sprintf(" (the uplink was found to carry %.0f)", float64(s.learned[way])/1e6)
 		}
-		if s.heldWays[way] {
+		if s.heldWays[way] || s.known[way] {
 			parts = append(parts, part)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -90,7 +92,7 @@ func (s Standing) Surplus() float64 {
 
 // Stake is a running pod, and what its team would lose with it: its whole gang's requests, if that would break.
 type Stake struct {
-	reclaimed.Pod
+	UID  types.UID
 	Team string
 	Loss reclaimed.Resources
 }
@@ -145,4 +147,9 @@ func (t Turn) Compare(other Turn) int {
 		byShare = cmp.Compare(t.Share, other.Share)
 	}
 	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Precedence, t.Precedence), byShare, t.Since.Compare(other.Since))
+}
+
+// GoesBefore reports whether the team has pods that wait, and less share than the other.
+func (s Standing) GoesBefore(other Standing) bool {
+	return s.Waiting != (reclaimed.Resources{}) && s.Share(s.Offered) < other.Share(other.Offered)
 }

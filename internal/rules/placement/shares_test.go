@@ -92,7 +92,7 @@ func TestTakeBackBeginsWithTheTeamFurthestAbove(t *testing.T) {
 	}
 	var stakes []Stake
 	for _, name := range []string{"a1", "a2", "b1", "b2", "b3", "b4"} {
-		stakes = append(stakes, Stake{Pod: reclaimed.Pod{UID: types.UID(name)}, Team: name[:1], Loss: amount(10, 0)})
+		stakes = append(stakes, Stake{UID: types.UID(name), Team: name[:1], Loss: amount(10, 0)})
 	}
 	var got []types.UID
 	for _, stake := range TakeBack(stakes, map[string]Standing{"a": standing(45), "b": standing(60)}) {

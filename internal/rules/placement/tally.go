@@ -1,8 +1,6 @@
 package placement
 
 import (
-	"time"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -12,13 +10,6 @@ import (
 func Counts(pod *corev1.Pod) (counts, lent bool) {
 	return pod.DeletionTimestamp == nil && !reclaimed.Finished(pod) && len(pod.Spec.SchedulingGates) == 0,
 		pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != ""
-}
-
-// Account is one team's figures.
-type Account struct {
-	Standing
-	WaitingPods  int
-	WaitingSince time.Time // zero if none waits
 }
 
 // Tally sums up pods by team.
@@ -61,9 +52,4 @@ func (t *Tally) Accounts(offered reclaimed.Resources) map[string]Account {
 		accounts[team] = account
 	}
 	return accounts
-}
-
-// GoesBefore reports whether the team has pods that wait, and less share than the other.
-func (s Standing) GoesBefore(other Standing) bool {
-	return s.Waiting != (reclaimed.Resources{}) && s.Share(s.Offered) < other.Share(other.Offered)
 }

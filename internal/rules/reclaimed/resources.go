@@ -38,6 +38,9 @@ func (r Resources) Sub(other Resources) Resources {
 	return Resources{CPU: max(r.CPU-other.CPU, 0), Memory: max(r.Memory-other.Memory, 0)}
 }
 
+// Within reports whether neither amount is above the other's.
+func (r Resources) Within(other Resources) bool { return r.CPU <= other.CPU && r.Memory <= other.Memory }
+
 // Sum adds amounts that are not negative, and saturates.
 func Sum(a, b int64) int64 {
 	if a > Saturated-b {

@@ -11,7 +11,7 @@ import (
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
+	"gleaner.dev/gleaner/internal/stored"
 )
 
 // Native is one of Kubernetes' own PodGroups. It is a type of its own, since that tells informers apart.
@@ -25,9 +25,9 @@ func LeftToUpstream(pod *corev1.Pod) bool {
 	return pod.Spec.SchedulingGroup != nil && utilfeature.DefaultFeatureGate.Enabled(features.GenericWorkload)
 }
 
-func decodeNative(stored *profile.Custom) *Native {
+func decodeNative(object *stored.Object) *Native {
 	var spec schedulingv1beta1.PodGroupSpec
-	group := Group{PodGroup: podgroup.PodGroup{ObjectMeta: stored.ObjectMeta}, Unreadable: reclaimed.DecodeJSON(stored.Spec, &spec)}
+	group := Group{PodGroup: podgroup.PodGroup{ObjectMeta: object.ObjectMeta}, Unreadable: reclaimed.DecodeJSON(object.Spec, &spec)}
 	if gang := spec.SchedulingPolicy.Gang; gang != nil {
 		group.Spec.MinMember = gang.MinCount
 	}

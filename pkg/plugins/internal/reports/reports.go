@@ -14,6 +14,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 )
@@ -22,7 +23,7 @@ const reportResource = "nodeheadrooms"
 
 // Informer watches NodeHeadrooms, and keeps a Digest of each.
 func Informer(handle fwk.Handle) (cache.SharedIndexInformer, error) {
-	source, err := profile.CustomSource(handle, v1alpha1.GroupVersion.WithKind("NodeHeadroom"), reportResource)
+	source, err := stored.Source(handle.KubeConfig(), v1alpha1.GroupVersion.WithKind("NodeHeadroom"), reportResource)
 	if err != nil {
 		return nil, err
 	}
@@ -52,12 +53,12 @@ func DigestOf(headroom *v1alpha1.NodeHeadroom) *Digest {
 	}
 }
 
-func keepDigest(stored *profile.Custom) *Digest {
-	headroom := &v1alpha1.NodeHeadroom{ObjectMeta: stored.ObjectMeta}
-	err := reclaimed.DecodeJSON(stored.Status, &headroom.Status)
+func keepDigest(object *stored.Object) *Digest {
+	headroom := &v1alpha1.NodeHeadroom{ObjectMeta: object.ObjectMeta}
+	err := reclaimed.DecodeJSON(object.Status, &headroom.Status)
 	digest := DigestOf(headroom)
 	if err != nil {
-		klog.ErrorS(err, "A node is closed until its NodeHeadroom can be read", "node", stored.Name)
+		klog.ErrorS(err, "A node is closed until its NodeHeadroom can be read", "node", object.Name)
 		digest.Report = placement.Report{Unreadable: true}
 	}
 	return digest

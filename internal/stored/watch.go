@@ -1,4 +1,4 @@
-package profile
+package stored
 
 import (
 	"context"
@@ -14,29 +14,29 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// watchCustoms decodes each event once. client-go's own watch does so five times, which is most of what a node's report costs.
-func watchCustoms(ctx context.Context, request *rest.Request, options metav1.ListOptions) (watch.Interface, error) {
+// watchObjects decodes each event once. client-go's own watch does so five times, which is most of what a node's report costs.
+func watchObjects(ctx context.Context, request *rest.Request, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
 	body, err := request.VersionedParams(&options, metav1.ParameterCodec).Stream(ctx)
 	if err != nil {
 		return nil, err
 	}
 	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), customEvents{body, json.NewDecoder(body)}, reporter), nil
+	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), objectEvents{body, json.NewDecoder(body)}, reporter), nil
 }
 
-type customEvents struct {
+type objectEvents struct {
 	body    io.Closer
 	decoder *json.Decoder
 }
 
-func (e customEvents) Close() { e.body.Close() }
+func (e objectEvents) Close() { e.body.Close() }
 
-func (e customEvents) Decode() (watch.EventType, runtime.Object, error) {
+func (e objectEvents) Decode() (watch.EventType, runtime.Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
 		Object struct {
-			Custom
+			Object
 			// An error's object is a Status.
 			Message string                `json:"message"`
 			Reason  metav1.StatusReason   `json:"reason"`
@@ -48,5 +48,5 @@ func (e customEvents) Decode() (watch.EventType, runtime.Object, error) {
 	if event.Type == watch.Error {
 		return event.Type, &metav1.Status{Status: metav1.StatusFailure, Message: object.Message, Reason: object.Reason, Details: object.Details, Code: object.Code}, err
 	}
-	return event.Type, &object.Custom, err
+	return event.Type, &object.Object, err
 }

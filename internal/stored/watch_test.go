@@ -1,4 +1,4 @@
-package profile
+package stored
 
 import (
 	"encoding/json"
@@ -12,11 +12,11 @@ import (
 )
 
 func TestAWatchYieldsObjectsAndThenItsError(t *testing.T) {
-	events := customEvents{decoder: json.NewDecoder(strings.NewReader(`
+	events := objectEvents{decoder: json.NewDecoder(strings.NewReader(`
 		{"type": "MODIFIED", "object": {"kind": "NodeHeadroom", "metadata": {"name": "a", "resourceVersion": "7"}, "status": {"offered":1}}}
 		{"type": "ERROR", "object": {"kind": "Status", "metadata": {}, "status": "Failure", "message": "too old", "reason": "Expired", "code": 410}}`))}
 	kind, object, err := events.Decode()
-	if got, ok := object.(*Custom); err != nil || kind != watch.Modified || !ok || got.ResourceVersion != "7" || string(got.Status) != `{"offered":1}` {
+	if got, ok := object.(*Object); err != nil || kind != watch.Modified || !ok || got.ResourceVersion != "7" || string(got.Status) != `{"offered":1}` {
 		t.Errorf("got %s, %+v, %v", kind, object, err)
 	}
 	// This is how an informer learns that it must list again.

@@ -33,7 +33,7 @@ linters:
         - pattern: ^(time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)|v1\.Now)$
           msg: a rule is given the time
     depguard:
-      # Imports run one way: apis ← rules ← agent, controller, plugins ← cli, scheduler ← demo ← cmd.
+      # Imports run one way: apis ← rules ← stored ← agent, controller, plugins ← cli, scheduler ← demo ← cmd.
       rules:
         apis:
           files: ["**/pkg/apis/**", "!$test"]
@@ -52,44 +52,50 @@ linters:
             - {pkg: k8s.io/client-go, desc: rules have no client}
             - {pkg: sigs.k8s.io/controller-runtime, desc: rules have no client}
             - {pkg: k8s.io/utils/clock, desc: a rule is given the time}
+        stored:
+          files: ["**/internal/stored/**", "!$test"]
+          list-mode: lax
+          allow: [gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/stored, gleaner.dev/gleaner/pkg/apis]
+          deny:
+            - {pkg: gleaner.dev/gleaner, desc: every component imports stored}
         agent:
           files: ["**/internal/agent/**", "!$test"]
           list-mode: lax
-          allow: [gleaner.dev/gleaner/internal/agent, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/version, gleaner.dev/gleaner/pkg/apis]
+          allow: [gleaner.dev/gleaner/internal/agent, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/stored, gleaner.dev/gleaner/internal/version, gleaner.dev/gleaner/pkg/apis]
           deny:
-            - {pkg: gleaner.dev/gleaner, desc: the agent shares only rules with other components}
+            - {pkg: gleaner.dev/gleaner, desc: the agent shares only rules and stored with other components}
         controller:
           files: ["**/internal/controller/**", "!$test"]
           list-mode: lax
-          allow: [gleaner.dev/gleaner/internal/controller, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/version, gleaner.dev/gleaner/pkg/apis]
+          allow: [gleaner.dev/gleaner/internal/controller, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/stored, gleaner.dev/gleaner/internal/version, gleaner.dev/gleaner/pkg/apis]
           deny:
-            - {pkg: gleaner.dev/gleaner, desc: the controller shares only rules with other components}
+            - {pkg: gleaner.dev/gleaner, desc: the controller shares only rules and stored with other components}
         scheduler:
           files: ["**/pkg/plugins/**", "**/internal/scheduler/**", "!$test"]
           list-mode: lax
-          allow: [gleaner.dev/gleaner/pkg, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/version]
+          allow: [gleaner.dev/gleaner/pkg, gleaner.dev/gleaner/internal/rules, gleaner.dev/gleaner/internal/stored, gleaner.dev/gleaner/internal/version]
           deny:
-            - {pkg: gleaner.dev/gleaner, desc: the scheduler shares only rules with other components}
+            - {pkg: gleaner.dev/gleaner, desc: the scheduler shares only rules and stored with other components}
         cli:
           files: ["**/internal/cli/**", "!$test"]
           list-mode: lax
           allow:
             - gleaner.dev/gleaner/internal/cli
             - gleaner.dev/gleaner/internal/controller/installed
-            - gleaner.dev/gleaner/internal/controller/stored
             - gleaner.dev/gleaner/internal/controller/unboost
             - gleaner.dev/gleaner/internal/rules
+            - gleaner.dev/gleaner/internal/stored
             - gleaner.dev/gleaner/internal/version
             - gleaner.dev/gleaner/pkg/apis
           deny:
-            - {pkg: gleaner.dev/gleaner, desc: the CLI shares rules and three of the controller's packages}
+            - {pkg: gleaner.dev/gleaner, desc: the CLI shares rules, stored and two of the controller's packages}
         shipped:
           files: ["**/cmd/**", "!**/cmd/demo/**"]
           deny:
             - {pkg: gleaner.dev/gleaner/test, desc: nothing that ships links the sandbox}
             - {pkg: gleaner.dev/gleaner/internal/demo, desc: nothing that ships links the sandbox}
         light:
-          files: ["**/internal/cli/**", "**/cmd/kubectl-gleaner/**", "**/internal/agent/**", "**/internal/rules/**", "!$test"]
+          files: ["**/internal/cli/**", "**/cmd/kubectl-gleaner/**", "**/internal/agent/**", "**/internal/rules/**", "**/internal/stored/**", "!$test"]
           deny:
             - {pkg: k8s.io/kubernetes, desc: only the scheduler links Kubernetes itself}
 

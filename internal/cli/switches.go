@@ -13,7 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
-	"gleaner.dev/gleaner/internal/controller/stored"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -60,8 +61,7 @@ func throw(ctx context.Context, c client.Client, nodes []string, change switchCh
 	}
 	if len(nodes) == 0 {
 		// Undecoded, since the switch must work on a policy that Go cannot read.
-		object := stored.Empty(policyKind)
-		object.SetName(v1alpha1.PolicyName)
+		object := live.Ref(stored.PolicyKind(), client.ObjectKey{Name: v1alpha1.PolicyName})
 		err := mergePatch(ctx, c, object, change.policy)
 		if apierrors.IsNotFound(err) {
 			return inspect.ErrNoPolicy

@@ -36,6 +36,7 @@ const (
 // accounts keeps each team's figures, as metrics and, for those that add up, in a ConfigMap.
 type accounts struct {
 	mgr       manager.Manager
+	reports   *nodeReports
 	namespace string
 	metrics   *teamMetrics
 	last      time.Time
@@ -46,9 +47,9 @@ type accounts struct {
 	events map[string]installed.Totals // by namespace, since the last round
 }
 
-func keepAccounts(mgr manager.Manager, pods cache.Cache, namespace string) (*accounts, error) {
+func keepAccounts(mgr manager.Manager, pods cache.Cache, reports *nodeReports, namespace string) (*accounts, error) {
 	a := &accounts{
-		mgr: mgr, namespace: namespace, metrics: newTeamMetrics(), unsaved: map[string]installed.Totals{},
+		mgr: mgr, reports: reports, namespace: namespace, metrics: newTeamMetrics(), unsaved: map[string]installed.Totals{},
 		pods: map[types.UID]*corev1.Pod{}, events: map[string]installed.Totals{},
 	}
 	return a, errors.Join(a.metrics.register(metrics.Registry), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -132,7 +133,7 @@ func (a *accounts) noteFallback(namespace string) {
 
 func (a *accounts) round(ctx context.Context, now time.Time) error {
 	var namespaces corev1.NamespaceList
-	offered, err := clusterOffer(ctx, a.mgr.GetCache(), now)
+	offered, err := a.reports.Offer(ctx, now)
 	if err := errors.Join(err, a.mgr.GetCache().List(ctx, &namespaces, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}

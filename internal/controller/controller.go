@@ -32,8 +32,9 @@ import (
 
 	"gleaner.dev/gleaner/internal/controller/admission"
 	"gleaner.dev/gleaner/internal/controller/installed"
-	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/controller/ticket"
+	"gleaner.dev/gleaner/internal/controller/watched"
+	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -59,16 +60,23 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		serverOptions.TLSOpts = []func(*tls.Config){func(config *tls.Config) { config.GetCertificate = certificate }}
 	}
 	webhooks.Tickets = ticket.Office{Live: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: options.Namespace}
+	policies, policiesErr := watched.Watch(mgr, watched.OnAll, stored.PolicyKind(), "reclaimpolicies", stored.Undecoded)
+	groups, groupsErr := watched.Watch(mgr, watched.OnLeader, stored.PodGroupKind(), "podgroups", stored.Undecoded)
+	reports, reportsErr := watchReports(mgr)
+	if err := errors.Join(policiesErr, groupsErr, reportsErr); err != nil {
+		return err
+	}
+	webhooks.Policies = policies
 	if err := errors.Join(
 		serveWebhooks(ctx, mgr, webhook.NewServer(serverOptions), webhooks),
 		matchFlags(ctx, mgr, webhooks),
 		keepBoosts(mgr, webhooks.MaxBoostCPU),
-		onceServed(mgr, v1alpha1.GroupVersion.WithKind("ReclaimPolicy"), reportPolicyStatus),
-		onceServed(mgr, podgroup.SchemeGroupVersion.WithKind("PodGroup"), reportPodGroupStatus),
+		reportPolicyStatus(mgr, policies, reports),
+		reportPodGroupStatus(mgr, groups),
 		keepPeerQuorums(mgr, webhooks.Dialects),
-		releaseShortGangs(mgr, options.GangReleaseAfter),
-		serveTeams(mgr, webhooks.Tickets),
-		onceServed(mgr, capacityProviderKind(), provideCapacity),
+		releaseShortGangs(mgr, groups, options.GangReleaseAfter),
+		serveTeams(mgr, reports, webhooks.Tickets),
+		provideCapacity(mgr, reports),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err
@@ -76,12 +84,12 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return mgr.Start(ctx)
 }
 
-func serveTeams(mgr manager.Manager, tickets ticket.Office) error {
+func serveTeams(mgr manager.Manager, reports *nodeReports, tickets ticket.Office) error {
 	pods, err := podCache(mgr, v1alpha1.LabelReclaimed, nil, trimReclaimed)
 	if err != nil {
 		return err
 	}
-	accounts, err := keepAccounts(mgr, pods, tickets.Namespace)
+	accounts, err := keepAccounts(mgr, pods, reports, tickets.Namespace)
 	return errors.Join(err, keepDeadlines(mgr, pods, tickets, accounts))
 }
 
@@ -89,13 +97,13 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	inGang, err := labels.Parse(podgroup.PodGroupLabel)
 	isTicket, ticketErr := labels.Parse(ticket.LabelOwner)
-	if err := errors.Join(err, ticketErr, clientscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), podgroup.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(err, ticketErr, clientscheme.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	return manager.New(config, manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
-			DefaultTransform: trimCached,
+			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
 				&corev1.Pod{}:           {Label: inGang}, // boosted pods have a cache of their own
 				&corev1.Node{}:          {Transform: trimNode},
@@ -135,7 +143,7 @@ func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Serv
 	}
 	// Every replica fills its cache before it is Ready, so that no pod waits for that.
 	for _, object := range []client.Object{
-		stored.Empty("ReclaimPolicy"), &corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{},
+		&corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{},
 		&autoscalingv2.HorizontalPodAutoscaler{}, &schedulingv1.PriorityClass{},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil && !meta.IsNoMatchError(err) {
@@ -143,7 +151,7 @@ func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Serv
 		}
 	}
 	synced := func(request *http.Request) error {
-		if !mgr.GetCache().WaitForCacheSync(request.Context()) {
+		if !mgr.GetCache().WaitForCacheSync(request.Context()) || !webhooks.Policies.HasSynced() {
 			return errors.New("the caches are not filled yet")
 		}
 		return nil

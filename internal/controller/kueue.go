@@ -17,8 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -34,8 +37,8 @@ type capacityProvider struct {
 	Spec struct {
 		ControllerName      string           `json:"controllerName"`
 		OrchestratedFlavors []flavorCapacity `json:"orchestratedFlavors"`
-	} `json:"spec"`
-	Status providerStatus `json:"status"`
+	}
+	Status providerStatus
 }
 
 type providerStatus struct {
@@ -53,30 +56,34 @@ type flavorCapacity struct {
 }
 
 // provideCapacity publishes the cluster's offer to Kueue, which divides it among its queues.
-func provideCapacity(mgr manager.Manager) error {
+func provideCapacity(mgr manager.Manager, reports *nodeReports) error {
+	providers, err := watched.Watch(mgr, watched.OnLeader, capacityProviderKind(), "capacityproviders", stored.Undecoded)
+	if err != nil {
+		return err
+	}
 	var quota placement.Quota
 	update := func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-		object := untyped(capacityProviderKind())
-		if err := mgr.GetCache().Get(ctx, request.NamespacedName, object); err != nil {
-			return reconcile.Result{}, client.IgnoreNotFound(err)
+		object, err := providers.Get(ctx, request.NamespacedName)
+		if object == nil {
+			return reconcile.Result{}, err
 		}
 		var provider capacityProvider
-		if data, err := object.MarshalJSON(); err != nil || reclaimed.DecodeJSON(data, &provider) != nil {
-			provider.Status = providerStatus{} // it is about to be replaced
-		}
-		if provider.Spec.ControllerName != providerName {
+		if reclaimed.DecodeJSON(object.Spec, &provider.Spec) != nil || provider.Spec.ControllerName != providerName {
 			return reconcile.Result{}, nil
 		}
-		offered, err := clusterOffer(ctx, mgr.GetCache(), time.Now())
+		if reclaimed.DecodeJSON(object.Status, &provider.Status) != nil {
+			provider.Status = providerStatus{} // it is about to be replaced
+		}
+		offered, err := reports.Offer(ctx, time.Now())
 		if err != nil {
 			return reconcile.Result{}, err
 		}
 		quota = quota.Follow(offered, time.Now())
-		status := provider.statusFor(quota.Published, object.GetGeneration())
+		status := provider.statusFor(quota.Published, object.Generation)
 		if !equality.Semantic.DeepEqual(status, provider.Status) {
 			patch, err := json.Marshal(map[string]providerStatus{"status": status})
 			if err == nil {
-				err = mgr.GetClient().Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, patch))
+				err = mgr.GetClient().Status().Patch(ctx, live.Ref(capacityProviderKind(), request.NamespacedName), client.RawPatch(types.MergePatchType, patch))
 			}
 			if err != nil {
 				return retryIfStale(err)
@@ -84,7 +91,7 @@ func provideCapacity(mgr manager.Manager) error {
 		}
 		return reconcile.Result{RequeueAfter: accountEvery}, nil
 	}
-	return builder.ControllerManagedBy(mgr).Named("capacity-provider").For(untyped(capacityProviderKind())).Complete(reconcile.Func(update))
+	return builder.ControllerManagedBy(mgr).Named("capacity-provider").WatchesRawSource(providers.Changes()).Complete(reconcile.Func(update))
 }
 
 func (p *capacityProvider) statusFor(offered reclaimed.Resources, generation int64) providerStatus {

@@ -10,9 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,26 +18,25 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 )
 
-// reportPodGroupStatus reads the groups untyped, since one that Go cannot decode would stop the watch of all.
-func reportPodGroupStatus(mgr manager.Manager) error {
-	kind := podgroup.SchemeGroupVersion.WithKind("PodGroup")
+func reportPodGroupStatus(mgr manager.Manager, groups *watched.Objects) error {
 	update := func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-		stored := untyped(kind)
-		if err := mgr.GetCache().Get(ctx, request.NamespacedName, stored); err != nil {
-			return reconcile.Result{}, client.IgnoreNotFound(err)
+		object, err := groups.Get(ctx, request.NamespacedName)
+		if object == nil {
+			return reconcile.Result{}, err
 		}
-		unstructured.RemoveNestedField(stored.Object, "spec", "minResources")
-		unstructured.RemoveNestedField(stored.Object, "status", "scheduleStartTime")
-		var group podgroup.PodGroup
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, &group); err != nil {
+		group, err := stored.PodGroupCounts(object)
+		if err != nil {
 			return reconcile.Result{}, reconcile.TerminalError(err)
 		}
 		pods, err := gangPods(ctx, mgr.GetCache(), request)
-		status := reclaimed.GangStatus(&group, pods)
+		status := reclaimed.GangStatus(group, pods)
 		if err != nil || status == group.Status {
 			return reconcile.Result{}, err
 		}
@@ -49,18 +45,12 @@ func reportPodGroupStatus(mgr manager.Manager) error {
 			"phase": status.Phase, "occupiedBy": status.OccupiedBy, "running": status.Running, "succeeded": status.Succeeded, "failed": status.Failed,
 		}})
 		if err == nil {
-			err = mgr.GetClient().Status().Patch(ctx, stored, client.RawPatch(types.MergePatchType, patch))
+			err = mgr.GetClient().Status().Patch(ctx, live.Ref(stored.PodGroupKind(), request.NamespacedName), client.RawPatch(types.MergePatchType, patch))
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	return builder.ControllerManagedBy(mgr).Named("podgroup").For(untyped(kind)).
+	return builder.ControllerManagedBy(mgr).Named("podgroup").WatchesRawSource(groups.Changes()).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(gangOf)).Complete(reconcile.Func(update))
-}
-
-func untyped(kind schema.GroupVersionKind) *unstructured.Unstructured {
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(kind)
-	return object
 }
 
 func gangOf(_ context.Context, pod client.Object) []reconcile.Request {
@@ -120,16 +110,20 @@ func keepPeerQuorums(mgr manager.Manager, dialects dialect.Dialects) error {
 }
 
 // peerMinMember reads the peer's PodGroup that the pod names. It returns 0 if there is none.
-func peerMinMember(ctx context.Context, live client.Reader, pod *corev1.Pod) (int32, error) {
+func peerMinMember(ctx context.Context, api client.Reader, pod *corev1.Pod) (int32, error) {
 	gang := dialect.GangOf(pod)
-	stored := untyped(gang.Kind)
-	if err := live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: gang.Name}, stored); meta.IsNoMatchError(err) {
+	object, err := live.Get(ctx, api, gang.Kind, client.ObjectKey{Namespace: pod.Namespace, Name: gang.Name})
+	if meta.IsNoMatchError(err) {
 		return 0, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, client.IgnoreNotFound(err)
 	}
-	size, _, err := unstructured.NestedInt64(stored.Object, "spec", "minMember")
-	return int32(min(max(size, 1), math.MaxInt32)), err
+	var spec struct {
+		MinMember int64 `json:"minMember"`
+	}
+	err = reclaimed.DecodeJSON(object.Spec, &spec)
+	return int32(min(max(spec.MinMember, 1), math.MaxInt32)), err
 }
 
 func setQuorum(ctx context.Context, c client.Writer, pods []*corev1.Pod, quorum int) error {

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,9 +21,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"gleaner.dev/gleaner/internal/controller/stored"
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -35,7 +37,7 @@ const (
 	maxOverlaps = 10
 )
 
-func reportPolicyStatus(mgr manager.Manager) error {
+func reportPolicyStatus(mgr manager.Manager, policies *watched.Objects, reports *nodeReports) error {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	soon := func(q queue) {
 		q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: v1alpha1.PolicyName}}, statusBatch)
@@ -45,61 +47,46 @@ func reportPolicyStatus(mgr manager.Manager) error {
 		UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { soon(q) },
 		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { soon(q) },
 	}
-	generationChanged := predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
-		return policyGeneration(update.ObjectOld.(*unstructured.Unstructured)) != policyGeneration(update.ObjectNew.(*unstructured.Unstructured))
-	}}
-	return builder.ControllerManagedBy(mgr).Named("policy-status").For(stored.Empty("ReclaimPolicy")).
+	generations := source.Func(func(_ context.Context, q queue) error {
+		return reports.OnPolicyGeneration(func() { soon(q) })
+	})
+	return builder.ControllerManagedBy(mgr).Named("policy-status").
+		WatchesRawSource(policies.Changes()).
+		WatchesRawSource(generations).
 		Watches(&corev1.Node{}, recount, builder.WithPredicates(predicate.LabelChangedPredicate{})).
-		Watches(stored.Empty("NodeHeadroom"), recount, builder.WithPredicates(generationChanged)).
 		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-			return retryIfStale(updatePolicyStatus(ctx, mgr, request.NamespacedName))
+			object, err := policies.Get(ctx, request.NamespacedName)
+			if object == nil {
+				return reconcile.Result{}, err
+			}
+			return retryIfStale(updatePolicyStatus(ctx, mgr, object, reports))
 		}))
 }
 
-// policyGeneration reads one field of a report, so no fault in the rest can matter.
-func policyGeneration(report *unstructured.Unstructured) int64 {
-	generation, _, _ := unstructured.NestedInt64(report.Object, "status", "policyGeneration")
-	return generation
-}
-
-func updatePolicyStatus(ctx context.Context, mgr manager.Manager, key client.ObjectKey) error {
-	cached, object := mgr.GetCache(), stored.Empty("ReclaimPolicy")
-	if err := cached.Get(ctx, key, object); err != nil {
-		return client.IgnoreNotFound(err)
-	}
+func updatePolicyStatus(ctx context.Context, mgr manager.Manager, object *stored.Object, reports *nodeReports) error {
 	var nodes corev1.NodeList
-	var reports unstructured.UnstructuredList
-	reports.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("NodeHeadroomList"))
-	if err := errors.Join(cached.List(ctx, &nodes, client.UnsafeDisableDeepCopy), cached.List(ctx, &reports, client.UnsafeDisableDeepCopy)); err != nil {
+	generations, err := reports.PolicyGenerations(ctx)
+	if err := errors.Join(err, mgr.GetCache().List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
-	spec, unreadable := policy.StoredSpec(object)
-	current := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: object.GetGeneration()}, Spec: *spec}
-	if fields, _, _ := unstructured.NestedMap(object.Object, "status"); runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &current.Status) != nil {
+	spec, unreadable := policy.StoredSpec(object.Spec)
+	current := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: object.Generation}, Spec: *spec}
+	if json.Unmarshal(object.Status, &current.Status) != nil {
 		current.Status = v1alpha1.ReclaimPolicyStatus{} // it is written anew
 	}
-	status := policyStatus(current, nodes.Items, reports.Items)
+	status := policyStatus(current, nodes.Items, generations)
 	meta.SetStatusCondition(&status.Conditions, validity(current, unreadable))
 	if equality.Semantic.DeepEqual(status, current.Status) {
 		return nil
 	}
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&status)
-	if err != nil {
-		return err
-	}
-	object.Object["status"] = fields
-	return mgr.GetClient().Status().Update(ctx, object)
+	return live.UpdateStatus(ctx, mgr.GetClient(), stored.PolicyKind(), object, status)
 }
 
-func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, reports []unstructured.Unstructured) v1alpha1.ReclaimPolicyStatus {
+func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, generations map[string]int64) v1alpha1.ReclaimPolicyStatus {
 	status := v1alpha1.ReclaimPolicyStatus{
 		ObservedGeneration: current.Generation,
 		Nodes:              int32(len(nodes)),
 		Conditions:         slices.Clone(current.Status.Conditions),
-	}
-	generations := make(map[string]int64, len(reports))
-	for i := range reports {
-		generations[reports[i].GetName()] = policyGeneration(&reports[i])
 	}
 	nodePools, won := policy.NewNodePools(&current.Spec), map[string]int32{}
 	for i := range nodes {

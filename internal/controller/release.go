@@ -10,9 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -20,9 +18,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
 )
 
 // annotationLostMember is on one member of a gang that is short since another was evicted. The evicted pod may be gone
@@ -33,6 +32,7 @@ const annotationLostMember = "gleaner.dev/gang-lost-member"
 // A new leader starts its clocks again, which only delays that.
 type gangReleaser struct {
 	mgr    manager.Manager
+	groups *watched.Objects
 	events events.EventRecorder
 	after  time.Duration
 
@@ -40,11 +40,11 @@ type gangReleaser struct {
 	bereft     sync.Map // the gangs that have had a member evicted, which may be gone before Reconcile looks
 }
 
-func releaseShortGangs(mgr manager.Manager, after time.Duration) error {
+func releaseShortGangs(mgr manager.Manager, groups *watched.Objects, after time.Duration) error {
 	if after == 0 {
 		return nil
 	}
-	r := &gangReleaser{mgr: mgr, events: mgr.GetEventRecorder(component), after: after, shortSince: map[reconcile.Request]time.Time{}}
+	r := &gangReleaser{mgr: mgr, groups: groups, events: mgr.GetEventRecorder(component), after: after, shortSince: map[reconcile.Request]time.Time{}}
 	note := func(ctx context.Context, pod client.Object) []reconcile.Request {
 		gang := gangOf(ctx, pod)
 		if reclaimed.Evicted(pod.(*corev1.Pod)) {
@@ -130,14 +130,13 @@ func (r *gangReleaser) idleMembers(ctx context.Context, gang reconcile.Request, 
 }
 
 func (r *gangReleaser) minMember(ctx context.Context, gang reconcile.Request, bound, waiting []*corev1.Pod) (int64, error) {
-	stored := untyped(podgroup.SchemeGroupVersion.WithKind("PodGroup"))
-	err := r.mgr.GetCache().Get(ctx, gang.NamespacedName, stored)
-	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+	object, err := r.groups.Get(ctx, gang.NamespacedName)
+	group := reclaimed.ImpliedGroup(bound, waiting)
+	if object != nil {
+		group, err = stored.PodGroupCounts(object)
+	}
+	if group == nil {
 		return 0, err
 	}
-	if implied := reclaimed.ImpliedGroup(bound, waiting); err != nil && implied != nil {
-		return int64(implied.Spec.MinMember), nil
-	}
-	size, _, _ := unstructured.NestedInt64(stored.Object, "spec", "minMember")
-	return size, nil
+	return int64(group.Spec.MinMember), err
 }

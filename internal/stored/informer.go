@@ -20,10 +20,21 @@ func Informer[T runtime.Object](source cache.ListerWatcher, decode func(*Object)
 	return informer
 }
 
+// Undecoded is the decode of an Informer whose objects are decoded when they are used. It drops what is large and never read.
+func Undecoded(object *Object) *Object {
+	object.ManagedFields = nil
+	return object
+}
+
+// Notifier is an informer, of client-go or of controller-runtime.
+type Notifier interface {
+	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
+}
+
 // OnChange calls changed for each event of any informer. before is nil for a new object, and after for a deleted one.
 // initial is true for those of the first list. After a gap in the watch, an informer reports an object that was replaced
 // under the same name as an update. OnChange reports it as a deletion and then an addition.
-func OnChange[T any](informer cache.SharedInformer, changed func(before, after *T, initial bool)) (cache.ResourceEventHandlerRegistration, error) {
+func OnChange[T any](informer Notifier, changed func(before, after *T, initial bool)) (cache.ResourceEventHandlerRegistration, error) {
 	return informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, initial bool) { changed(nil, object.(*T), initial) },
 		UpdateFunc: func(before, after any) {

@@ -45,6 +45,24 @@ func Source(config *rest.Config, kind schema.GroupVersionKind, resource string) 
 	return source, nil
 }
 
+// Named narrows a source to one object. The namespace is empty for a kind that has none.
+func Named(source *cache.ListWatch, namespace, name string) *cache.ListWatch {
+	selector := fields.Set{metav1.ObjectNameField: name}
+	if namespace != "" {
+		selector["metadata.namespace"] = namespace
+	}
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.FieldSelector = selector.AsSelector().String()
+			return source.ListWithContext(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = selector.AsSelector().String()
+			return source.WatchWithContext(ctx, options)
+		},
+	}
+}
+
 // Optional reads a resource that the API server does not serve as one without objects, until it is served.
 // name is for the log.
 func Optional(source *cache.ListWatch, name string) cache.ListerWatcher {

@@ -13,8 +13,8 @@ import (
 type Object struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              json.RawMessage `json:"spec"`
-	Status            json.RawMessage `json:"status"`
+	Spec              json.RawMessage `json:"spec,omitempty"`
+	Status            json.RawMessage `json:"status,omitempty"`
 }
 
 // DeepCopyObject implements runtime.Object. Nothing changes an Object, so the copy is shallow.

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/controller/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -17,7 +17,7 @@ import (
 // testUndecodable uses quantities that the schemas admit. Go refuses the first, and would take hours over the second.
 func testUndecodable(t *testing.T, c cluster) {
 	named := func(kind, name string) *unstructured.Unstructured {
-		object := stored.Empty(kind)
+		object := live.Ref(v1alpha1.GroupVersion.WithKind(kind), client.ObjectKey{})
 		object.SetName(name)
 		return object
 	}

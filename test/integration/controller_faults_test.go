@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/controller/stored"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -24,7 +25,7 @@ func TestAnUndecodableObjectStopsNothingInTheController(t *testing.T) {
 		must(t, c.Client.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(
 			`[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema","value":{"type":"object","x-kubernetes-preserve-unknown-fields":true}}]`))))
 	}
-	policy, report := stored.Empty("ReclaimPolicy"), stored.Empty("NodeHeadroom")
+	policy, report := live.Ref(stored.PolicyKind(), client.ObjectKey{}), live.Ref(stored.ReportKind(), client.ObjectKey{})
 	policy.SetName(v1alpha1.PolicyName)
 	report.SetName("odd")
 	merge := func(text string) client.Patch { return client.RawPatch(types.MergePatchType, []byte(text)) }

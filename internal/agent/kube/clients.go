@@ -2,22 +2,20 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/dynamic"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -28,9 +26,9 @@ const requestTimeout = 10 * time.Second
 type Clients struct {
 	core      coreclient.CoreV1Interface
 	events    eventsclient.EventsV1Interface
-	policies  dynamic.ResourceInterface
 	headrooms dynamic.ResourceInterface
-	podGroups dynamic.NamespaceableResourceInterface
+
+	policySource, headroomSource, podGroupSource *cache.ListWatch
 }
 
 // NewClients does not contact the API server.
@@ -50,56 +48,36 @@ func NewClients(config *rest.Config) (*Clients, error) {
 	if err != nil {
 		return nil, err
 	}
+	policies, policiesErr := stored.Source(config, stored.PolicyKind(), "reclaimpolicies")
+	headrooms, headroomsErr := stored.Source(config, stored.ReportKind(), "nodeheadrooms")
+	podGroups, podGroupsErr := stored.Source(config, stored.PodGroupKind(), "podgroups")
+	if err := errors.Join(policiesErr, headroomsErr, podGroupsErr); err != nil {
+		return nil, err
+	}
 	return &Clients{
-		core: core, events: events,
-		policies:  custom.Resource(v1alpha1.GroupVersion.WithResource("reclaimpolicies")),
-		headrooms: custom.Resource(v1alpha1.GroupVersion.WithResource("nodeheadrooms")),
-		podGroups: custom.Resource(podgroup.SchemeGroupVersion.WithResource("podgroups")),
+		core:           core,
+		events:         events,
+		headrooms:      custom.Resource(v1alpha1.GroupVersion.WithResource("nodeheadrooms")),
+		policySource:   policies,
+		headroomSource: headrooms,
+		podGroupSource: podGroups,
 	}, nil
 }
 
-// follow calls handle with each change to the objects of a list until ctx ends. It returns whether the first list is in.
-func follow[T runtime.Object](ctx context.Context, source cache.ListerWatcher, example T, transform cache.TransformFunc, handle func(object T, present bool)) cache.InformerSynced {
-	notify := func(object any, present bool) {
-		if tombstone, missed := object.(cache.DeletedFinalStateUnknown); missed {
-			object = tombstone.Obj
-		}
-		if typed, ok := object.(T); ok {
-			handle(typed, present)
-		}
-	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: source, ObjectType: example, Transform: transform,
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: func(object any) { notify(object, true) },
-			UpdateFunc: func(old, object any) {
-				// After a gap in the watch, an update can be another object of the same name.
-				if old.(metav1.Object).GetUID() != object.(metav1.Object).GetUID() {
-					notify(old, false)
-				}
-				notify(object, true)
-			},
-			DeleteFunc: func(object any) { notify(object, false) },
-		},
+// follow runs a new informer until ctx ends, and calls handle with each change. It returns whether the first list is in.
+func follow[T any](ctx context.Context, informer cache.SharedInformer, handle func(object *T, present bool)) cache.InformerSynced {
+	handler, err := stored.OnChange(informer, func(before, after *T, _ bool) {
+		handle(cmp.Or(after, before), after != nil)
 	})
+	utilruntime.Must(err) // fails only on an informer that has stopped
 	go informer.RunWithContext(ctx)
-	return informer.HasSynced
+	return handler.HasSynced
 }
 
-// followNamed follows one custom resource, undecoded, since a schema admits values that Go refuses. handle gets nil once it is deleted.
-func followNamed(ctx context.Context, resource dynamic.ResourceInterface, name string, handle func(*unstructured.Unstructured)) cache.InformerSynced {
-	selector := fields.OneTermEqualSelector("metadata.name", name).String()
-	source := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			o.FieldSelector = selector
-			return resource.List(ctx, o)
-		},
-		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-			o.FieldSelector = selector
-			return resource.Watch(ctx, o)
-		},
-	}
-	return follow(ctx, source, &unstructured.Unstructured{}, nil, func(object *unstructured.Unstructured, present bool) {
+// followNamed follows one custom resource. handle gets nil once it is deleted.
+func followNamed(ctx context.Context, source *cache.ListWatch, namespace, name string, handle func(*stored.Object)) cache.InformerSynced {
+	informer := stored.Informer(stored.Named(source, namespace, name), stored.Undecoded)
+	return follow(ctx, informer, func(object *stored.Object, present bool) {
 		if !present {
 			object = nil
 		}
@@ -107,14 +85,11 @@ func followNamed(ctx context.Context, resource dynamic.ResourceInterface, name s
 	})
 }
 
-// decode returns nil for an object that is gone or cannot be read.
-func decode[T any](stored *unstructured.Unstructured) *T {
-	if stored == nil {
+// readable returns nil for an object that is gone or cannot be decoded.
+func readable[T any](object *stored.Object, decode func(*stored.Object) (*T, error)) *T {
+	if object == nil {
 		return nil
 	}
-	typed := new(T)
-	if encoded, err := stored.MarshalJSON(); err != nil || reclaimed.DecodeJSON(encoded, typed) != nil {
-		return nil
-	}
-	return typed
+	decoded, _ := decode(object)
+	return decoded
 }

@@ -11,9 +11,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -21,6 +21,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -121,12 +122,15 @@ func (c *Cluster) Watch(ctx context.Context, api *Clients, nodeName string) {
 	list := func(resource, field string) cache.ListerWatcher {
 		return cache.NewListWatchFromClient(api.core.RESTClient(), resource, "", fields.OneTermEqualSelector(field, nodeName))
 	}
+	node := cache.NewSharedInformer(list("nodes", "metadata.name"), &corev1.Node{}, 0)
+	pods := cache.NewSharedInformer(list("pods", "spec.nodeName"), &corev1.Pod{}, 0)
+	utilruntime.Must(pods.SetTransform(trimPod)) // fails only on an informer that has started
 	defer time.AfterFunc(firstListsWait, c.StopWaiting).Stop()
 	gangs := &gangWatches{api: api, cluster: c, members: map[string]*gangWatch{}}
 	synced := cache.WaitForCacheSync(ctx.Done(),
-		follow(ctx, list("nodes", "metadata.name"), &corev1.Node{}, nil, c.SetNode),
-		followNamed(ctx, api.policies, v1alpha1.PolicyName, c.decodePolicy),
-		follow(ctx, list("pods", "spec.nodeName"), &corev1.Pod{}, trimPod, func(object *corev1.Pod, present bool) {
+		follow(ctx, node, c.SetNode),
+		followNamed(ctx, api.policySource, "", v1alpha1.PolicyName, c.decodePolicy),
+		follow(ctx, pods, func(object *corev1.Pod, present bool) {
 			c.SetPod(object, present)
 			gangs.update(ctx, object, present)
 		}),
@@ -185,13 +189,13 @@ func memoryPressure(node *corev1.Node) corev1.ConditionStatus {
 	return corev1.ConditionUnknown
 }
 
-func (c *Cluster) decodePolicy(stored *unstructured.Unstructured) {
-	if stored == nil {
+func (c *Cluster) decodePolicy(object *stored.Object) {
+	if object == nil {
 		c.SetPolicy(nil, nil)
 		return
 	}
-	spec, err := policy.StoredSpec(stored)
-	c.SetPolicy(&v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: stored.GetGeneration(), Annotations: stored.GetAnnotations()}, Spec: *spec}, err)
+	spec, err := policy.StoredSpec(object.Spec)
+	c.SetPolicy(&v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Generation: object.Generation, Annotations: object.Annotations}, Spec: *spec}, err)
 }
 
 // SetPolicy keeps the last good settings in force when a bad policy arrives, or none is left: the defaults could be looser.

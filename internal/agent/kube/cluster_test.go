@@ -5,20 +5,20 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"gleaner.dev/gleaner/internal/agent/state"
+	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 func TestAnUndecodableObjectStopsNothingElse(t *testing.T) {
-	object := func(text string) *unstructured.Unstructured {
-		stored := &unstructured.Unstructured{}
-		if err := yaml.Unmarshal([]byte("kind: Any\n"+text), stored); err != nil {
+	object := func(text string) *stored.Object {
+		parsed := &stored.Object{}
+		if err := yaml.Unmarshal([]byte(text), parsed); err != nil {
 			t.Fatal(err)
 		}
-		return stored
+		return parsed
 	}
 	for _, quantity := range []string{"1e1.5", "1e-999999999"} {
 		outbox := NewOutbox(nil, nil)

@@ -5,11 +5,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
 )
 
 // gangWatches follows the PodGroups of this node's reclaimed pods, and no others.
@@ -43,8 +42,8 @@ func (g *gangWatches) update(ctx context.Context, object *corev1.Pod, present bo
 		ctx, stop := context.WithCancel(ctx)
 		g.members[mine] = &gangWatch{pods: map[types.UID]bool{}, stop: stop}
 		namespace, name, _ := strings.Cut(mine, "/")
-		followNamed(ctx, g.api.podGroups.Namespace(namespace), name, func(stored *unstructured.Unstructured) {
-			group := decode[podgroup.PodGroup](stored)
+		followNamed(ctx, g.api.podGroupSource, namespace, name, func(object *stored.Object) {
+			group := readable(object, stored.PodGroup)
 			g.cluster.edit(func() {
 				if delete(g.cluster.spareMembers, mine); group != nil && ctx.Err() == nil {
 					g.cluster.spareMembers[mine] = reclaimed.Spare(group)

@@ -25,6 +25,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -149,7 +150,7 @@ func (o *Outbox) Deliver(ctx context.Context, api *Clients, nodeName string) {
 	defer broadcaster.Shutdown()
 	broadcaster.StartRecordingToSink(ctx.Done())
 	recorder := broadcaster.NewRecorder(scheme.Scheme, "gleaner.dev/agent")
-	followNamed(ctx, api.headrooms, nodeName, o.ResendIfChanged)
+	followNamed(ctx, api.headroomSource, "", nodeName, o.ResendIfChanged)
 
 	var retry <-chan time.Time
 	for {
@@ -183,10 +184,10 @@ func (o *Outbox) Deliver(ctx context.Context, api *Clients, nodeName string) {
 
 // ResendIfChanged repairs a report that something else has deleted or edited.
 // The echo of an earlier write can set it off too, and costs a write that changes nothing.
-func (o *Outbox) ResendIfChanged(object *unstructured.Unstructured) {
-	stored := decode[v1alpha1.NodeHeadroom](object)
+func (o *Outbox) ResendIfChanged(object *stored.Object) {
+	found := readable(object, stored.Report)
 	o.put(func() {
-		o.mail.Unsent = o.mail.Unsent || o.mail.Status != nil && (stored == nil || !equality.Semantic.DeepEqual(stored.Status.Offered, o.mail.Status.Offered))
+		o.mail.Unsent = o.mail.Unsent || o.mail.Status != nil && (found == nil || !equality.Semantic.DeepEqual(found.Status.Offered, o.mail.Status.Offered))
 	})
 }
 
@@ -206,7 +207,7 @@ func writeReport(ctx context.Context, api *Clients, nodeName string, nodeUID typ
 		return err
 	}
 	headroom := &unstructured.Unstructured{}
-	headroom.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("NodeHeadroom"))
+	headroom.SetGroupVersionKind(stored.ReportKind())
 	headroom.SetName(nodeName)
 	headroom.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: nodeName, UID: nodeUID}})
 	if _, err := api.headrooms.Create(ctx, headroom, metav1.CreateOptions{}); err != nil {

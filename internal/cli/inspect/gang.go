@@ -1,18 +1,18 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 )
 
 func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) error {
@@ -29,13 +29,11 @@ func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *c
 		return err
 	}
 	bound, waiting := reclaimed.LiveMembers(pods)
-	group, stored := reclaimed.ImpliedGroup(bound, waiting), &unstructured.Unstructured{}
-	stored.SetGroupVersionKind(podgroup.SchemeGroupVersion.WithKind("PodGroup"))
-	switch err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, stored); {
+	group := reclaimed.ImpliedGroup(bound, waiting)
+	switch object, err := live.Get(ctx, c, stored.PodGroupKind(), client.ObjectKey{Namespace: pod.Namespace, Name: name}); {
 	case err == nil:
-		group = &podgroup.PodGroup{}
-		data, err := stored.MarshalJSON()
-		if err := cmp.Or(err, reclaimed.DecodeJSON(data, group)); err != nil {
+		group, err = stored.PodGroup(object)
+		if err != nil {
 			e.detail("It belongs to PodGroup %s, which cannot be read: %v.", name, err)
 			e.advise("correct PodGroup " + name)
 			return nil

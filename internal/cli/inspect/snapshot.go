@@ -12,13 +12,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -82,16 +82,13 @@ func (s *Snapshot) readNodes(ctx context.Context, c client.Reader, only string, 
 	if only != "" {
 		named = append(named, client.MatchingFields{metav1.ObjectNameField: only})
 	}
-	reports, faults := map[string]*v1alpha1.NodeHeadroom{}, map[string]error{}
-	newPage := func() *unstructured.UnstructuredList {
-		return &unstructured.UnstructuredList{Object: stored.Empty("NodeHeadroomList").Object}
-	}
-	if err := eachPage(ctx, c, newPage, func(page *unstructured.UnstructuredList) {
-		for _, item := range page.Items {
-			reports[item.GetName()], faults[item.GetName()] = stored.DecodeReport(&item)
-		}
-	}, named...); err != nil {
+	objects, err := live.List(ctx, c, stored.ReportKind(), named...)
+	if err != nil {
 		return err
+	}
+	reports, faults := map[string]*v1alpha1.NodeHeadroom{}, map[string]error{}
+	for _, object := range objects {
+		reports[object.Name], faults[object.Name] = stored.Report(object)
 	}
 	add := func(page *corev1.NodeList) {
 		for _, node := range page.Items {
@@ -100,7 +97,7 @@ func (s *Snapshot) readNodes(ctx context.Context, c client.Reader, only string, 
 			}
 		}
 	}
-	err := EachPage(ctx, c, add, named...)
+	err = EachPage(ctx, c, add, named...)
 	if makeDo && apierrors.IsForbidden(err) {
 		s.nodesHidden, err = true, nil
 		add(nodesNamed(append(slices.Collect(maps.Keys(reports)), only)))
@@ -201,13 +198,9 @@ func EachPage[L any, P interface {
 	*L
 	client.ObjectList
 }](ctx context.Context, c client.Reader, visit func(P), options ...client.ListOption) error {
-	return eachPage(ctx, c, func() P { return new(L) }, visit, options...)
-}
-
-func eachPage[P client.ObjectList](ctx context.Context, c client.Reader, newPage func() P, visit func(P), options ...client.ListOption) error {
 	const pageSize = 500
 	for next := ""; ; {
-		page := newPage()
+		page := P(new(L))
 		if err := c.List(ctx, page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {
 			return err
 		}

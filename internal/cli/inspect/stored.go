@@ -8,8 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -24,13 +25,13 @@ func ReadPolicy(ctx context.Context, c client.Reader) (*v1alpha1.ReclaimPolicy, 
 
 // ExaminePolicy is ReadPolicy, and also says what could not be decoded, if anything.
 func ExaminePolicy(ctx context.Context, c client.Reader) (_ *v1alpha1.ReclaimPolicy, unreadable string, _ error) {
-	object := stored.Empty("ReclaimPolicy")
-	if err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, object); err != nil {
+	object, err := live.Get(ctx, c, stored.PolicyKind(), client.ObjectKey{Name: v1alpha1.PolicyName})
+	if err != nil {
 		return nil, "", cmp.Or(client.IgnoreNotFound(err), ErrNoPolicy)
 	}
-	spec, err := policy.StoredSpec(object)
+	spec, err := policy.StoredSpec(object.Spec)
 	if err != nil {
 		unreadable = "agents cannot read the policy, and keep their last good settings: " + err.Error()
 	}
-	return &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: object.GetName(), Generation: object.GetGeneration(), Annotations: object.GetAnnotations()}, Spec: *spec}, unreadable, nil
+	return &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: object.Name, Generation: object.Generation, Annotations: object.Annotations}, Spec: *spec}, unreadable, nil
 }

@@ -10,16 +10,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
-	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -110,9 +110,8 @@ func annotate(ctx context.Context, c client.Client, nodes sets.Set[string], valu
 // Batch reads the nodes' reports.
 func (c *Cluster) Batch(ctx context.Context) (Batch, error) {
 	nodes, err := c.list(ctx)
-	reports := &unstructured.UnstructuredList{}
-	reports.SetGroupVersionKind(stored.Empty("NodeHeadroomList").GroupVersionKind())
-	if err := errors.Join(err, c.client.List(ctx, reports)); err != nil {
+	reports, reportsErr := live.List(ctx, c.client, stored.ReportKind())
+	if err := errors.Join(err, reportsErr); err != nil {
 		return Batch{}, err
 	}
 	batch, names := Batch{Nodes: len(nodes)}, namesOf(nodes)
@@ -120,14 +119,14 @@ func (c *Cluster) Batch(ctx context.Context) (Batch, error) {
 	if err != nil {
 		return Batch{}, err
 	}
-	for _, object := range reports.Items {
-		if !names.Has(object.GetName()) {
+	for _, object := range reports {
+		if !names.Has(object.Name) {
 			continue
 		}
-		if report, err := stored.DecodeReport(&object); err == nil {
+		if report, err := stored.Report(object); err == nil {
 			batch.add(time.Now(), report, unconfined[report.Name])
 		} else {
-			batch.addUnheld(object.GetName(), "has a report that cannot be read")
+			batch.addUnheld(object.Name, "has a report that cannot be read")
 		}
 	}
 	return batch, nil

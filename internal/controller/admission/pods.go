@@ -9,13 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/controller/stored"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -197,12 +195,14 @@ func (w *Webhooks) checkLimitRanges(ctx context.Context, namespace string) error
 
 // policySpec is empty where there is no policy, which converts in every namespace.
 func (w *Webhooks) policySpec(ctx context.Context) (*v1alpha1.ReclaimPolicySpec, error) {
-	current := stored.Empty("ReclaimPolicy")
-	err := w.Cache.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName}, current)
-	if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+	current, err := w.Policies.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName})
+	if err != nil {
 		return nil, apierrors.NewInternalError(fmt.Errorf("reading the ReclaimPolicy: %w", err))
 	}
-	spec, _ := policy.StoredSpec(current) // the policy's status names the fault
+	if current == nil {
+		return &v1alpha1.ReclaimPolicySpec{}, nil
+	}
+	spec, _ := policy.StoredSpec(current.Spec) // the policy's status names the fault
 	return spec, nil
 }
 

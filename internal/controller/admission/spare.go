@@ -11,8 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +18,8 @@ import (
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
+	"gleaner.dev/gleaner/internal/stored/live"
 )
 
 const (
@@ -86,22 +86,13 @@ func (s spares) tryTake(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	return err == nil, err
 }
 
-// readGroup returns nil if there is no such PodGroup. It leaves out the fields whose schema admits values that Go refuses.
+// readGroup returns nil if there is no such PodGroup. It lists, since the controller's role has no get.
 func (s spares) readGroup(ctx context.Context, gang client.ObjectKey) (*podgroup.PodGroup, error) {
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(podgroup.SchemeGroupVersion.WithKind("PodGroupList"))
-	err := s.live.List(ctx, &list, client.InNamespace(gang.Namespace), client.MatchingFields{metav1.ObjectNameField: gang.Name})
-	if err != nil || len(list.Items) == 0 {
+	found, err := live.List(ctx, s.live, stored.PodGroupKind(), client.InNamespace(gang.Namespace), client.MatchingFields{metav1.ObjectNameField: gang.Name})
+	if len(found) == 0 {
 		return nil, err
 	}
-	stored := list.Items[0].Object
-	unstructured.RemoveNestedField(stored, "spec", "minResources")
-	unstructured.RemoveNestedField(stored, "status", "scheduleStartTime")
-	var group podgroup.PodGroup
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(stored, &group); err != nil {
-		return nil, err
-	}
-	return &group, nil
+	return stored.PodGroupCounts(found[0])
 }
 
 // lock waits its turn to create the gang's Lease.

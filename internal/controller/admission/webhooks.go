@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"gleaner.dev/gleaner/internal/controller/ticket"
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 )
 
@@ -24,6 +25,7 @@ import (
 type Webhooks struct {
 	// Cache may lag. Live asks the API server.
 	Cache, Live client.Reader
+	Policies    *watched.Objects
 	// SchedulerNames are the profiles that a pod opts in by naming. Peers' pods get the first.
 	SchedulerNames []string
 	Dialects       dialect.Dialects

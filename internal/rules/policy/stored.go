@@ -6,16 +6,17 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // StoredSpec returns as much of a ReclaimPolicy's spec as can be decoded, even with an error, which names the rest.
-func StoredSpec(object *unstructured.Unstructured) (*v1alpha1.ReclaimPolicySpec, error) {
-	fields, _, _ := unstructured.NestedMap(object.Object, "spec")
+func StoredSpec(encoded []byte) (*v1alpha1.ReclaimPolicySpec, error) {
+	var fields map[string]any
+	_ = json.Unmarshal(encoded, &fields) // the schema makes it an object, unless it is left out
 	spec := &v1alpha1.ReclaimPolicySpec{}
 	errs := dropBadAmounts("spec.settings", fields["settings"])
 	nodePools, _ := fields["nodePools"].([]any)

@@ -6,10 +6,11 @@ import (
 
 	"k8s.io/kubernetes/pkg/scheduler"
 
-	"gleaner.dev/gleaner/pkg/plugins/internal/upstream"
+	"gleaner.dev/gleaner/pkg/plugins/internal/profile"
 )
 
-// QuietenQueue keeps a long backlog from slowing the pods that fit. Call it between app.Setup and app.Run.
-func QuietenQueue(ctx context.Context, sched *scheduler.Scheduler) error {
-	return upstream.QuietenQueue(ctx, sched)
+// QuietenQueue keeps a long backlog from slowing the pods that fit, and a reclaimed pod from being marked Unschedulable.
+// Call it between app.Setup and app.Run.
+func QuietenQueue(_ context.Context, sched *scheduler.Scheduler) error {
+	return profile.Wrap(sched)
 }

@@ -87,6 +87,14 @@ func (l *Line) Turn(uid types.UID) (attempt Attempt, has bool) {
 	}
 }
 
+// Fellows returns the waiting pods that are placed together with this one, itself included.
+func (l *Line) Fellows(uid types.UID) []Pod {
+	if _, c := l.claimantOf(uid); c != nil {
+		return public(c.pods)
+	}
+	return nil
+}
+
 // Admits applies the admission rule to a pod that is being tried, beside the room that is reserved for others.
 func (l *Line) Admits(uid types.UID, pod *Tenant, node string) Refusal {
 	n := l.byName[node]
@@ -186,14 +194,14 @@ func (l *Line) abort(start *Start, reason string) {
 		return
 	}
 	c := start.claimant
-	start.claimant, start.Failure = nil, reason
+	start.claimant, start.Failure = nil, cmp.Or(reason, "a member lost its place")
 	close(start.Decided)
 	for _, s := range start.seats {
 		if s.pod.assumed {
 			l.cancelled = append(l.cancelled, s.pod)
 		}
 	}
-	l.pause(c, reason)
+	l.pause(c, start.Failure)
 	l.staleGang(c.gang)
 }
 
@@ -210,9 +218,18 @@ func (l *Line) Failed(uid types.UID, failure string, now time.Time) {
 	case c != nil:
 		l.pause(c, failure)
 	case p.queue != nil:
-		if holder := cmp.Or(p.claimant, p.queue.front); holder != nil && holder.phase == preempting {
-			l.pause(holder, failure)
-		}
+		l.failedOutOfTurn(p, failure)
+	}
+}
+
+func (l *Line) failedOutOfTurn(p *pod, failure string) {
+	switch c := cmp.Or(p.claimant, p.queue.front); {
+	case c == nil:
+	case c.phase == preempting:
+		l.pause(c, failure)
+	case c.phase == paused && c.failure == "":
+		c.failure = failure // the cause of a failed binding is known only after its room is given back
+		l.explainTo(p)
 	}
 }
 
@@ -278,7 +295,9 @@ func (l *Line) planLone(c *claimant, judge Judge, learned bool) {
 		l.requeue(c)
 		return
 	}
-	c.pods[0].shape.picky = true // so that its next attempt hears all plugins on all nodes
+	if c.attempt.Plan {
+		c.pods[0].shape.picky = true // so that its next attempt hears all plugins on all nodes
+	}
 	l.pause(c, "")
 }
 

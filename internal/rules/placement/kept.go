@@ -152,9 +152,7 @@ func (p *plan) shortOfMinResources() corev1.ResourceName {
 	switch p.way {
 	case inFreeRoom:
 	case byPreempting:
-		away = func(resident *pod) bool {
-			return resident.Reclaimed() && resident.gang != c.gang && resident.Priority < c.rank
-		}
+		away = p.outranks
 	case byGathering:
 		away = p.ends
 	}
@@ -223,4 +221,15 @@ func (p *plan) spread(amount reclaimed.Resources, members []*pod) (pieces []seat
 		pieces, amount = append(pieces, seat{Tenant: room(piece, p.claimant.priority), node: one.node}), amount.Sub(piece)
 	}
 	return pieces, amount
+}
+
+// yields reports whether the gang may count on what this pod has.
+func (p *plan) yields(object *corev1.Pod) bool {
+	c, resident := p.claimant, p.line.pods[object.UID]
+	return resident == nil || resident.gang == c.gang ||
+		p.way == byPreempting && p.outranks(resident) || p.way == byGathering && p.ends(resident)
+}
+
+func (p *plan) outranks(resident *pod) bool {
+	return resident.Reclaimed() && resident.gang != p.claimant.gang && resident.Priority < p.claimant.rank
 }

@@ -60,7 +60,7 @@ type Line struct {
 	staleGangs []*gang
 	keepers    []*gang // those that may keep room
 
-	order     []*claimant // those who want room, by their place within a team
+	order     []*claimant // those who want room, in no order
 	active    []*claimant // those who are not just waiting
 	gatherers []*claimant
 	trying    int
@@ -136,6 +136,9 @@ func (l *Line) SetPod(latest Pod, now time.Time) {
 	if p.Waits {
 		l.wait(p)
 	}
+	if p.Object != nil && p.Object.Status.NominatedNodeName != "" {
+		l.explainTo(p) // the nomination may be an old one
+	}
 }
 
 // stopWaitingIfChanged takes a pod out of the line if it no longer waits, or no longer as what it was.
@@ -164,6 +167,9 @@ func (l *Line) wait(p *pod) {
 		l.enqueue(p, p.shape.queue)
 	}
 }
+
+// Has reports whether the line knows the pod.
+func (l *Line) Has(uid types.UID) bool { return l.pods[uid] != nil }
 
 // RemovePod forgets a pod that has finished or been deleted.
 func (l *Line) RemovePod(uid types.UID, now time.Time) {

@@ -42,14 +42,14 @@ func (l *Line) node(name string) *node {
 	return n
 }
 
-// SetNode takes in a new or changed Node.
-func (l *Line) SetNode(object *corev1.Node) {
+// SetNode takes in a new or changed Node, and returns whether it may admit other pods than before.
+func (l *Line) SetNode(object *corev1.Node) (changed bool) {
 	n := l.node(object.Name)
 	before := n.object
 	n.object = object
 	if before != nil && equality.Semantic.DeepEqual(before.Status.Allocatable, object.Status.Allocatable) &&
 		equality.Semantic.DeepEqual(before.Spec, object.Spec) && equality.Semantic.DeepEqual(before.Labels, object.Labels) {
-		return
+		return false
 	}
 	n.shunned = slices.ContainsFunc(object.Spec.Taints, func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectPreferNoSchedule })
 	for _, r := range l.reaches {
@@ -58,6 +58,7 @@ func (l *Line) SetNode(object *corev1.Node) {
 	l.liftRefusals(n, func(*refusal) bool { return true })
 	l.recount(n)
 	l.open(n)
+	return true
 }
 
 // RemoveNode forgets a Node.

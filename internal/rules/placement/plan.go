@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -20,6 +22,9 @@ type Judge interface {
 	Place(pod Pod, node string, without []Pod) (cue Cue, placed bool)
 	// Violations says of each victim whether a disruption budget forbids evicting it after those before it.
 	Violations(victims []Pod) []bool
+	// Lacks names a resource that is not lent, of which the nodes have less free than is wanted, or returns "".
+	// What the pods that yield have counts as free.
+	Lacks(wanted corev1.ResourceList, yields func(*corev1.Pod) bool) corev1.ResourceName
 	// Obstacles returns the reasons for which it has refused nodes since Begin.
 	Obstacles() []string
 }
@@ -126,6 +131,9 @@ func lastIf(condition bool) int {
 func (p plan) fill(members []*pod) *plan {
 	if p.judge != nil {
 		p.judge.Begin()
+		if p.claimant.whole() && p.judge.Lacks(p.claimant.gang.group.Spec.MinResources, p.yields) != "" {
+			return nil
+		}
 	}
 	need := p.claimant.need
 	hopeless := map[*shape]bool{}
@@ -158,7 +166,7 @@ func (p *plan) seat(member *pod) bool {
 	if s.node == nil {
 		return false
 	}
-	if p.judge != nil {
+	if p.judge != nil && p.claimant.whole() {
 		var placed bool
 		if s.cue, placed = p.judge.Place(member.Pod, s.node.name, public(away)); !placed {
 			return false

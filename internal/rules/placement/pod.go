@@ -102,6 +102,9 @@ func public(pods []*pod) []Pod {
 	all := make([]Pod, len(pods))
 	for i, p := range pods {
 		all[i] = p.Pod
+		if p.node != nil {
+			all[i].Node = p.node.name
+		}
 	}
 	return all
 }

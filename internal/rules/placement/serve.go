@@ -241,7 +241,7 @@ func (l *Line) grant(c *claimant, found *plan) {
 func (l *Line) ask(c *claimant, attempt Attempt) {
 	attempt.Pod = c.pods[0].Pod
 	c.attempt = attempt
-	c.queue.probed = c.queue.probed || attempt.Nodes == nil
+	c.queue.probed = c.queue.probed || attempt.Nodes == nil || !c.picky()
 	l.enter(c, trying, l.now.Add(attemptLife))
 	l.out.Attempts = append(l.out.Attempts, attempt)
 }

@@ -39,7 +39,9 @@ func (r Resources) Sub(other Resources) Resources {
 }
 
 // Within reports whether neither amount is above the other's.
-func (r Resources) Within(other Resources) bool { return r.CPU <= other.CPU && r.Memory <= other.Memory }
+func (r Resources) Within(other Resources) bool {
+	return r.CPU <= other.CPU && r.Memory <= other.Memory
+}
 
 // Sum adds amounts that are not negative, and saturates.
 func Sum(a, b int64) int64 {

@@ -83,6 +83,9 @@ const (
 	PriorityClassReclaimedLow  = "gleaner-reclaimed-low"
 )
 
+// ReasonWaitingForHeadroom is that of a waiting reclaimed pod's PodScheduled condition. Autoscalers act only on Unschedulable.
+const ReasonWaitingForHeadroom = "WaitingForHeadroom"
+
 // Reasons of the events that the agent leaves on a pod.
 const (
 	// EventEvictedForMemory means that the node's memory use passed memoryEvictPercent, or that the pod was found above its limit.

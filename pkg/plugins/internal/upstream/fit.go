@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -13,23 +14,14 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// HideFromFit takes the lent resources out of what NodeResourcesFit has noted of the pod. It is told to ignore them, but
-// first matches each name against a regular expression, on every node, which takes a quarter of the scheduler's time.
-// Should upstream keep its notes differently, only that time is lost.
-func HideFromFit(state fwk.CycleState) {
-	notes, _ := state.Read("PreFilter" + noderesources.Name)
-	if requests, ok := notes.(fwk.Resource); ok {
-		delete(requests.GetScalarResources(), v1alpha1.ResourceMilliCPU)
-		delete(requests.GetScalarResources(), v1alpha1.ResourceMemory)
-	}
-}
-
 // CheckFit fails if the profile's NodeResourcesFit would look for lent resources on the Node.
 func CheckFit(ctx context.Context, whole framework.Framework) error {
-	fit, found := Sibling[*noderesources.Fit](whole)
-	if !found || !Enabled(noderesources.Name, whole.ListPlugins().Filter) {
+	extensions := whole.EnqueueExtensions()
+	at := slices.IndexFunc(extensions, func(plugin fwk.EnqueueExtensions) bool { return plugin.Name() == noderesources.Name })
+	if at < 0 || !Enabled(noderesources.Name, whole.ListPlugins().Filter) {
 		return nil
 	}
+	fit := extensions[at].(*noderesources.Fit)
 	// Its args are private, so ask it about a pod.
 	one := resource.MustParse("1")
 	requests := corev1.ResourceList{v1alpha1.ResourceMilliCPU: one, v1alpha1.ResourceMemory: one}

@@ -12,29 +12,19 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
 )
 
-// Fork returns a copy of the plugin whose search for victims goes through hooks.
-func Fork(base *defaultpreemption.DefaultPreemption, hooks preemption.Interface) defaultpreemption.DefaultPreemption {
-	fork, evaluator := *base, *base.Evaluator
-	evaluator.Interface, fork.Evaluator = hooks, &evaluator
-	return fork
-}
-
-// Outranked returns the victim as one that a pod of its own priority may preempt.
-func Outranked(victim *preemption.DomainVictim) *preemption.DomainVictim {
-	lowered := *victim
-	lowered.Victim = outranked{victim.Victim}
-	return &lowered
-}
-
-type outranked struct{ preemption.Victim }
-
-func (o outranked) Priority() int32 { return o.Victim.Priority() - 1 }
-
 // Preempt evicts one victim as the plugin would, outside its PostFilter.
-func Preempt(ctx context.Context, base *defaultpreemption.DefaultPreemption, pod, victim *corev1.Pod, choice preemption.Candidate) error {
-	_, err := base.Executor.PreemptPod(ctx, choice, preemptor{pod}, victim, base.Evaluator.PluginName)
+func Preempt(ctx context.Context, base *defaultpreemption.DefaultPreemption, pod, victim *corev1.Pod, node string) error {
+	_, err := base.Executor.PreemptPod(ctx, candidate{node: node}, preemptor{pod}, victim, base.Evaluator.PluginName)
 	return err
 }
+
+// candidate presents a node to upstream's executor, which reads only its name.
+type candidate struct {
+	preemption.Candidate
+	node string
+}
+
+func (c candidate) Name() string { return c.node }
 
 // preemptor presents a pod to upstream's executor.
 type preemptor struct{ *corev1.Pod }

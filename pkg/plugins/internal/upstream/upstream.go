@@ -1,13 +1,11 @@
 // Package upstream holds all that leans on behaviour which kube-scheduler does not promise its plugins.
-// Each assumption has a test here, which fails when an upgrade of Kubernetes breaks it.
+// The tests of pkg/plugins run the real scheduler, and fail when an upgrade of Kubernetes breaks it.
 package upstream
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -20,16 +18,6 @@ func Framework(handle fwk.Handle) (framework.Framework, error) {
 		return nil, fmt.Errorf("the plugin needs kube-scheduler's framework, not %T", handle)
 	}
 	return whole, nil
-}
-
-// Sibling finds the profile's plugin that is a T.
-func Sibling[T any](whole framework.Framework) (sibling T, found bool) {
-	for _, plugin := range whole.EnqueueExtensions() {
-		if sibling, found = plugin.(T); found {
-			break
-		}
-	}
-	return sibling, found
 }
 
 // Enabled reports whether the plugin runs at this extension point.
@@ -45,16 +33,6 @@ func Require(whole framework.Framework, name string, points ...config.PluginSet)
 		}
 	}
 	return nil
-}
-
-// Unbatched is SignPod's answer for a pod that must stay out of upstream's batches, whose choice of node overrides PreFilter's.
-func Unbatched(why string) *fwk.Status { return fwk.NewStatus(fwk.Unschedulable, why) }
-
-// Signature is the same for pods that fit the same nodes. It is empty if other pods' places decide where the pod fits.
-func Signature(ctx context.Context, whole framework.Framework, pod *corev1.Pod) string {
-	unlabelled := *pod
-	unlabelled.Labels = nil // a gang's label would leave it Unbatched
-	return string(whole.SignPod(ctx, &unlabelled))
 }
 
 // RequireOrder fails if both plugins run at this extension point, and in the other order.

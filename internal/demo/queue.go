@@ -122,7 +122,7 @@ func (q *queue) review(now time.Time, pods []corev1.Pod) {
 		if pod == nil { // only the scheduler deletes a pod without this queue's knowledge
 			q.results.preempted++
 			delete(q.jobs, key)
-		} else if message := sandbox.WhyUnschedulable(pod); message != "" {
+		} else if message := sandbox.WhyWaiting(pod); message != "" {
 			job.refusal, _, _ = strings.Cut(message, ". ") // the rest is about preemption
 		}
 	}

@@ -172,7 +172,7 @@ func (s *simulation) unsettled() error {
 		case pod.DeletionTimestamp != nil:
 			return fmt.Errorf("pod %s is still terminating", pod.Name)
 		case pod.Spec.NodeName != "":
-		case sandbox.WhyUnschedulable(pod) == "" || pod.Status.NominatedNodeName != "":
+		case sandbox.WhyWaiting(pod) == "" || pod.Status.NominatedNodeName != "":
 			return fmt.Errorf("pod %s has been neither placed nor refused", pod.Name)
 		default:
 			waiting[pod.Name] = placement.TenantOf(pod)

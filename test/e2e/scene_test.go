@@ -152,7 +152,7 @@ func (s *scene) waitForPhase(t *testing.T, pod *corev1.Pod, phase corev1.PodPhas
 		if pod.Status.Phase == corev1.PodFailed && phase != corev1.PodFailed {
 			t.Fatalf("%s failed: %+v", pod.Name, pod.Status)
 		}
-		return expect(pod.Status.Phase == phase, "it is %s. %s", pod.Status.Phase, sandbox.WhyUnschedulable(pod))
+		return expect(pod.Status.Phase == phase, "it is %s. %s", pod.Status.Phase, sandbox.WhyWaiting(pod))
 	})
 }
 

@@ -94,7 +94,7 @@ func (c cluster) waitBound(t *testing.T, pod *corev1.Pod) string {
 	t.Helper()
 	eventually(t, func() error {
 		if c.get(t, pod); pod.Spec.NodeName == "" {
-			return fmt.Errorf("pod %s is not bound: %q", pod.Name, sandbox.WhyUnschedulable(pod))
+			return fmt.Errorf("pod %s is not bound: %q", pod.Name, sandbox.WhyWaiting(pod))
 		}
 		return nil
 	})
@@ -108,10 +108,10 @@ func (c cluster) waitUnschedulable(t *testing.T, pod *corev1.Pod) string {
 		if c.get(t, pod); pod.Spec.NodeName != "" {
 			t.Fatalf("pod %s was bound to %s", pod.Name, pod.Spec.NodeName)
 		}
-		if sandbox.WhyUnschedulable(pod) == "" {
+		if sandbox.WhyWaiting(pod) == "" {
 			return fmt.Errorf("the scheduler has not refused pod %s", pod.Name)
 		}
 		return nil
 	})
-	return sandbox.WhyUnschedulable(pod)
+	return sandbox.WhyWaiting(pod)
 }

@@ -141,7 +141,7 @@ func TestSchedulerConfiguration(t *testing.T) {
 
 func (s scene) bound(pod *corev1.Pod) error {
 	if s.get(s.t, pod); pod.Spec.NodeName == "" {
-		return fmt.Errorf("pod %s is not bound: %q", pod.Name, sandbox.WhyUnschedulable(pod))
+		return fmt.Errorf("pod %s is not bound: %q", pod.Name, sandbox.WhyWaiting(pod))
 	}
 	return nil
 }

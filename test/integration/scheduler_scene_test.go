@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -35,7 +37,28 @@ type podEdit func(*corev1.Pod)
 
 func (c cluster) scene(t *testing.T) scene {
 	ns := c.fresh(t)
+	c.expectTrueReasons(t)
 	return scene{cluster: c, t: t, ns: ns, id: ns}
+}
+
+// expectTrueReasons fails the test if a reclaimed pod is ever Unschedulable, for which an autoscaler would add a node,
+// or if an online pod is said to wait for headroom, for which it would add none.
+func (c cluster) expectTrueReasons(t *testing.T) {
+	var first atomic.Pointer[corev1.Pod]
+	c.FollowPods(t.Context(), func(pod *corev1.Pod) {
+		wrong := sandbox.ReasonWaiting
+		if reclaimed.Is(pod) {
+			wrong = corev1.PodReasonUnschedulable
+		}
+		if sandbox.Scheduled(pod).Reason == wrong {
+			first.CompareAndSwap(nil, pod)
+		}
+	})
+	t.Cleanup(func() {
+		if pod := first.Load(); pod != nil {
+			t.Errorf("pod %s must never be %s: %s", pod.Name, sandbox.Scheduled(pod).Reason, sandbox.WhyWaiting(pod))
+		}
+	})
 }
 
 func (s scene) nodeName(short string) string { return s.id + "-" + short }
@@ -140,7 +163,7 @@ func (s scene) placement(prefix string) map[string]int {
 		case !strings.HasPrefix(pod.Name, prefix):
 		case pod.Spec.NodeName != "":
 			counts[strings.TrimPrefix(pod.Spec.NodeName, s.id+"-")]++
-		case sandbox.WhyUnschedulable(&pod) != "":
+		case sandbox.WhyWaiting(&pod) != "":
 			counts["refused"]++
 		default:
 			counts["untried"]++

@@ -224,7 +224,7 @@ func (u *upgrade) waitRunning(t *testing.T, pod *corev1.Pod) {
 	t.Helper()
 	eventually(t, func() error {
 		if u.get(t, pod); pod.Status.Phase != corev1.PodRunning {
-			return fmt.Errorf("pod %s is not running: %q", pod.Name, sandbox.WhyUnschedulable(pod))
+			return fmt.Errorf("pod %s is not running: %q", pod.Name, sandbox.WhyWaiting(pod))
 		}
 		return nil
 	})

@@ -134,12 +134,25 @@ func (c *Cluster) FinishPod(ctx context.Context, pod *corev1.Pod) error {
 	return c.Client.Status().Patch(ctx, pod, client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`)))
 }
 
-// WhyUnschedulable returns the scheduler's message about a pod that it has refused, or else "".
-func WhyUnschedulable(pod *corev1.Pod) string {
+// ReasonWaiting is the reason in a waiting reclaimed pod's PodScheduled condition. Online pods, and the pods of
+// earlier releases, are Unschedulable instead.
+const ReasonWaiting = "WaitingForHeadroom"
+
+// Scheduled returns the pod's PodScheduled condition, which is empty until a scheduler has dealt with the pod.
+func Scheduled(pod *corev1.Pod) corev1.PodCondition {
 	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
-			return condition.Message
+		if condition.Type == corev1.PodScheduled {
+			return condition
 		}
 	}
-	return ""
+	return corev1.PodCondition{}
+}
+
+// WhyWaiting returns the scheduler's message about a pod that it has found no node for, or else "".
+func WhyWaiting(pod *corev1.Pod) string {
+	condition := Scheduled(pod)
+	if condition.Reason != ReasonWaiting && condition.Reason != corev1.PodReasonUnschedulable {
+		return ""
+	}
+	return condition.Message
 }

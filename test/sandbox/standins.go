@@ -38,6 +38,12 @@ func follow[T runtime.Object](ctx context.Context, c *Cluster, resource string, 
 	go informer.RunWithContext(ctx)
 }
 
+// FollowPods calls handle with each version of each pod, in the background, until the context ends.
+// It repeats versions, and carries on when the API server restarts.
+func (c *Cluster) FollowPods(ctx context.Context, handle func(*corev1.Pod)) {
+	follow(ctx, c, "pods", fields.Everything(), func(_ context.Context, pod *corev1.Pod) { handle(pod) })
+}
+
 // runServiceAccountController gives each namespace the default ServiceAccount, without which it takes no pods.
 func (c *Cluster) runServiceAccountController() {
 	done := map[string]bool{}

@@ -136,4 +136,34 @@ func TestNativeGangs(t *testing.T) {
 			s.expectRunning("job", 3, 0)
 		})
 	}
+
+	t.Run("a victim that is a gang on two nodes goes whole", func(t *testing.T) {
+		c.installGangCRD(t)
+		scheduler := c.schedulerWith(t, sandbox.SchedulerOptions{Args: []string{gate}})
+		for _, pods := range []int32{1, 2} {
+			t.Run(fmt.Sprint("for a preemptor of ", pods), func(t *testing.T) {
+				s := c.scene(t)
+				s.lend("1", "1")
+				s.batches("victim", 2, "1", native(s, "victim", func(spec *schedulingv1beta1.PodGroupSpec) {
+					spec.PriorityClassName = v1alpha1.PriorityClassReclaimed
+					spec.SchedulingPolicy.Gang.MinCount = 2
+					spec.DisruptionMode = &schedulingv1beta1.DisruptionMode{All: &schedulingv1beta1.AllDisruptionMode{}}
+				}))
+				s.expect("victim", map[string]int{"a": 1, "b": 1})
+				edits := []podEdit{highPriority}
+				if pods > 1 {
+					edits = append(edits, s.gang("urgent", pods))
+				}
+				s.batches("urgent", int(pods), "1", edits...)
+				eventually(t, func() error {
+					if !scheduler.Running() {
+						t.Fatal("the scheduler has exited")
+					}
+					return s.onlyPreempted("victim0", "victim1")
+				})
+				s.expectVictims("victim0", "victim1")
+				eventually(t, func() error { return s.allBound("urgent") })
+			})
+		}
+	})
 }

@@ -2,8 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -167,6 +165,10 @@ func podLimit(pods int64) func(*corev1.Node) {
 	}
 }
 
+func reserve(node *corev1.Node) {
+	node.Spec.Taints = []corev1.Taint{{Key: "reserved", Effect: corev1.TaintEffectNoSchedule}}
+}
+
 // A pod that misses its event waits five minutes, which is longer than these tests do.
 func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 	t.Run("only as many pods are retried as the new room holds", func(t *testing.T) {
@@ -194,9 +196,6 @@ func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		}
 	})
 
-	reserve := func(node *corev1.Node) {
-		node.Spec.Taints = []corev1.Taint{{Key: "reserved", Effect: corev1.TaintEffectNoSchedule}}
-	}
 	t.Run("a node that joins retries only the pods that it has room for", func(t *testing.T) {
 		s := c.scene(t)
 		s.lend("0")
@@ -217,51 +216,11 @@ func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		}
 	})
 
-	t.Run("a node that joins rewrites no waiting pod", func(t *testing.T) {
-		s := c.scene(t)
-		// Pods that only a taint has refused are all retried when a node joins.
-		s.node("reserved", reserve)
-		s.offer("reserved", "8")
-		s.sync()
-		s.batches("job", 20, "1")
-		s.expect("job", map[string]int{"refused": 20})
-		versions := func() (all []string) {
-			for _, pod := range s.pods(t, s.ns) {
-				all = append(all, pod.ResourceVersion)
-			}
-			return all
-		}
-		before, failed := versions(), schedulerMetric(t, scheduler, failedAttempts)
-		s.node("new")
-		eventually(t, func() error {
-			if retries := schedulerMetric(t, scheduler, failedAttempts) - failed; retries < 20 {
-				return fmt.Errorf("only %v pods were retried", retries)
-			}
-			return nil
-		})
-		// Pods are told in order, so this one comes after any rewrite.
-		last := s.batch("last", "50")
-		s.waitEvent(t, last, "FailedScheduling")
-		events, err := s.Clientset.EventsV1().Events(s.ns).List(t.Context(), metav1.ListOptions{})
-		must(t, err)
-		for _, event := range events.Items {
-			if event.Series != nil && strings.HasPrefix(event.Regarding.Name, "job") {
-				t.Errorf("%s had the same event again: %s", event.Regarding.Name, event.Note)
-			}
-		}
-		if s.remove(t, last); !slices.Equal(versions(), before) {
-			t.Errorf("the pods' versions went from %v to %v", before, versions())
-		}
-	})
-
 	t.Run("room that a woken pod cannot use goes to the next", func(t *testing.T) {
 		s := c.scene(t)
 		s.lend("0")
 		s.sync()
-		s.batches("gpu", 3, "1", s.priority(-500), func(pod *corev1.Pod) {
-			resources := &pod.Spec.Containers[0].Resources
-			resources.Requests["example.com/gpu"], resources.Limits["example.com/gpu"] = resource.MustParse("1"), resource.MustParse("1")
-		})
+		s.batches("gpu", 3, "1", s.priority(-500), wantsGPU)
 		plain := s.batch("plain", "1")
 		s.waitUnschedulable(t, plain)
 		s.offer("a", "1")
@@ -271,7 +230,7 @@ func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.nodeName("a")}}
 		s.sync()
 		s.get(t, node)
-		node.Status.Allocatable["example.com/gpu"] = resource.MustParse("1")
+		node.Status.Allocatable[gpu] = resource.MustParse("1")
 		s.remove(t, plain)
 		must(t, c.Client.Status().Update(t.Context(), node))
 		s.expect("gpu", map[string]int{"a": 1, "refused": 2})

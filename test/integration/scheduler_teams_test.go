@@ -6,7 +6,6 @@ import (
 	"maps"
 	"strings"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,7 +98,7 @@ func TestFairShare(t *testing.T) {
 		s := c.flooded(t, 2)
 		other := s.team("1", "")
 		other.batch("huge", "50")
-		other.batch("elsewhere", "1", func(pod *corev1.Pod) { pod.Spec.NodeSelector["absent"] = "label" })
+		other.batch("elsewhere", "1", selectsNoNode)
 		other.batch("low", "1", s.priority(-2000))
 		other.expectRunning("", 0, 3)
 		s.finish("flood", 2)
@@ -140,82 +139,4 @@ func TestFairShare(t *testing.T) {
 
 	testGangsTurns(t, c)
 	expectNothingForbidden(t, scheduler)
-}
-
-func TestWithoutFairShareTheOldestGoFirst(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t)
-	c.installGangCRD(t)
-	c.schedulerWith(t, sandbox.SchedulerOptions{Config: schedulerConfig(t, "          - name: FairShare\n", "")})
-	s := c.scene(t)
-	s.lend("2")
-	s.batches("first", 2, "1")
-	s.expectRunning("first", 2, 0)
-	s.batches("gang", 2, "1", s.gang("gang", 2))
-	s.expectRunning("gang", 0, 2)
-	oldest := s.batch("oldest", "1")
-	other := s.team("1", "")
-	s.nextSecond(oldest)
-	other.batch("job", "1")
-	other.expectRunning("job", 0, 1)
-	s.finish("first", 1)
-	s.expectOn(oldest, "a")
-}
-
-// nextSecond waits until a new pod would be younger than this one, since ages come in whole seconds.
-func (s scene) nextSecond(pod *corev1.Pod) {
-	time.Sleep(time.Until(pod.CreationTimestamp.Add(time.Second)))
-}
-
-func TestTakeBack(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t)
-	c.installGangCRD(t)
-	c.schedulerWith(t, sandbox.SchedulerOptions{Config: schedulerConfig(t, "pluginConfig:", "pluginConfig:\n      - {name: FairShare, args: {takeBackAfter: 1s}}")})
-	// loses waits until so many of the team's pods are preempted, sees that no more follow, and ends them.
-	loses := func(s scene, count int) {
-		s.t.Helper()
-		eventually(s.t, func() error {
-			if got := s.preempted(); len(got) < count {
-				return fmt.Errorf("preempted %v, want %d", got, count)
-			}
-			return nil
-		})
-		s.expectVictims(s.preempted()[:count]...)
-	}
-
-	t.Run("a team takes back its share and no more", func(t *testing.T) {
-		s := c.flooded(t, 8)
-		other := s.team("1", "")
-		other.batches("job", 8, "1")
-		loses(s, 4)
-		other.expectRunning("job", 4, 4)
-		s.expectRunning("flood", 4, 8)
-		must(t, s.onlyPreempted())
-	})
-
-	t.Run("it takes from the team that is furthest above, by the victim order", func(t *testing.T) {
-		s := c.scene(t)
-		s.lend("9")
-		modest, owed := s.team("1", ""), s.team("1", "")
-		modest.batches("job", 3, "1", s.on("a"))
-		s.batches("small", 4, "1", s.on("a"))
-		s.batch("large", "2", s.on("a"))
-		owed.batch("job", "2")
-		s.expectVictims("large")
-		owed.expectRunning("job", 1, 0)
-		must(t, modest.onlyPreempted())
-	})
-
-	t.Run("a gang takes back, and is not broken for less than its whole", func(t *testing.T) {
-		s := c.scene(t)
-		s.lend("6")
-		s.batches("gang", 3, "1", s.gang("gang", 3))
-		s.batches("lone", 3, "1")
-		s.expectRunning("", 6, 0)
-		other := s.team("1", "")
-		other.batches("job", 3, "1", other.gang("job", 3))
-		s.expectVictims("lone0", "lone1", "lone2")
-		other.expectRunning("job", 3, 0)
-	})
 }

@@ -10,7 +10,7 @@ GOLANGCI_LINT  ?= go tool -modfile=tools/golangci-lint/go.mod golangci-lint
 HELM           ?= go tool -modfile=tools/helm/go.mod helm
 
 .DEFAULT_GOAL := build
-.PHONY: help build test test-race verify typecheck lint generate manifests verify-generated
+.PHONY: help build test test-race build-race verify typecheck lint generate manifests verify-generated
 
 help: ## list the targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed 's/:.*## /\t/' | sort | expand -t 20
@@ -25,8 +25,18 @@ export RAPID_SEED ?= 1
 test: ## run the unit tests, and the integration tests against a real API server
 	go test -vet=off -timeout 30m ./...
 
-test-race: ## run the agent's and the plugins' tests under the race detector; needs a C compiler
-	CGO_ENABLED=1 go test -vet=off -race -timeout 30m ./internal/agent/... ./pkg/plugins/... $(TEST_ARGS)
+RACE_TEST := CGO_ENABLED=1 go test -vet=off -race -timeout 30m ./internal/agent/... ./pkg/plugins/...
+# The tests of the configuration start the scheduler many times over, and place few pods.
+SCHEDULER_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z]*\).*/\1/p' test/integration/scheduler_*_test.go | grep -vx TestSchedulerConfiguration | paste -sd '|' -)
+
+test-race: ## run the agent's and the scheduler's tests under the race detector; needs a C compiler
+	$(RACE_TEST) $(TEST_ARGS)
+	GLEANER_RACE=1 go test -vet=off -timeout 30m ./test/integration -run '^($(SCHEDULER_TESTS))$$' $(TEST_ARGS)
+
+# Compiles what test-race needs, with the sandbox's flags, and runs nothing. CI does this beneath the other tests.
+build-race:
+	$(RACE_TEST) -run '^$$'
+	CGO_ENABLED=1 go build -buildvcs=false -ldflags '-s -w' -race -o bin/sandbox/scheduler-race ./cmd/scheduler
 
 verify: verify-generated typecheck lint ## check generated files, type-check and lint
 

@@ -21,7 +21,7 @@ const (
 	AgentPackage      = "./cmd/agent"
 )
 
-// built holds the packages that this process has found current: asking go again costs seconds.
+// built holds the binaries that this process has found current: asking go again costs seconds.
 var built sync.Map
 
 // Path returns a path within the repository that holds the working directory.
@@ -38,8 +38,15 @@ func Path(elements ...string) string {
 // Build brings a command's binary in bin/sandbox up to date, and returns its path.
 // The package is an import path, or relative to the repository.
 func Build(ctx context.Context, pkg string) (string, error) {
+	return build(ctx, pkg, false)
+}
+
+func build(ctx context.Context, pkg string, race bool) (string, error) {
 	binary := Path("bin", "sandbox", path.Base(pkg))
-	if _, current := built.Load(pkg); current {
+	if race {
+		binary += "-race"
+	}
+	if _, current := built.Load(binary); current {
 		return binary, nil
 	}
 	if _, err := os.Stat(Path("manifests", "crds")); err != nil {
@@ -50,7 +57,7 @@ func Build(ctx context.Context, pkg string) (string, error) {
 		return "", err
 	}
 	defer unlock()
-	if _, current := built.Load(pkg); current {
+	if _, current := built.Load(binary); current {
 		return binary, nil
 	}
 	ldflags := "-s -w"
@@ -61,19 +68,32 @@ func Build(ctx context.Context, pkg string) (string, error) {
 		}
 		ldflags += " -X k8s.io/component-base/version.gitVersion=" + version
 	}
-	if _, err := runGo(ctx, "build", "-buildvcs=false", "-ldflags", ldflags, "-o", binary, pkg); err != nil {
+	cgo := withoutCgo
+	args := []string{"build", "-buildvcs=false", "-ldflags", ldflags, "-o", binary}
+	if race {
+		// As in make test-race, so that one compilation of Kubernetes serves both.
+		cgo = withCgo
+		args = append(args, "-race")
+	}
+	if _, err := runGoWith(ctx, cgo, append(args, pkg)...); err != nil {
 		return "", err
 	}
 	visitSources()
-	built.Store(pkg, true)
+	built.Store(binary, true)
 	return binary, nil
 }
 
+const withCgo, withoutCgo = "CGO_ENABLED=1", "CGO_ENABLED=0"
+
 func runGo(ctx context.Context, args ...string) (string, error) {
+	return runGoWith(ctx, withoutCgo, args...)
+}
+
+func runGoWith(ctx context.Context, cgo string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Stderr = Path(), &stderr
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Env = append(os.Environ(), cgo)
 	output, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s: %w\n%s", cmd, err, &stderr)

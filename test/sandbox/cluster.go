@@ -109,17 +109,19 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	return c.install(ctx)
 }
 
-// Close ends every process of the cluster and removes its files.
+// Close ends every process of the cluster and removes its files. It fails if one of them has reported a data race.
 func (c *Cluster) Close() error {
 	c.end()
+	var races error
 	for _, process := range slices.Backward(c.Processes()) {
 		process.Kill()
+		races = errors.Join(races, process.races())
 	}
 	for _, closer := range slices.Backward(c.closers) {
 		closer()
 	}
 	c.closers = nil
-	return os.RemoveAll(c.Dir)
+	return errors.Join(races, os.RemoveAll(c.Dir))
 }
 
 func (c *Cluster) file(name string) string { return filepath.Join(c.Dir, name) }

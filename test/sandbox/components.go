@@ -33,7 +33,7 @@ type SchedulerOptions struct {
 // StartScheduler runs a scheduler.
 func (c *Cluster) StartScheduler(ctx context.Context, options SchedulerOptions) (_ *Process, err error) {
 	if options.Binary == "" {
-		if options.Binary, err = Build(ctx, SchedulerPackage); err != nil {
+		if options.Binary, err = build(ctx, SchedulerPackage, os.Getenv(RaceVariable) != ""); err != nil {
 			return nil, err
 		}
 	}

@@ -21,9 +21,6 @@ import (
 
 const gleaner, stock, stockTuned = "gleaner", "stock", "stock-tuned"
 
-// oldestFirst is Gleaner without FairShare.
-const oldestFirst = "oldest-first"
-
 // stockConfig is kube-scheduler's default, but for the profile's name and the same rate limit as Gleaner's.
 const stockConfig = `
 apiVersion: kubescheduler.config.k8s.io/v1
@@ -49,13 +46,10 @@ type contender struct {
 func (b *bench) start(ctx context.Context, name string, args ...string) (_ *contender, err error) {
 	options := sandbox.SchedulerOptions{Args: args}
 	switch name {
-	case gleaner, oldestFirst:
+	case gleaner:
 		options.Config, err = os.ReadFile(sandbox.Path("manifests", "scheduler-config.yaml"))
-		// Only the backlog part has heartbeats.
+		// Only the parts with a backlog have heartbeats.
 		options.Config = bytes.Replace(options.Config, []byte("maxReportAge: 3m"), []byte("maxReportAge: 24h"), 1)
-		if name == oldestFirst {
-			options.Config = bytes.Replace(options.Config, []byte("- name: FairShare"), nil, 1)
-		}
 	case stock, stockTuned:
 		options.Binary, err = sandbox.Build(ctx, "k8s.io/kubernetes/cmd/kube-scheduler")
 		if options.Config = []byte(stockConfig); name == stockTuned {

@@ -34,7 +34,7 @@ func (b *bench) join(ctx context.Context) error {
 		return err
 	}
 	defer c.Kill()
-	if err := b.buildBacklog(ctx, c, oversized, waitingAtJoin); err != nil {
+	if err := b.buildBacklog(ctx, c, "join", b.alike(oversized, waitingAtJoin)); err != nil {
 		return err
 	}
 	failuresBefore, err := c.failures(ctx)

@@ -32,9 +32,9 @@ func main() {
 	pflag.IntSliceVar(&o.nodes, "nodes", []int{500, 5000}, "cluster sizes")
 	pflag.IntVar(&o.pods, "pods", 2000, "pods in a burst")
 	pflag.IntVar(&o.rounds, "rounds", 3, "bursts for each figure")
-	pflag.IntVar(&o.backlog, "backlog", 10000, "Pending pods in the backlog part")
+	pflag.IntVar(&o.backlog, "backlog", 10000, "Pending pods in the backlog and selectors parts")
 	pflag.IntVar(&o.samples, "samples", 200, "samples for each latency")
-	pflag.StringSliceVar(&o.parts, "parts", []string{"identical", "mixed", "preemption", "teams", "backlog", "join", "shares", "agents"}, "what to measure")
+	pflag.StringSliceVar(&o.parts, "parts", []string{"identical", "mixed", "preemption", "teams", "backlog", "selectors", "join", "shares", "agents"}, "what to measure")
 	pflag.StringSliceVar(&o.schedulers, "schedulers", []string{gleaner, stock, stockTuned}, "who takes part; "+stockTuned+" is stock with the settings that Gleaner ships for speed")
 	pflag.StringVar(&o.openb, "openb", "", "folder of Alibaba's openb trace, for the mixed shapes (default: generated ones)")
 	pflag.StringVar(&o.profiles, "profiles", "", "folder for CPU and heap profiles of the start of each run, which slows it")
@@ -60,21 +60,23 @@ func run(ctx context.Context, o *options) error {
 		"backlog":    (*bench).withBacklog,
 		"teams":      (*bench).manyTeams,
 	}
+	// These change their cluster, so each has its own.
+	apart := map[string]struct {
+		nodes int
+		run   func(*bench, context.Context) error
+	}{
+		"selectors": {slices.Max(o.nodes), (*bench).withSelectors},
+		"join":      {slices.Max(o.nodes), (*bench).join},
+		"shares":    {teamNodes, (*bench).shares},
+	}
 	var chosen []func(*bench, context.Context) error
 	for _, name := range o.parts {
 		switch part := parts[name]; {
 		case name == "agents":
 			printAgentWrites()
-		case name == "join":
-			if err := runOn(ctx, o, slices.Max(o.nodes), []func(*bench, context.Context) error{(*bench).join}); err != nil {
-				return err
-			}
-		case name == "shares":
-			for _, scheduler := range []string{gleaner, oldestFirst} {
-				shares := func(b *bench, ctx context.Context) error { return b.shares(ctx, scheduler) }
-				if err := runOn(ctx, o, teamNodes, []func(*bench, context.Context) error{shares}); err != nil {
-					return err
-				}
+		case apart[name].run != nil:
+			if err := runOn(ctx, o, apart[name].nodes, apart[name].run); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
 			}
 		case part == nil:
 			return fmt.Errorf("--parts has an unknown part, %q", name)
@@ -86,14 +88,14 @@ func run(ctx context.Context, o *options) error {
 		return nil
 	}
 	for _, nodes := range o.nodes {
-		if err := runOn(ctx, o, nodes, chosen); err != nil {
+		if err := runOn(ctx, o, nodes, chosen...); err != nil {
 			return fmt.Errorf("with %d nodes: %w", nodes, err)
 		}
 	}
 	return nil
 }
 
-func runOn(ctx context.Context, o *options, nodes int, parts []func(*bench, context.Context) error) (err error) {
+func runOn(ctx context.Context, o *options, nodes int, parts ...func(*bench, context.Context) error) (err error) {
 	cluster, err := sandbox.Start(ctx, sandbox.Options{APIServerArgs: []string{"--disable-admission-plugins=TaintNodesByCondition"}})
 	if err != nil {
 		return err

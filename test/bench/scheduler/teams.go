@@ -112,7 +112,7 @@ func (b *bench) watchTurnover(ctx context.Context) (*turnover, error) {
 }
 
 // shares has one team flood the cluster. Then three more arrive, one of them with a gang.
-func (b *bench) shares(ctx context.Context, scheduler string) error {
+func (b *bench) shares(ctx context.Context) error {
 	teams, weights := []string{"flood", "a", "b", "c"}, []int{1, 1, 1, 2}
 	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/scheduler-plugins").Output()
 	for i, team := range teams {
@@ -123,7 +123,7 @@ func (b *bench) shares(ctx context.Context, scheduler string) error {
 	})); err != nil {
 		return err
 	}
-	c, err := b.start(ctx, scheduler)
+	c, err := b.start(ctx, gleaner)
 	if err != nil {
 		return err
 	}
@@ -146,7 +146,7 @@ func (b *bench) shares(ctx context.Context, scheduler string) error {
 			newcomers = append(newcomers, b.teamPods(team, 1, "")...)
 		}
 	}
-	created, profiled, arrival := make(chan error, 1), b.profile(c, "shares-"+scheduler), time.Now()
+	created, profiled, arrival := make(chan error, 1), b.profile(c, "shares"), time.Now()
 	go func() { created <- b.create(ctx, newcomers...) }()
 
 	const slots, turnedOver = teamNodes * podsPerNode, meanLife * 3 / 2
@@ -163,16 +163,16 @@ func (b *bench) shares(ctx context.Context, scheduler string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i, team := range teams {
-		b.print("teams", scheduler, "%-5s has %.1f%% of the offer, and its weight is due %d%%", team, 100*had[team]/used[1].samples/slots, 20*weights[i])
+		b.print("shares", gleaner, "%-5s has %.1f%% of the offer, and its weight is due %d%%", team, 100*had[team]/used[1].samples/slots, 20*weights[i])
 	}
 	for _, waiter := range []string{"a", "b", "c", "gang"} {
 		start := "never started"
 		if t.waited[waiter] > 0 {
 			start = "started after " + t.waited[waiter].Round(time.Millisecond).String()
 		}
-		b.print("teams", scheduler, "%-5s %s, and %d of the flood's pods went before it", waiter, start, t.passedOver[waiter])
+		b.print("shares", gleaner, "%-5s %s, and %d of the flood's pods went before it", waiter, start, t.passedOver[waiter])
 	}
-	b.print("teams", scheduler, "%.1f%% of the offer is in use while the teams arrive, and %.1f%% after", 100*used[0].sum/used[0].samples, 100*used[1].sum/used[1].samples)
+	b.print("shares", gleaner, "%.1f%% of the offer is in use while the teams arrive, and %.1f%% after", 100*used[0].sum/used[0].samples, 100*used[1].sum/used[1].samples)
 	return errors.Join(<-created, profiled(), ctx.Err())
 }
 

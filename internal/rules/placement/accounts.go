@@ -42,6 +42,7 @@ type team struct {
 	name       string
 	weight     float64
 	namespaces int
+	served     time.Time // when one of its pods last started
 
 	waiting reclaimed.Resources // that some nodes could hold
 	fair    float64
@@ -146,15 +147,31 @@ func (l *Line) survey() {
 	shapes := slices.Concat(slices.Collect(maps.Values(smallest))...)
 	l.offered = reclaimed.Resources{}
 	for _, n := range l.nodes {
-		if l.lends(n) && slices.ContainsFunc(shapes, func(s *shape) bool { return l.couldHold(s, n) }) {
-			l.offered = l.offered.Add(countable(n.report.Lendable(&n.online)))
-			continue
-		}
-		l.offered = l.offered.Add(countable(n.used.Lent))
-		for _, r := range n.rows {
-			l.offered = l.offered.Add(countable(r.Lent))
+		l.offered = l.offered.Add(countable(l.usable(n, shapes)))
+	}
+}
+
+// usable is the node's room that counts for shares. That is its offer, less a remainder which is too small for any pod
+// that runs or could run there. If no waiting pod could, it is only what the node has lent.
+func (l *Line) usable(n *node, waiting []*shape) reclaimed.Resources {
+	smallest, wanted := n.smallest, false
+	for _, s := range waiting {
+		if (!wanted || !smallest.Within(s.Lent)) && l.couldHold(s, n) {
+			smallest, wanted = smallest.Least(s.Lent), true
 		}
 	}
+	if !wanted {
+		return n.seenBy(nil).Lent
+	}
+	room := n.report.Lendable(&n.online)
+	free := room.Sub(n.used.Lent)
+	if free.CPU < smallest.CPU {
+		room.CPU -= free.CPU
+	}
+	if free.Memory < smallest.Memory {
+		room.Memory -= free.Memory
+	}
+	return room
 }
 
 // holdable reports whether some nodes could hold the claimant once other reclaimed pods had ended.

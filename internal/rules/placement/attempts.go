@@ -48,6 +48,7 @@ type Start struct {
 
 	claimant                  *claimant // nil once decided
 	seats                     []seat
+	quorum                    int // of members that are bound or seated
 	called, assumed, prepared int
 }
 
@@ -116,7 +117,7 @@ func (l *Line) Score(uid types.UID, pod *Tenant, node string) float64 {
 	}
 	_, c := l.claimantOf(uid)
 	occupancy := n.seenBy(c)
-	return l.score(pod, n, &occupancy)
+	return l.score(pod, n, &occupancy, c)
 }
 
 // Assume counts a pod on the node to which it is being bound, until SetPod confirms that or Failed undoes it.
@@ -139,6 +140,7 @@ func (l *Line) Assume(uid types.UID, node string, now time.Time) *Start {
 		}
 		p.shape.refused = 0
 		c.queue.lapses = 0
+		c.team().served = now
 	}
 	if c != nil && c.phase == seated {
 		p.start = c.start
@@ -165,6 +167,10 @@ func (l *Line) Prepared(start *Start, now time.Time) {
 	start.prepared++
 	if start.prepared < len(start.seats) {
 		l.call(start)
+		return
+	}
+	if len(c.gang.bound()) < start.quorum {
+		l.abort(start, "a member left")
 		return
 	}
 	start.claimant = nil
@@ -285,14 +291,20 @@ func (l *Line) Refused(uid types.UID, refusals []NodeRefusal, judge Judge, now t
 func (l *Line) planLone(c *claimant, judge Judge, learned bool) {
 	probe := len(c.rows) == 0
 	l.rank(c)
+	var found *plan
 	if l.mayPreempt(c) && !probe {
-		if found := l.find(plan{claimant: c, judge: judge, way: byPreempting}); found != nil && len(found.victims) > 0 {
-			l.nominate(c, found)
-			return
-		}
+		found = l.find(plan{claimant: c, judge: judge, way: byPreempting})
 	}
-	if learned || probe {
+	switch {
+	case found != nil && len(found.victims) > 0:
+		l.nominate(c, found)
+		return
+	case learned || probe:
 		l.requeue(c)
+		return
+	case found != nil && c.setbacks < freeRounds:
+		c.setbacks++ // room has come free since its turn began
+		l.grant(c, found)
 		return
 	}
 	if c.attempt.Plan {
@@ -318,7 +330,7 @@ func (l *Line) planGang(c *claimant, judge Judge) {
 		p.shape.picky = p.shape.picky || len(g.obstacles) > 0
 		l.explainTo(p)
 	}
-	c.hopeful, c.notBefore, c.victims = false, l.now.Add(firstPause), nil
+	c.hopeful, c.notBefore, c.preempted = false, l.now.Add(firstPause), false
 	if c.gathering != nil && l.gatherOn(c, judge) {
 		return
 	}
@@ -344,8 +356,8 @@ func (l *Line) seatGang(c *claimant, found *plan) {
 		timeout = time.Duration(*seconds) * time.Second
 	}
 	l.enter(c, seated, l.now.Add(timeout))
-	c.victims = nil
-	c.start = &Start{Decided: make(chan struct{}), claimant: c, seats: slices.DeleteFunc(found.seats, func(s seat) bool { return s.pod == nil })}
+	c.preempted = false
+	c.start = &Start{Decided: make(chan struct{}), claimant: c, quorum: c.gang.live + c.need, seats: slices.DeleteFunc(found.seats, func(s seat) bool { return s.pod == nil })}
 	slices.SortStableFunc(c.start.seats, func(a, b seat) int { return cmp.Compare(a.cue, b.cue) })
 	l.call(c.start)
 }

@@ -31,7 +31,7 @@ type queue struct {
 	reasons []string // that its pods were last told
 }
 
-// phase is what a claimant is doing. Every phase but waiting ends at the claimant's until, and so do its rows.
+// phase is what a claimant is doing. Every phase between waiting and ended lasts at most to the claimant's until, and so do its rows.
 type phase int
 
 const (
@@ -41,6 +41,7 @@ const (
 	preempting              // it waits for its victims to end
 	gathering               // room that comes free is kept for it
 	paused                  // after an attempt that failed
+	ended                   // it has left the line, or another claimant speaks for its pods
 )
 
 // claimant is a lone pod or a gang: those who get room together or not at all.
@@ -73,7 +74,7 @@ type claimant struct {
 	until     time.Time
 	rows      []*row
 	attempt   Attempt
-	victims   []*pod
+	preempted bool // it has victims, or had until its present turn
 	gathering *gatheringState
 	start     *Start
 }
@@ -93,7 +94,7 @@ func (c *claimant) precedence() int {
 	switch {
 	case c.short:
 		return 3
-	case len(c.victims) > 0:
+	case c.preempted:
 		return 2
 	case c.gathering != nil:
 		return 1
@@ -164,6 +165,7 @@ func (l *Line) refront(q *queue) {
 	q.front = nil
 	if last != nil && last.phase == waiting {
 		l.order = without(l.order, last)
+		last.phase = ended
 	}
 	if len(q.waiting) == 0 || q.shape.fault != "" {
 		return
@@ -209,7 +211,7 @@ func (l *Line) countAttempt(c *claimant, more int) {
 // release gives up all that a claimant holds.
 func (l *Line) release(c *claimant) {
 	c.rows = l.replaceRows(c.rows, nil)
-	c.victims, c.start = nil, nil
+	c.preempted, c.start = false, nil
 	l.stopGathering(c)
 }
 
@@ -219,7 +221,7 @@ func (l *Line) end(c *claimant) {
 	l.countAttempt(c, -1)
 	l.order = without(l.order, c)
 	l.active = without(l.active, c)
-	c.phase = waiting
+	c.phase = ended
 	if c.whole() {
 		c.queue.front = nil
 		l.staleGang(c.gang)
@@ -254,4 +256,14 @@ func (l *Line) pause(c *claimant, failure string) {
 	for _, p := range c.pods {
 		l.explainTo(p)
 	}
+}
+
+// retry releases a claimant whose plan has fallen through. The first time it is planned again at once.
+func (l *Line) retry(c *claimant) {
+	if c.setbacks > 0 {
+		l.pause(c, "")
+		return
+	}
+	c.setbacks++
+	l.requeue(c)
 }

@@ -17,6 +17,8 @@ import (
 type Group struct {
 	podgroup.PodGroup
 	Unreadable error
+	// Indivisible means that no member may be preempted without all the others.
+	Indivisible bool
 }
 
 // gang is the pods that name one PodGroup. Until it is whole they are one claimant. After that each is a lone pod.

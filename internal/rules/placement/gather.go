@@ -117,7 +117,7 @@ func (p *plan) totalLacking() (sum float64) {
 func (l *Line) gatherBefore(passed *[]*claimant, taking *plan) (began bool) {
 	for i := 0; i < len(*passed); i++ {
 		c := (*passed)[i]
-		if !slices.ContainsFunc(taking.seats, func(s seat) bool { return l.couldUse(c, s.node) }) {
+		if c.phase != waiting || !slices.ContainsFunc(taking.seats, func(s seat) bool { return l.couldUse(c, s.node) }) {
 			continue
 		}
 		*passed = slices.Delete(*passed, i, i+1)
@@ -127,7 +127,7 @@ func (l *Line) gatherBefore(passed *[]*claimant, taking *plan) (began bool) {
 			*passed = nil // it is next to gather, and needs the nodes clear of other gatherings
 			return began
 		}
-		if rival != nil || c.phase != waiting || c.queue.front != c || c.picky() && !c.queue.probed {
+		if rival != nil || c.picky() && !c.queue.probed {
 			continue
 		}
 		c.mayGather = false
@@ -186,7 +186,7 @@ func (l *Line) keepGathering(c *claimant) {
 	if c.whole() && c.picky() {
 		l.ask(c, Attempt{Plan: true})
 	} else if !l.gatherOn(c, nil) {
-		l.requeue(c)
+		l.retry(c)
 	}
 }
 

@@ -103,7 +103,7 @@ func (l *Line) allowedTo(g *gang) reclaimed.Resources {
 	own := l.standing(t)
 	own.Lent = own.Lent.Sub(g.keeps())
 	fair := reclaimed.Resources{CPU: reclaimed.Scale(own.Offered.CPU, own.Fair), Memory: reclaimed.Scale(own.Offered.Memory, own.Fair)}
-	return g.wanted.Sub(g.wanted.Sub(fair.Sub(own.Lent)))
+	return g.wanted.Least(fair.Sub(own.Lent))
 }
 
 func (g *gang) keeps() (sum reclaimed.Resources) {
@@ -199,22 +199,20 @@ func (p *plan) restOfMinResources() []seat {
 	return pieces
 }
 
-// spread takes an amount from the free room, first on the nodes that the members suit, and the roomiest first.
+// spread takes an amount from the free room, on the roomiest nodes first.
 func (p *plan) spread(amount reclaimed.Resources, members []*pod) (pieces []seat, unfound reclaimed.Resources) {
 	if amount == (reclaimed.Resources{}) {
 		return nil, amount
 	}
-	// A driver may be kept to nodes that do not lend, so a reclaimed member says more of where the rest will run.
-	model := SelectorOf(members[max(slices.IndexFunc(members, func(m *pod) bool { return m.Reclaimed() }), 0)].Object)
 	var found []scored
-	for _, n := range p.line.nodes {
+	for _, n := range p.line.likelyNodes(amount, members) {
 		if free := p.free(n, nil); free.CPU > 0 && free.Memory > 0 {
-			found = append(found, scored{n, 1 - Part(amount.Sub(free), amount) + 2*float64(lastIf(model.RulesOut(n.object) == ""))})
+			found = append(found, scored{n, 1 - Part(amount.Sub(free), amount)})
 		}
 	}
 	slices.SortStableFunc(found, func(a, b scored) int { return cmp.Compare(b.score, a.score) })
 	for _, one := range found {
-		piece := amount.Sub(amount.Sub(p.free(one.node, nil)))
+		piece := amount.Least(p.free(one.node, nil))
 		if piece == (reclaimed.Resources{}) {
 			break
 		}
@@ -232,4 +230,19 @@ func (p *plan) yields(object *corev1.Pod) bool {
 
 func (p *plan) outranks(resident *pod) bool {
 	return resident.Reclaimed() && resident.gang != p.claimant.gang && resident.Priority < p.claimant.rank
+}
+
+// likelyNodes guesses where the members to come may run: where a present one may, unless those nodes lend too little,
+// as when only a driver exists and is kept to a node pool that does not lend.
+func (l *Line) likelyNodes(amount reclaimed.Resources, members []*pod) (likely []*node) {
+	model := SelectorOf(members[max(slices.IndexFunc(members, func(m *pod) bool { return m.Reclaimed() }), 0)].Object)
+	for _, n := range l.nodes {
+		if l.lends(n) && model.RulesOut(n.object) == "" {
+			likely, amount = append(likely, n), amount.Sub(n.report.Lendable(&n.online))
+		}
+	}
+	if amount != (reclaimed.Resources{}) {
+		return l.nodes
+	}
+	return likely
 }

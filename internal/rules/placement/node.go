@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 type node struct {
@@ -17,8 +19,9 @@ type node struct {
 	shunned bool
 
 	residents []*pod
-	used      Occupancy // by the residents
-	online    Occupancy // by those that are not reclaimed
+	used      Occupancy           // by the residents
+	online    Occupancy           // by those that are not reclaimed
+	smallest  reclaimed.Resources // the least CPU and memory that a reclaimed resident requests
 	rows      []*row
 
 	opened   bool      // it is in Line.opened
@@ -111,9 +114,12 @@ func (l *Line) recount(n *node) {
 	}
 	n.used = Vacant(slots, l.ReservedPodSlots)
 	n.online = n.used
+	n.smallest = reclaimed.Resources{CPU: reclaimed.Saturated, Memory: reclaimed.Saturated}
 	for _, p := range n.residents {
 		n.used.Add(p.Tenant)
-		if !p.Reclaimed() {
+		if p.Reclaimed() {
+			n.smallest = n.smallest.Least(p.Lent)
+		} else {
 			n.online.Add(p.Tenant)
 		}
 	}

@@ -196,19 +196,22 @@ func (p *plan) occupancy(n *node, away func(*pod) bool) Occupancy {
 			}
 		}
 	}
-	n.addRows(&occupancy, p.claimant)
+	for _, r := range n.rows {
+		// A pod that is about to start will end too.
+		if ends := p.way == byGathering && away != nil && r.kind != keptRow; !ends && p.claimant.respects(r) {
+			occupancy.Add(r.Tenant)
+		}
+	}
 	for _, tenant := range p.placed[n] {
 		occupancy.Add(tenant)
 	}
 	return occupancy
 }
 
-// suits leaves refusals to the judge, where there is one.
+// suits reports whether the node is worth a look. Only a judge can tell whether victims would lift another plugin's refusal.
 func (p *plan) suits(member *pod, n *node) bool {
-	if p.judge != nil {
-		return member.shape.reach.has(n)
-	}
-	return member.shape.suits(n)
+	r := member.shape.refusalOn(n)
+	return member.shape.reach.has(n) && (r == nil || r.busy && p.judge != nil)
 }
 
 func (p *plan) accepts(member *pod, n *node, away []*pod) bool {
@@ -235,8 +238,8 @@ func (p *plan) freeNode(member *pod) *node {
 	for enough := l.NodesToScore.of(len(l.nodes)); looked < len(nodes) && len(found) < enough; looked++ {
 		n := nodes[(from+looked)%len(nodes)]
 		occupancy := p.occupancy(n, nil)
-		if l.fit(&member.Tenant, n, &occupancy) == Admitted && p.suits(member, n) && p.accepts(member, n, nil) {
-			found = append(found, scored{n, l.score(&member.Tenant, n, &occupancy) - float64(lastIf(n.shunned))})
+		if l.fit(&member.Tenant, n, &occupancy) == Admitted && member.shape.suits(n) && p.accepts(member, n, nil) {
+			found = append(found, scored{n, l.score(&member.Tenant, n, &occupancy, p.claimant) - float64(lastIf(n.shunned))})
 		}
 	}
 	l.cursor = (l.cursor + looked) % max(len(l.nodes), 1)
@@ -263,8 +266,11 @@ func (p *plan) freeNode(member *pod) *node {
 	}
 }
 
-// score rates a node for a reclaimed pod, from 0 to 1.
-func (l *Line) score(pod *Tenant, n *node, occupancy *Occupancy) float64 {
+// score rates a node for a reclaimed pod, from 0 to 1. Room that it would take from another comes last.
+func (l *Line) score(pod *Tenant, n *node, occupancy *Occupancy, c *claimant) float64 {
+	if slices.ContainsFunc(n.rows, c.overtakes) {
+		return 0
+	}
 	return l.Rate(occupancy.Lent.Add(pod.Lent), n.report.Lendable(occupancy))
 }
 

@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"slices"
+
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -62,8 +64,10 @@ func (c *claimant) respects(r *row) bool {
 		return false
 	case r.kind == turnRow:
 		return true
-	case r.kind == gatheringRow && (c.short || c.gang != nil && len(c.gang.kept) > 0):
-		return r.rank > c.rank // a gathering may lie on top of the room that is kept for a started gang
+	case slices.ContainsFunc(r.node.rows, func(own *row) bool { return own.claimant == c && own.kind == turnRow }):
+		return false // rows that wait for room may have been laid on top of its turn's
+	case r.kind == gatheringRow && (c.short || c.preempted || c.gang != nil && len(c.gang.kept) > 0):
+		return r.rank > c.rank // a gathering may lie on top of the room that is kept for others
 	case r.namespace.team == c.team():
 		return r.Priority >= c.priority
 	default:
@@ -71,19 +75,20 @@ func (c *claimant) respects(r *row) bool {
 	}
 }
 
+// overtakes reports whether the claimant may take room that is reserved for someone else.
+func (c *claimant) overtakes(r *row) bool {
+	return !c.respects(r) && r.claimant != c && (r.gang == nil || r.gang != c.gang)
+}
+
 // seenBy is the node's occupancy with the rows that the claimant respects.
 func (n *node) seenBy(c *claimant) Occupancy {
 	occupancy := n.used
-	n.addRows(&occupancy, c)
-	return occupancy
-}
-
-func (n *node) addRows(occupancy *Occupancy, c *claimant) {
 	for _, r := range n.rows {
 		if c.respects(r) {
 			occupancy.Add(r.Tenant)
 		}
 	}
+	return occupancy
 }
 
 // held is what a claimant's rows count towards its team's share.

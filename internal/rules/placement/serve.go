@@ -88,8 +88,9 @@ func (l *Line) expire() {
 			l.abort(c.start, "its members took longer than scheduleTimeoutSeconds")
 		case gathering:
 			l.lapse(c)
-		case waiting, preempting, paused:
+		case preempting, paused:
 			l.requeue(c)
+		case waiting, ended:
 		}
 	}
 }
@@ -175,13 +176,19 @@ func (l *Line) serve() {
 	turns := l.newTurns()
 	var passed []*claimant // those who did not fit, and might gather
 	for c := turns.next(); c != nil && l.trying < attemptsAtOnce; c = turns.next() {
+		if c.phase == ended {
+			continue
+		}
 		found := l.planAhead(c)
 		if found != nil && l.gatherBefore(&passed, found) {
+			if c.phase == ended {
+				continue
+			}
 			found = l.planNow(c, nil)
 		}
 		if found == nil {
 			l.passOver(c)
-			if c.phase == waiting && c.mayGather && c.queue.front == c {
+			if c.phase == waiting && c.mayGather {
 				passed = append(passed, c)
 			}
 			continue
@@ -212,7 +219,7 @@ func (l *Line) passOver(c *claimant) {
 	switch {
 	case c.phase == preempting:
 		if !l.nominationHolds(c) {
-			l.requeue(c)
+			l.retry(c)
 		}
 	case c.phase == gathering:
 		l.keepGathering(c)
@@ -231,8 +238,8 @@ func (l *Line) grant(c *claimant, found *plan) {
 	if !c.whole() && len(found.victims) == 0 {
 		attempt.Nodes = found.shortlist()
 	}
-	// Only other plugins can tell whether a picky gang fits, so it keeps what it has gathered until they have.
-	if c.gathering == nil || !c.whole() || !c.picky() {
+	// Only other plugins can tell whether a picky gang fits, so it keeps the rows that it has until they have.
+	if len(c.rows) == 0 || !c.whole() || !c.picky() {
 		l.reserve(c, turnRow, found.seats)
 	}
 	l.ask(c, attempt)
@@ -282,7 +289,11 @@ func (l *Line) byShare(a, b *claimant) int {
 	}
 	l.survey()
 	share := func(c *claimant) float64 { return Part(c.team().lent.Sub(c.held()), l.offered) / c.team().weight }
-	return cmp.Or(cmp.Compare(share(a), share(b)), byAge(a, b))
+	// A team's wait begins anew when one of its pods starts, so that an old backlog wins no ties.
+	since := func(c *claimant) time.Time {
+		return slices.MaxFunc([]time.Time{c.since, c.team().served}, time.Time.Compare)
+	}
+	return cmp.Or(cmp.Compare(share(a), share(b)), since(a).Compare(since(b)), byAge(a, b))
 }
 
 func (t *turns) next() *claimant {

@@ -41,7 +41,7 @@ func (b *Brake) Count(now time.Time) {
 }
 
 func (l *Line) mayPreempt(c *claimant) bool {
-	return l.VictimOrder != nil && c.mayPreempt && (!l.now.Before(c.brake.Until) || len(c.victims) > 0)
+	return l.VictimOrder != nil && c.mayPreempt && (!l.now.Before(c.brake.Until) || c.preempted)
 }
 
 // mayPreemptOn is a quick test that is true of every node on which the member has a victim.
@@ -52,7 +52,7 @@ func (l *Line) mayPreemptOn(c *claimant, member *pod, n *node) bool {
 	case !member.Reclaimed() || lowest < c.priority:
 		return true
 	default:
-		return lowest < math.MaxInt32 && (c.takes || c.rank > defaultPriority || len(c.victims) > 0)
+		return lowest < math.MaxInt32 && (c.takes || c.rank > defaultPriority || c.preempted)
 	}
 }
 
@@ -210,7 +210,7 @@ func (p *plan) takeable(member *pod, n *node) (stakes [][]*pod) {
 		lowered := min(resident.Priority, defaultPriority)
 		peer := member.Reclaimed() && resident.namespace.team != c.team() && (lowered < c.rank || lowered == c.rank && c.takes)
 		switch {
-		case resident.gone() && (resident.Priority < priority || peer || slices.Contains(c.victims, resident)):
+		case resident.gone() && (resident.Priority < priority || peer || c.preempted):
 			stakes = append(stakes, []*pod{resident})
 		case resident.gone():
 		case resident.Priority < priority:
@@ -220,9 +220,20 @@ func (p *plan) takeable(member *pod, n *node) (stakes [][]*pod) {
 		}
 	}
 	for _, victim := range p.inVictimOrder(outranked) {
-		stakes = append(stakes, []*pod{victim})
+		if !victim.gang.indivisible() {
+			stakes = append(stakes, []*pod{victim})
+		} else if all := p.remaining(victim.gang); !member.Reclaimed() || !slices.ContainsFunc(all, func(m *pod) bool { return !m.Reclaimed() }) {
+			stakes = append(stakes, all)
+		}
 	}
 	return append(stakes, p.takeBack(p.inVictimOrder(peers))...)
+}
+
+func (g *gang) indivisible() bool { return g != nil && g.group != nil && g.group.Indivisible }
+
+// remaining returns the gang's bound members that the plan has not taken.
+func (p *plan) remaining(g *gang) []*pod {
+	return slices.DeleteFunc(g.bound(), func(member *pod) bool { return p.victims[member] })
 }
 
 // inVictimOrder sorts pods as they are taken. Those that a disruption budget protects come last.
@@ -259,7 +270,9 @@ func (p *plan) spareMembers(pods []*pod) reclaimed.SpareMembers {
 		for victim := range p.victims {
 			left -= lastIf(victim.gang == one.gang && !victim.gone())
 		}
-		if left < 0 {
+		if one.gang.indivisible() {
+			left = 0
+		} else if left < 0 {
 			left = one.gang.live
 		}
 		spare[one.Gang] = left
@@ -279,7 +292,7 @@ func (p *plan) takeBack(peers []*pod) (taken [][]*pod) {
 				continue
 			}
 			if spare[peer.Gang] == -1 {
-				lost = slices.DeleteFunc(peer.gang.bound(), func(member *pod) bool { return !member.Reclaimed() || p.victims[member] })
+				lost = slices.DeleteFunc(p.remaining(peer.gang), func(member *pod) bool { return !member.Reclaimed() })
 			}
 		}
 		team := peer.namespace.team
@@ -315,13 +328,15 @@ func (l *Line) nominate(c *claimant, found *plan) {
 	l.stopGathering(c)
 	l.reserve(c, nominationRow, found.seats)
 	l.enter(c, preempting, l.now.Add(nominationLife))
-	c.victims, c.hopeful, c.hopes = nil, false, nil
+	c.preempted, c.hopeful, c.hopes = true, false, nil
+	if c.whole() && c.picky() {
+		c.notBefore = l.now.Add(firstPause)
+	}
 	evicts := false
 	for _, s := range found.seats {
 		if s.pod == nil {
 			continue
 		}
-		c.victims = append(c.victims, s.victims...)
 		evicted := slices.DeleteFunc(slices.Clone(s.victims), (*pod).gone)
 		for _, victim := range evicted {
 			l.restate(victim, func() { victim.doomedAt = l.now })
@@ -339,7 +354,8 @@ func (l *Line) nominate(c *claimant, found *plan) {
 
 // nominationHolds reports whether the claimant still has victims to wait for, and would then fit.
 func (l *Line) nominationHolds(c *claimant) bool {
-	if !slices.ContainsFunc(c.victims, func(victim *pod) bool { return victim.node != nil && victim.gone() }) {
+	// It may have to wait for other preemptors' victims too, since their rows lie on the same room.
+	if !slices.ContainsFunc(c.rows, func(r *row) bool { return slices.ContainsFunc(r.node.residents, (*pod).gone) }) {
 		return c.hopeful // it is about to be planned
 	}
 	after := plan{line: l, claimant: c, placed: map[*node][]Tenant{}}

@@ -38,6 +38,11 @@ func (r Resources) Sub(other Resources) Resources {
 	return Resources{CPU: max(r.CPU-other.CPU, 0), Memory: max(r.Memory-other.Memory, 0)}
 }
 
+// Least returns the lesser of each amount.
+func (r Resources) Least(other Resources) Resources {
+	return Resources{CPU: min(r.CPU, other.CPU), Memory: min(r.Memory, other.Memory)}
+}
+
 // Within reports whether neither amount is above the other's.
 func (r Resources) Within(other Resources) bool {
 	return r.CPU <= other.CPU && r.Memory <= other.Memory

@@ -30,7 +30,7 @@ func (j *Judge) noteClaims(pod *corev1.Pod) {
 	volumes := j.whole.SharedInformerFactory().Core().V1().PersistentVolumeClaims().Lister().PersistentVolumeClaims(pod.Namespace)
 	for _, volume := range pod.Spec.Volumes {
 		if key := volumeKey(&volume); key != "" {
-			if claim, err := volumes.Get(volume.PersistentVolumeClaim.ClaimName); err == nil && claim.Status.Phase != corev1.ClaimBound {
+			if claim, err := volumes.Get(volume.PersistentVolumeClaim.ClaimName); err == nil && claim.Spec.VolumeName == "" {
 				j.claims[key] = pod.Spec.NodeName
 			}
 		}

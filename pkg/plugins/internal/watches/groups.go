@@ -76,6 +76,7 @@ func decodeNative(object *stored.Object) *Native {
 	if gang := spec.SchedulingPolicy.Gang; gang != nil {
 		native.Spec.MinMember = gang.MinCount
 	}
+	native.Indivisible = spec.DisruptionMode != nil && spec.DisruptionMode.All != nil
 	if spec.SchedulingConstraints != nil || spec.ParentCompositePodGroupName != nil || len(spec.ResourceClaims) > 0 {
 		native.Unreadable = errors.New("its schedulingConstraints, resourceClaims or parent are honoured only with this scheduler's feature gate GenericWorkload")
 	}

@@ -24,6 +24,7 @@ type plugin struct{ state *profile.State }
 
 var (
 	_ fwk.PreBindPlugin     = plugin{}
+	_ fwk.PreEnqueuePlugin  = plugin{}
 	_ fwk.EnqueueExtensions = plugin{}
 )
 
@@ -52,6 +53,9 @@ func (pl plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, 
 		upstream.RequireOrder(whole, points.PreBind, names.DynamicResources, Name),
 	)
 }
+
+// PreEnqueue lets every pod by. kube-scheduler would not call EventsToRegister of a plugin that only has PreBind.
+func (plugin) PreEnqueue(context.Context, *corev1.Pod) *fwk.Status { return nil }
 
 func (plugin) PreBindPreFlight(_ context.Context, cycle fwk.CycleState, _ *corev1.Pod, _ string) (*fwk.PreBindPreFlightResult, *fwk.Status) {
 	if profile.AttemptIn(cycle).Start == nil {

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,7 @@ import (
 	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -57,9 +59,7 @@ func keepAccounts(mgr manager.Manager, pods cache.Cache, reports *nodeReports, n
 		if err != nil {
 			return err
 		}
-		handler, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-			AddFunc: a.podChanged, UpdateFunc: func(_, pod any) { a.podChanged(pod) }, DeleteFunc: a.podGone,
-		})
+		handler, err := a.follow(informer)
 		if err == nil && toolscache.WaitForCacheSync(ctx.Done(), handler.HasSynced) {
 			a.last = time.Now()
 			a.run(ctx)
@@ -103,25 +103,22 @@ func trimReclaimed(object any) (any, error) {
 	return pod, nil
 }
 
-func (a *accounts) podChanged(object any) {
-	pod := object.(*corev1.Pod)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if before := a.pods[pod.UID]; before != nil && !reclaimed.Evicted(before) && reclaimed.Evicted(pod) && pod.Spec.NodeName != "" {
-		a.events[pod.Namespace] = a.events[pod.Namespace].Plus(installed.Totals{Evictions: 1})
-	}
-	a.pods[pod.UID] = pod
+func (a *accounts) follow(informer stored.Notifier) (toolscache.ResourceEventHandlerRegistration, error) {
+	return stored.OnChange(informer, a.podChanged)
 }
 
-func (a *accounts) podGone(object any) {
-	if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-		object = missed.Obj
+func (a *accounts) podChanged(before, after *corev1.Pod, _ bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	// A deletion brings the pod's last version, which may be the first to show its eviction.
+	pod := cmp.Or(after, before)
+	if known := a.pods[pod.UID]; known != nil && !reclaimed.Evicted(known) && reclaimed.Evicted(pod) && pod.Spec.NodeName != "" {
+		a.events[pod.Namespace] = a.events[pod.Namespace].Plus(installed.Totals{Evictions: 1})
 	}
-	if pod, ok := object.(*corev1.Pod); ok {
-		a.podChanged(pod)
-		a.mu.Lock()
-		defer a.mu.Unlock()
+	if after == nil {
 		delete(a.pods, pod.UID)
+	} else {
+		a.pods[pod.UID] = pod
 	}
 }
 

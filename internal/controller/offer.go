@@ -22,7 +22,7 @@ import (
 type nodeReport struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
-	placement.Report
+	watched placement.WatchedReport
 	// policyGeneration is that of the policy which the node's agent follows.
 	policyGeneration int64
 }
@@ -39,7 +39,7 @@ func decodeReport(object *stored.Object) *nodeReport {
 	_ = json.Unmarshal(object.Status, &status)
 	return &nodeReport{
 		ObjectMeta:       metav1.ObjectMeta{Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion},
-		Report:           placement.ReportOf(headroom),
+		watched:          placement.WatchedReportOf(headroom),
 		policyGeneration: status.PolicyGeneration,
 	}
 }
@@ -50,7 +50,7 @@ type nodeReports struct {
 	synced   cache.InformerSynced
 
 	mu     sync.Mutex
-	byNode map[string]nodeReport
+	byNode map[string]placement.Report // each dated by when it was seen
 }
 
 func watchReports(mgr manager.Manager) (*nodeReports, error) {
@@ -58,7 +58,7 @@ func watchReports(mgr manager.Manager) (*nodeReports, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &nodeReports{informer: informer, byNode: map[string]nodeReport{}}
+	r := &nodeReports{informer: informer, byNode: map[string]placement.Report{}}
 	handler, err := stored.OnChange(informer, r.record)
 	if err != nil {
 		return nil, err
@@ -67,14 +67,15 @@ func watchReports(mgr manager.Manager) (*nodeReports, error) {
 	return r, nil
 }
 
-func (r *nodeReports) record(before, after *nodeReport, _ bool) {
+func (r *nodeReports) record(before, after *nodeReport, initial bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if after == nil {
+	switch {
+	case after == nil:
 		delete(r.byNode, before.Name)
-		return
+	case before == nil || !after.watched.Repeats(before.watched):
+		r.byNode[after.Name] = after.watched.SeenAt(time.Now(), initial)
 	}
-	r.byNode[after.Name] = *after
 }
 
 // Offer sums the offers of the nodes that lend.

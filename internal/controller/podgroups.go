@@ -98,8 +98,7 @@ func keepPeerQuorums(mgr manager.Manager, dialects dialect.Dialects) error {
 			}
 		}
 		if group.Spec.MinMember > 0 {
-			group.Status = reclaimed.GangStatus(group, pods)
-			if err := setQuorum(ctx, mgr.GetClient(), waiting, max(reclaimed.Quorum(group, len(waiting)), 1)); err != nil {
+			if err := setQuorum(ctx, mgr.GetClient(), waiting, max(reclaimed.PresentRun(group, pods).Quorum(), 1)); err != nil {
 				return reconcile.Result{}, err
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -37,38 +39,53 @@ type gangReleaser struct {
 	after  time.Duration
 
 	shortSince map[reconcile.Request]time.Time
-	bereft     sync.Map // the gangs that have had a member evicted, which may be gone before Reconcile looks
+
+	mu sync.Mutex
+	// evicted has each gang's evicted members, as they were first seen. They may be gone before Reconcile looks.
+	evicted map[reconcile.Request]map[types.UID]*corev1.Pod
 }
 
 func releaseShortGangs(mgr manager.Manager, groups *watched.Objects, after time.Duration) error {
 	if after == 0 {
 		return nil
 	}
-	r := &gangReleaser{mgr: mgr, groups: groups, events: mgr.GetEventRecorder(component), after: after, shortSince: map[reconcile.Request]time.Time{}}
+	r := &gangReleaser{
+		mgr:        mgr,
+		groups:     groups,
+		events:     mgr.GetEventRecorder(component),
+		after:      after,
+		shortSince: map[reconcile.Request]time.Time{},
+		evicted:    map[reconcile.Request]map[types.UID]*corev1.Pod{},
+	}
 	note := func(ctx context.Context, pod client.Object) []reconcile.Request {
 		gang := gangOf(ctx, pod)
-		if reclaimed.Evicted(pod.(*corev1.Pod)) {
-			r.bereft.Store(gang[0], true)
-		}
+		r.rememberIfEvicted(gang[0], pod.(*corev1.Pod))
 		return gang
 	}
-	return builder.ControllerManagedBy(mgr).Named("gang-release").Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(note)).Complete(r)
+	return builder.ControllerManagedBy(mgr).Named("gang-release").
+		WatchesRawSource(groups.Changes()).
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(note)).
+		Complete(r)
 }
 
 func (r *gangReleaser) Reconcile(ctx context.Context, gang reconcile.Request) (reconcile.Result, error) {
+	evicted := r.evictedOf(gang) // first, so that the pods are no older than these
 	pods, err := gangPods(ctx, r.mgr.GetCache(), gang)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	noted := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.Annotations[annotationLostMember] == "" })
-	if len(noted) > 0 {
-		r.bereft.Store(gang, true)
-	}
-	idle, minMember, err := r.idleMembers(ctx, gang, pods)
+	run, err := r.presentRun(ctx, gang, pods)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if err := r.noteLoss(ctx, gang, idle, noted); err != nil {
+	noted := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.Annotations[annotationLostMember] == "" })
+	lost := run != nil && slices.ContainsFunc(slices.Concat(noted, evicted), run.Has)
+	idle := idleMembers(run, lost)
+	// An eviction is seen before the deletion that makes the gang short.
+	if len(idle) == 0 && (run == nil || !slices.ContainsFunc(run.Bound, reclaimed.Evicted)) {
+		r.forgetEvicted(gang, evicted)
+	}
+	if err := r.noteLoss(ctx, lost, idle, noted); err != nil {
 		r.mgr.GetLogger().Error(err, "Cannot note whether a gang has lost a member", "gang", gang.String()) // it is released all the same
 	}
 	if len(idle) == 0 {
@@ -85,7 +102,7 @@ func (r *gangReleaser) Reconcile(ctx context.Context, gang reconcile.Request) (r
 		refusal := evict(ctx, r.mgr.GetClient(), pod, metav1.Preconditions{UID: &pod.UID})
 		if refusal == nil {
 			r.events.Eventf(pod, nil, corev1.EventTypeWarning, reclaimed.EventGangReleased, "ReleaseGang",
-				"PodGroup %s has been below its minMember of %d for %s, so its members give their room back", gang.Name, minMember, r.after)
+				"PodGroup %s has been below its minMember of %d for %s, so its members give their room back", gang.Name, run.Group.Spec.MinMember, r.after)
 		}
 		err = errors.Join(err, client.IgnoreNotFound(refusal))
 	}
@@ -93,7 +110,7 @@ func (r *gangReleaser) Reconcile(ctx context.Context, gang reconcile.Request) (r
 }
 
 // noteLoss annotates one member while the gang is short after an eviction, and none otherwise.
-func (r *gangReleaser) noteLoss(ctx context.Context, gang reconcile.Request, idle, noted []*corev1.Pod) (err error) {
+func (r *gangReleaser) noteLoss(ctx context.Context, lost bool, idle, noted []*corev1.Pod) (err error) {
 	annotate := func(pod *corev1.Pod, value string) error {
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, annotationLostMember, value)
 		return client.IgnoreNotFound(r.mgr.GetClient().Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, patch)))
@@ -102,41 +119,67 @@ func (r *gangReleaser) noteLoss(ctx context.Context, gang reconcile.Request, idl
 		for _, pod := range noted {
 			err = errors.Join(err, annotate(pod, "null"))
 		}
-	} else if _, bereft := r.bereft.Load(gang); bereft && len(noted) == 0 {
+	} else if lost && len(noted) == 0 {
 		// The cache lists in no order, and may not show the last note yet.
 		err = annotate(slices.MinFunc(idle, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) }), `"true"`)
 	}
 	return err
 }
 
-// idleMembers returns the bound, reclaimed members of a gang that has lost one. A gang is not short for having
-// members that finished and were deleted, so there must be a sign of the loss.
-func (r *gangReleaser) idleMembers(ctx context.Context, gang reconcile.Request, pods []*corev1.Pod) (idle []*corev1.Pod, minMember int64, err error) {
-	bound, waiting := reclaimed.LiveMembers(pods)
-	idle = slices.DeleteFunc(slices.Clone(bound), func(pod *corev1.Pod) bool { return !reclaimed.Is(pod) })
-	count := map[corev1.PodPhase]int{}
-	for _, pod := range pods {
-		count[pod.Status.Phase]++
+// idleMembers returns the bound, reclaimed members of a run that has lost one. A run is not short for having members
+// that finished and were deleted, so there must be a sign of the loss: an eviction, a failure or a replacement.
+func idleMembers(run *reclaimed.Run, evicted bool) []*corev1.Pod {
+	if run == nil || !run.Short() {
+		return nil
 	}
-	if _, bereft := r.bereft.Load(gang); len(idle) > 0 && (bereft || len(waiting) > 0 || count[corev1.PodFailed] > 0) {
-		if minMember, err = r.minMember(ctx, gang, bound, waiting); int64(len(bound)+count[corev1.PodSucceeded]) < minMember {
-			return idle, minMember, nil
-		}
+	if !evicted && run.Group.Status.Failed == 0 && len(run.Waiting) == 0 {
+		return nil
 	}
-	if len(idle) == 0 || !slices.ContainsFunc(bound, reclaimed.Evicted) {
-		r.bereft.Delete(gang)
-	}
-	return nil, 0, err
+	return slices.DeleteFunc(slices.Clone(run.Bound), func(pod *corev1.Pod) bool { return !reclaimed.Is(pod) })
 }
 
-func (r *gangReleaser) minMember(ctx context.Context, gang reconcile.Request, bound, waiting []*corev1.Pod) (int64, error) {
+// presentRun returns nil for a gang whose size is not known.
+func (r *gangReleaser) presentRun(ctx context.Context, gang reconcile.Request, pods []*corev1.Pod) (*reclaimed.Run, error) {
 	object, err := r.groups.Get(ctx, gang.NamespacedName)
-	group := reclaimed.ImpliedGroup(bound, waiting)
+	if err != nil {
+		return nil, err
+	}
+	var group *podgroup.PodGroup
 	if object != nil {
 		group, err = stored.PodGroupCounts(object)
+		if err != nil {
+			return nil, reconcile.TerminalError(err)
+		}
 	}
-	if group == nil {
-		return 0, err
+	return reclaimed.PresentRun(group, pods), nil
+}
+
+func (r *gangReleaser) rememberIfEvicted(gang reconcile.Request, pod *corev1.Pod) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !reclaimed.Evicted(pod) || r.evicted[gang][pod.UID] != nil {
+		return
 	}
-	return int64(group.Spec.MinMember), err
+	if r.evicted[gang] == nil {
+		r.evicted[gang] = map[types.UID]*corev1.Pod{}
+	}
+	r.evicted[gang][pod.UID] = pod
+}
+
+func (r *gangReleaser) evictedOf(gang reconcile.Request) []*corev1.Pod {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.evicted[gang]))
+}
+
+// forgetEvicted leaves those that were seen since the caller looked.
+func (r *gangReleaser) forgetEvicted(gang reconcile.Request, pods []*corev1.Pod) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, pod := range pods {
+		delete(r.evicted[gang], pod.UID)
+	}
+	if len(r.evicted[gang]) == 0 {
+		delete(r.evicted, gang)
+	}
 }

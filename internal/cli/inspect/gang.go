@@ -23,13 +23,16 @@ func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *c
 		}
 		return nil
 	}
+	// The members that have finished count too.
 	var pods []*corev1.Pod
-	if err := EachPod(ctx, c, "", func(member *corev1.Pod) { pods = append(pods, member) },
-		client.InNamespace(pod.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: name}); err != nil {
+	if err := EachPage(ctx, c, func(page *corev1.PodList) {
+		for i := range page.Items {
+			pods = append(pods, &page.Items[i])
+		}
+	}, client.InNamespace(pod.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: name}); err != nil {
 		return err
 	}
-	bound, waiting := reclaimed.LiveMembers(pods)
-	group := reclaimed.ImpliedGroup(bound, waiting)
+	var group *podgroup.PodGroup
 	switch object, err := live.Get(ctx, c, stored.PodGroupKind(), client.ObjectKey{Namespace: pod.Namespace, Name: name}); {
 	case err == nil:
 		group, err = stored.PodGroup(object)
@@ -43,19 +46,21 @@ func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *c
 		return nil
 	case !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err):
 		return err
-	case group == nil:
+	}
+	run := reclaimed.PresentRun(group, pods)
+	if run == nil {
 		e.detail("It belongs to PodGroup %s, which does not exist.", name)
 		e.advise("create PodGroup " + name)
 		return nil
 	}
-	need := reclaimed.Quorum(group, len(waiting)) - len(bound)
-	if need <= 0 {
+	need, waiting := run.Missing(), len(run.Waiting)
+	if need == 0 {
 		e.detail("It belongs to PodGroup %s, which has its minMember without it.", name)
 		return nil
 	}
-	e.detail("It belongs to PodGroup %s, which has %s waiting. None is bound until %d can be.", name, Count(len(waiting), "pod"), need)
-	if len(waiting) < need {
-		e.advise(fmt.Sprintf("create %s for the group, or lower its minMember", Count(need-len(waiting), "more pod")))
+	e.detail("It belongs to PodGroup %s, which has %s waiting. None is bound until %d can be.", name, Count(waiting, "pod"), need)
+	if waiting < need {
+		e.advise(fmt.Sprintf("create %s for the group, or lower its minMember", Count(need-waiting, "more pod")))
 	}
 	return nil
 }

@@ -23,7 +23,10 @@ func GangName(pod *corev1.Pod) string {
 	return ptr.Deref(pod.Spec.SchedulingGroup.PodGroupName, "")
 }
 
-// Quorum returns how many live members a gang needs, when this many are waiting for a node. Members that have succeeded
+// Quorum returns how many live members a gang needs, when this many are waiting for a node. It goes by the group's status,
+// which lags, so a caller that has the gang's pods uses PresentRun.
+//
+// Members that have succeeded
 // count towards minMember, or an evicted straggler's replacement could never start. They count only while their run
 // goes on, and a full set of waiting members is a new run, whatever the status says.
 func Quorum(group *podgroup.PodGroup, waiting int) int {
@@ -70,7 +73,7 @@ func ImpliedGroup(bound, waiting []*corev1.Pod) *podgroup.PodGroup {
 // GangStatus counts the pods of a group's present run. No phase is final, since a group can be used again.
 func GangStatus(group *podgroup.PodGroup, pods []*corev1.Pod) podgroup.PodGroupStatus {
 	bound, waiting := LiveMembers(pods)
-	owners := runOwners(group.Status.OccupiedBy, slices.Concat(bound, waiting), pods)
+	owners := runOwners(group, slices.Concat(bound, waiting), pods)
 	status := podgroup.PodGroupStatus{OccupiedBy: strings.Join(sets.List(owners), ",")}
 	for _, pod := range pods {
 		switch {
@@ -104,22 +107,45 @@ func GangStatus(group *podgroup.PodGroup, pods []*corev1.Pod) podgroup.PodGroupS
 }
 
 // runOwners returns the owners whose pods make up the present run. A run ends when only other owners' pods are live.
-func runOwners(occupiedBy string, live, all []*corev1.Pod) sets.Set[string] {
+func runOwners(group *podgroup.PodGroup, live, all []*corev1.Pod) sets.Set[string] {
+	last := sets.New(strings.Split(group.Status.OccupiedBy, ",")...)
+	present := ownersOf(live)
 	if len(live) == 0 {
-		live = all
-	}
-	last, present := sets.New(strings.Split(occupiedBy, ",")...), sets.New[string]()
-	for _, pod := range live {
-		present.Insert(ownerOf(pod))
+		present = ownersOf(all)
 	}
 	switch {
 	case last.Intersection(present).Len() == 0:
 		return present
-	case slices.ContainsFunc(live, Finished):
+	case len(live) == 0:
 		return last // the others' pods are left over from earlier runs
+	case overlapped(group, last.Difference(present), present, all):
+		return present
 	default:
 		return last.Union(present)
 	}
+}
+
+// overlapped tells two runs, of which one began before the other had ended, from one run with several owners, such as
+// a driver's and its workers'. Each of two runs has a full set of members of its own.
+func overlapped(group *podgroup.PodGroup, ended, present sets.Set[string], all []*corev1.Pod) bool {
+	var ofEnded, ofPresent int32
+	for _, pod := range all {
+		switch owner := ownerOf(pod); {
+		case ended.Has(owner):
+			ofEnded++
+		case present.Has(owner) && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed:
+			ofPresent++
+		}
+	}
+	return min(ofEnded, ofPresent) >= max(group.Spec.MinMember, 1)
+}
+
+func ownersOf(pods []*corev1.Pod) sets.Set[string] {
+	owners := sets.New[string]()
+	for _, pod := range pods {
+		owners.Insert(ownerOf(pod))
+	}
+	return owners
 }
 
 func ownerOf(pod *corev1.Pod) string {

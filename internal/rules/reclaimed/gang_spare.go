@@ -29,5 +29,5 @@ func CanSpare(group *podgroup.PodGroup, members []*corev1.Pod, victim *corev1.Po
 		spared, err := time.Parse(time.RFC3339, pod.Annotations[AnnotationSparedAt])
 		return pod.UID == victim.UID || err == nil && now.Sub(spared).Abs() < sparedFor
 	})
-	return Spare(&podgroup.PodGroup{Spec: group.Spec, Status: GangStatus(group, staying)}) >= 0
+	return Spare(PresentRun(group, staying).Group) >= 0
 }

@@ -46,6 +46,11 @@ func TestAGangOfThreeFollowsItsPods(t *testing.T) {
 		"members of two owners make one run": {
 			{"Wa Wa", "Pending, needs 3"}, {"Ra Ra Rb", "Running, needs 3"}, {"Sa Sa", "Pending, needs 3"}, {"Sa Sa Wb", "Scheduling, needs 1"},
 		},
+		"a Job begins before the last has ended": {
+			{"Sa Sa Ra", "Running, needs 1"}, {"Sa Sa Ra Rb Rb Rb", "Running, needs 1"},
+			{"Sa Sa Sa Rb Rb Rb", "Running, needs 3"}, {"Sa Sa Sa Rb Rb", "Pending, needs 3"},
+		},
+		"a driver outlasts a full set of workers": {{"Ra Ra Ra Rb", "Running, needs 3"}, {"Sa Sa Sa Wb", "Scheduling, needs 0"}},
 		"a Job has more completions than members": {{"Sa Sa Sa", "Finished, needs 3"}, {"Sa Sa Sa Wa", "Scheduling, needs 0"}},
 		"a fourth member outlasts the rest":       {{"S S S R", "Running, needs 0"}},
 		"a full set waits beside old successes":   {{"S S W W W", "Scheduling, needs 3"}},

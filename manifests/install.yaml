@@ -471,7 +471,7 @@ spec:
                     - type: integer
                     - type: string
                     description: OnlineExpected is the online CPU use that the coming
-                      hours are expected to have. It is absent without acceptedSlowdown.
+                      hours are expected to have. It is absent for memory.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   onlineForecast:
@@ -656,7 +656,7 @@ spec:
                     - type: integer
                     - type: string
                     description: OnlineExpected is the online CPU use that the coming
-                      hours are expected to have. It is absent without acceptedSlowdown.
+                      hours are expected to have. It is absent for memory.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   onlineForecast:
@@ -1015,7 +1015,7 @@ spec:
                             acceptedSlowdown:
                               description: |-
                                 AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
-                                Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                                Default "1.1".
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?$
                               type: string
@@ -1321,7 +1321,7 @@ spec:
                       acceptedSlowdown:
                         description: |-
                           AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
-                          Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                          Default "1.1".
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?$
                         type: string

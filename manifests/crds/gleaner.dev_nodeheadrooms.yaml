@@ -211,7 +211,7 @@ spec:
                     - type: integer
                     - type: string
                     description: OnlineExpected is the online CPU use that the coming
-                      hours are expected to have. It is absent without acceptedSlowdown.
+                      hours are expected to have. It is absent for memory.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   onlineForecast:
@@ -396,7 +396,7 @@ spec:
                     - type: integer
                     - type: string
                     description: OnlineExpected is the online CPU use that the coming
-                      hours are expected to have. It is absent without acceptedSlowdown.
+                      hours are expected to have. It is absent for memory.
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                   onlineForecast:

@@ -197,7 +197,7 @@ spec:
                             acceptedSlowdown:
                               description: |-
                                 AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
-                                Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                                Default "1.1".
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?$
                               type: string
@@ -503,7 +503,7 @@ spec:
                       acceptedSlowdown:
                         description: |-
                           AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
-                          Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+                          Default "1.1".
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?$
                         type: string

@@ -98,9 +98,9 @@ func TestTheSlowdownFollowsItsSetting(t *testing.T) {
 		jobs = append(jobs, job(time.Duration(random.Int64N(int64(2*day))), time.Duration(1+random.IntN(12))*time.Hour, 1<<random.IntN(3), 1, ""))
 	}
 	var last Result
-	for i, cpu := range []v1alpha1.CPUHeadroom{{RiskPercent: "1"}, {}, {AcceptedSlowdown: "1.3"}} {
+	for i, cpu := range []v1alpha1.CPUHeadroom{{AcceptedSlowdown: "1"}, {}, {AcceptedSlowdown: "1.3"}} {
 		result := mustRun(t, withJobs(t, generated(4, 7*day), jobs...), Options{Policy: &v1alpha1.ReclaimPolicySpec{Settings: v1alpha1.Settings{CPUHeadroom: cpu}}})
-		b, limit := result.Batch, []float64{1.001, 1.1, 1.3}[i]
+		b, limit := result.Batch, []float64{1.05, 1.1, 1.3}[i]
 		t.Logf("%+v: %+v", cpu, b)
 		if b.Slowdown.P90 > limit || b.Lost > 0.005 || i > 0 && (b.Goodput <= last.Batch.Goodput || b.Slowdown.P90 < 1+(limit-1)/3 || b.Goodput < 1.5*result.KoordinatorBatch.Goodput) {
 			t.Errorf("with %+v, Koordinator's goodput is %.3f", cpu, result.KoordinatorBatch.Goodput)

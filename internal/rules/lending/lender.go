@@ -195,9 +195,7 @@ func (l *Lender) cpuTerms(now time.Time, s *Sample, t *totals, rule Rule, p *Pol
 	rate := l.oversell(now, t, p, terms.ReclaimedUse >= percentOf(rule.Room(online), 90))
 	terms.complete(rule, rate)
 	expected := reclaimed.Scale(1, l.expected.add(now, float64(l.observed.expectedCPU), expectedSpan))
-	if slowdown := p.Settings.CPUHeadroom.AcceptedSlowdown; slowdown != "" {
-		terms.stretch(rule, min(expected, terms.OnlineForecast), slowdown.Float(), rate)
-	}
+	terms.stretch(rule, min(expected, terms.OnlineForecast), p.Settings.CPUHeadroom.AcceptedSlowdown.Float(), rate)
 	return terms
 }
 

@@ -17,7 +17,8 @@ func TestSettingsShapeBudgetAndOffer(t *testing.T) {
 	// Online pods use 2 cores and request 4, which is their forecast while they are new.
 	for settings, want := range map[string]struct{ budget, offer int64 }{
 		"{}":                                        {7000, 5500},
-		`cpuHeadroom: {riskPercent: "1"}`:           {7000, 5000},
+		`cpuHeadroom: {riskPercent: "1"}`:           {7000, 5500},
+		`cpuHeadroom: {acceptedSlowdown: "1"}`:      {7000, 5000},
 		`cpuHeadroom: {acceptedSlowdown: "1.5"}`:    {7000, 7500},
 		"thresholds: {cpuSuppressPercent: 30}":      {1000, 0},
 		"reservedResourceForAllocate: {cpu: 1}":     {6000, 4400},

@@ -20,16 +20,12 @@ func burstyNode(t *testing.T, settings string) *testNode {
 	return n
 }
 
-func TestCPUIsLentBySlowdownUnlessOnlyARiskIsGiven(t *testing.T) {
-	byRisk := burstyNode(t, `cpuHeadroom: {riskPercent: "1"}`).decision.Outlook.CPU
-	if byRisk.Offer != byRisk.Headroom || byRisk.Offer > 3000 {
-		t.Errorf("by risk: %+v", byRisk)
-	}
-	for settings, slowdown := range map[string]float64{`{}`: 1.1, `cpuHeadroom: {riskPercent: "1", acceptedSlowdown: "1"}`: 1, `cpuHeadroom: {acceptedSlowdown: "1.25"}`: 1.25} {
+func TestCPUIsLentBySlowdown(t *testing.T) {
+	for settings, slowdown := range map[string]float64{`{}`: 1.1, `cpuHeadroom: {riskPercent: "1"}`: 1.1, `cpuHeadroom: {acceptedSlowdown: "1"}`: 1, `cpuHeadroom: {acceptedSlowdown: "1.25"}`: 1.25} {
 		terms := burstyNode(t, settings).decision.Outlook.CPU
 		// Over an hour, pods that request the offer get 8 cores or what they ask for, but 3 during the burst.
 		offer := float64(terms.Offer)
-		if got := offer / ((11*min(offer, 8000) + 3000) / 12); got > max(slowdown, 1.06) || offer < 6000*slowdown || terms.Firm != byRisk.Offer {
+		if got := offer / ((11*min(offer, 8000) + 3000) / 12); got > max(slowdown, 1.06) || offer < 6000*slowdown || terms.Firm != terms.Headroom || terms.Firm > 3000 {
 			t.Errorf("%s: a slowdown of %.2f from %+v", settings, got, terms)
 		}
 	}

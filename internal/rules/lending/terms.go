@@ -16,7 +16,7 @@ type Terms struct {
 	Budget, Headroom                int64
 	Oversold, Firm, Offer           int64 // Firm is the offer that the forecast peak leaves
 	ReclaimedRequests, ReclaimedUse int64
-	// OnlineExpected and Stretched are set if BySlowdown.
+	// OnlineExpected and Stretched are set if BySlowdown, which is for CPU.
 	BySlowdown                bool
 	OnlineExpected, Stretched int64
 }

@@ -12,8 +12,6 @@ import (
 // lowerMarkGap is how far below memoryEvictPercent the lower mark lies when no layer gives it.
 const lowerMarkGap = 5
 
-const defaultCPURisk, defaultSlowdown = "1", "1.1"
-
 // Defaults returns the built-in settings.
 func Defaults() v1alpha1.Settings {
 	return Merge()
@@ -29,6 +27,8 @@ func baseLayer() v1alpha1.Settings {
 			v1alpha1.VictimByPriority, v1alpha1.VictimByCPURequest, v1alpha1.VictimByStartTime, v1alpha1.VictimByName,
 		},
 		CPUHeadroom: v1alpha1.CPUHeadroom{
+			AcceptedSlowdown:   "1.1",
+			RiskPercent:        "1",
 			MaxCapacityPercent: new(v1alpha1.Percent(100)),
 			Oversell:           v1alpha1.Oversell{TargetUtilizationPercent: new(v1alpha1.Percent(60)), MaxRate: "1"},
 		},

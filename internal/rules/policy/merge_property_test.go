@@ -93,10 +93,7 @@ func TestEachSettingComesFromTheTopmostLayerThatGivesIt(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		want, nodeLabels := flatten(t, policy.Defaults()), map[string]string{}
-		const risk, slowdown = "cpuHeadroom.riskPercent", "cpuHeadroom.acceptedSlowdown"
-		for _, dependent := range []string{lowerMark, risk, slowdown} {
-			delete(want, dependent)
-		}
+		delete(want, lowerMark)
 		cluster, set := drawLayer(t, "spec.settings")
 		maps.Copy(want, set)
 		spec := &v1alpha1.ReclaimPolicySpec{Settings: cluster}
@@ -120,11 +117,6 @@ func TestEachSettingComesFromTheTopmostLayerThatGivesIt(t *testing.T) {
 			upper, err := strconv.Atoi(want[upperMark])
 			must(t, err)
 			want[lowerMark] = strconv.Itoa(max(upper-5, 0))
-		}
-		if want[risk] == "" {
-			if want[risk] = `"1"`; want[slowdown] == "" {
-				want[slowdown] = `"1.1"`
-			}
 		}
 
 		before := spec.DeepCopy()

@@ -34,10 +34,6 @@ func Merge(layers ...v1alpha1.Settings) v1alpha1.Settings {
 	if marks := &merged.Thresholds; marks.MemoryEvictLowerPercent == nil {
 		marks.MemoryEvictLowerPercent = new(max(*marks.MemoryEvictPercent-lowerMarkGap, 0))
 	}
-	// Whoever has stated a risk for CPU, and no slowdown, is offered what that risk leaves.
-	if cpu := &merged.CPUHeadroom; cpu.RiskPercent == "" {
-		cpu.RiskPercent, cpu.AcceptedSlowdown = defaultCPURisk, cmp.Or(cpu.AcceptedSlowdown, defaultSlowdown)
-	}
 	return merged
 }
 

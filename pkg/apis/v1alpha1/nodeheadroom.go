@@ -187,7 +187,7 @@ type Terms struct {
 	Headroom resource.Quantity `json:"headroom"`
 	// Oversold is the headroom after overselling.
 	Oversold resource.Quantity `json:"oversold"`
-	// OnlineExpected is the online CPU use that the coming hours are expected to have. It is absent without acceptedSlowdown.
+	// OnlineExpected is the online CPU use that the coming hours are expected to have. It is absent for memory.
 	// +optional
 	OnlineExpected *resource.Quantity `json:"onlineExpected,omitempty"`
 	// Stretched is acceptedSlowdown × what onlineExpected leaves, after overselling. The offer follows it in place of oversold.

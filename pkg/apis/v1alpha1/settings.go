@@ -92,7 +92,7 @@ type Protect struct {
 // CPUHeadroom tunes the CPU offer.
 type CPUHeadroom struct {
 	// AcceptedSlowdown is how many times longer reclaimed pods may be expected to take, so that more CPU is offered.
-	// Default "1.1", unless riskPercent is given: then only what the forecast peak leaves is offered.
+	// Default "1.1".
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="double(self) >= 1.0",message="must be at least 1"
 	AcceptedSlowdown Decimal `json:"acceptedSlowdown,omitempty"`

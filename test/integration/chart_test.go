@@ -48,7 +48,7 @@ func TestChartValues(t *testing.T) {
 		"policy.spec.settings.dryRun=false":                                 {"dryRun: false\n    enableReclaim: true"},
 		"controller.compat={katalyst,volcano},controller.maxBoostCPU=4":     {"--compat=katalyst,volcano", "--max-boost-cpu=4"},
 		"controller.ports.webhook=10250,controller.hostNetwork=true":        {"targetPort: 10250}", "-address=:10250", "containerPort: 10250}", "-address=:8081", "hostNetwork: true"},
-		"agent.seLinuxType=super_t,controller.ports=null":                   {"{type: super_t}", "targetPort: 9443}", "kind: ResourceQuota"},
+		"agent.seLinuxType=super_t":                                         {"{type: super_t}", "targetPort: 9443}", "kind: ResourceQuota"},
 		"openShift=true,criticalPodsQuota=false":                            {"system:openshift:scc:privileged", "runAsNonRoot: true\n            allowPrivilegeEscalation"},
 		"agent.nriSocket=":                                                  {"--nri-socket=\n"},
 		"certManager.enabled=true":                                          {"kind: Issuer", "kind: Certificate", "inject-ca-from: gleaner-system/gleaner-webhook", "--rotate-certs=false"},
@@ -81,6 +81,8 @@ func TestChartValues(t *testing.T) {
 	for values, field := range map[string]string{
 		"scheduler.replica=1":         "replica",
 		"agent.hostPID=false":         "agent.limitNetwork needs",
+		"controller.ports=null":       "ports",
+		"criticalPodsQuota=null":      "criticalPodsQuota",
 		"victimOrder={Size}":          "victimOrder",
 		"controller.compat={crane}":   "compat",
 		"policy.spec.dryRun=false":    "dryRun",
@@ -141,12 +143,9 @@ func TestChartInstalls(t *testing.T) {
 		c.gleaner(t, "resume").says(t, 0)
 	})
 
-	t.Run("an upgrade that cannot honour hostPID says so", func(t *testing.T) {
-		notes, err := helm("upgrade", "--reuse-values", "--set=agent.hostPID=false")
-		must(t, err)
-		if !strings.Contains(notes, "WARNING: agent.hostPID is false") {
-			t.Errorf("the upgrade says:\n%s", notes)
-		}
+	t.Run("an upgrade that cannot honour hostPID is refused", func(t *testing.T) {
+		_, err := helm("upgrade", "--reuse-values", "--set=agent.hostPID=false")
+		must(t, refusedWith(err, "agent.limitNetwork needs"))
 	})
 
 	t.Run("as the only scheduler it places both kinds of pod, under kube-scheduler's lease", func(t *testing.T) {

@@ -130,19 +130,10 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{/*
-Not empty if the agent sees the node's processes. An upgrade is not refused, since --reuse-values brings a false
-that nobody wrote. The notes speak of it instead.
-*/}}
+{{/* Not empty if the agent sees the node's processes. */}}
 {{- define "gleaner.hostPID" -}}
-{{- if and (include "gleaner.hostPIDConflict" .) (not .Release.IsUpgrade) }}
-{{- fail (include "gleaner.hostPIDConflict" .) }}
+{{- if and .Values.agent.limitNetwork (eq (toString .Values.agent.hostPID) "false") }}
+{{- fail "agent.hostPID is false, but agent.limitNetwork needs the host's process IDs: set agent.hostPID to auto, or agent.limitNetwork to false" }}
 {{- end }}
 {{- if or .Values.agent.limitNetwork (eq (toString .Values.agent.hostPID) "true") }}true{{ end }}
-{{- end }}
-
-{{- define "gleaner.hostPIDConflict" -}}
-{{- if and .Values.agent.limitNetwork (eq (toString .Values.agent.hostPID) "false") -}}
-agent.hostPID is false, but agent.limitNetwork needs the host's process IDs: set agent.hostPID to auto, or agent.limitNetwork to false
-{{- end }}
 {{- end }}

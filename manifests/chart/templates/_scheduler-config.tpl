@@ -13,9 +13,7 @@
   {{- $pluginConfig = append $pluginConfig (dict "name" $name "args" $merged) }}
 {{- end }}
 {{- $_ := set $profile "pluginConfig" $pluginConfig }}
-{{- if hasKey .Values.scheduler "percentageOfNodesToScore" }}
-  {{- $_ = set $profile "percentageOfNodesToScore" .Values.scheduler.percentageOfNodesToScore }}
-{{- end }}
+{{- $_ = set $profile "percentageOfNodesToScore" .Values.scheduler.percentageOfNodesToScore }}
 
 {{- $_ = set $config.leaderElection "resourceNamespace" .Release.Namespace }}
 {{- if .Values.scheduler.replaceDefault }}

@@ -1,7 +1,5 @@
 {{- $component := list . "agent" -}}
 {{- $agent := .Values.agent -}}
-{{- /* Absent after an upgrade with --reuse-values, which thus adds no privilege. */ -}}
-{{- $limitNetwork := $agent.limitNetwork -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -78,7 +76,7 @@ spec:
             - --systemd-socket={{ with $agent.systemdSocket }}/host/systemd/{{ base . }}{{ end }}
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
-            {{- if $limitNetwork }}
+            {{- if $agent.limitNetwork }}
             - --network-pid=1
             {{- end }}
             {{- with $agent.kubeletCgroupRoot }}
@@ -103,13 +101,13 @@ spec:
           securityContext:
             # Root owns the cgroup files and both sockets. Being their owner is enough: they need no capability.
             runAsUser: 0
-            seLinuxOptions: {type: {{ $agent.seLinuxType | default "spc_t" }}}
+            seLinuxOptions: {type: {{ $agent.seLinuxType }}}
             {{- $confined := include "gleaner.confined" . | fromYaml }}
             {{- $added := list "IPC_LOCK" }}
             {{- if include "gleaner.hostPID" . }}
             {{- $added = append $added "KILL" }}
             {{- end }}
-            {{- if $limitNetwork }}
+            {{- if $agent.limitNetwork }}
             {{- $added = concat $added (list "NET_ADMIN" "SYS_ADMIN" "SYS_PTRACE") }}
             # The runtime's profile would keep it from opening other processes' namespaces.
             appArmorProfile: {type: Unconfined}

@@ -1,5 +1,5 @@
 {{- $component := list . "controller" -}}
-{{- $ports := merge (dict) (.Values.controller.ports | default dict) (dict "webhook" 9443 "metrics" 8080 "health" 8081) -}}
+{{- $ports := .Values.controller.ports -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

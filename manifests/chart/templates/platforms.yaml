@@ -1,5 +1,4 @@
-{{- /* Absent after an upgrade with --reuse-values. */ -}}
-{{- if ne (toString .Values.criticalPodsQuota) "false" -}}
+{{- if .Values.criticalPodsQuota -}}
 # GKE refuses pods of these classes outside kube-system, unless a quota covers them.
 apiVersion: v1
 kind: ResourceQuota

@@ -124,16 +124,16 @@ func (e *examination) examineNode(node *inspect.Node) []Finding {
 func examineSetup(cgroupVersion int32, driver string, mode v1alpha1.IsolationMode, reason string) Finding {
 	const better = "Pool mode protects online pods better: "
 	setup := fmt.Sprintf("cgroup v%d, %s driver, %s mode", cgroupVersion, driver, mode)
-	switch {
-	case reason == v1alpha1.ReasonRuntimeIsCRIO:
+	switch reason {
+	case v1alpha1.ReasonRuntimeIsCRIO:
 		return Finding{Severity: Note, Message: setup + ", because CRI-O has no statistics for pooled containers",
 			Fix: better + "set isolationMode to Pool, if you can do without reclaimed containers' statistics"}
-	case reason == v1alpha1.ReasonTetragon:
+	case v1alpha1.ReasonTetragon:
 		return Finding{Severity: Note, Message: setup + ", because Tetragon's policies would miss pooled containers",
 			Fix: better + "turn on Tetragon's runtime hooks, and then set isolationMode to Pool"}
-	case reason == v1alpha1.ReasonConfigured:
+	case v1alpha1.ReasonConfigured:
 		return Finding{Severity: Note, Message: setup + ", as the policy asks", Fix: better + "leave isolationMode at Auto"}
-	case mode == v1alpha1.IsolationInPlace: // an earlier release's agent gives no reason
+	case v1alpha1.ReasonNoNRI:
 		return Finding{Severity: Note, Message: setup, Fix: better + "enable NRI in the container runtime, and leave isolationMode at Auto"}
 	default:
 		return Finding{Severity: OK, Message: setup}

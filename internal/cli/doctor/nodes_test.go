@@ -13,7 +13,6 @@ func TestTheFixForInPlaceModeFollowsItsReason(t *testing.T) {
 		v1alpha1.ReasonRuntimeIsCRIO: "better: set isolationMode to Pool",
 		v1alpha1.ReasonConfigured:    "better: leave isolationMode at Auto",
 		v1alpha1.ReasonNoNRI:         "better: enable NRI",
-		"":                           "better: enable NRI",
 	} {
 		if got := examineSetup(2, "systemd", v1alpha1.IsolationInPlace, reason); got.Severity != Note || !strings.Contains(got.Fix, want) {
 			t.Errorf("for %q got %+v, want %q", reason, got, want)

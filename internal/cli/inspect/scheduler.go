@@ -19,8 +19,6 @@ type Scheduler struct {
 	// Names are the profiles by which pods opt in.
 	Names []string
 	Args  config.HeadroomArgs
-	// FairShare says whether teams take turns.
-	FairShare bool
 }
 
 // ReadScheduler reads the installed configuration. Where there is none that the caller may read, it returns the shipped one.
@@ -33,14 +31,11 @@ func ReadScheduler(ctx context.Context, c client.Reader) Scheduler {
 }
 
 func parseScheduler(text string) Scheduler {
-	scheduler := Scheduler{Names: []string{v1alpha1.SchedulerName}, Args: config.DefaultHeadroomArgs(), FairShare: text == ""}
+	scheduler := Scheduler{Names: []string{v1alpha1.SchedulerName}, Args: config.DefaultHeadroomArgs()}
 	var configuration struct {
 		Profiles []struct {
 			SchedulerName string
-			Plugins       struct {
-				MultiPoint struct{ Enabled []struct{ Name string } }
-			}
-			PluginConfig []struct {
+			PluginConfig  []struct {
 				Name string
 				Args json.RawMessage
 			}
@@ -51,7 +46,6 @@ func parseScheduler(text string) Scheduler {
 	}
 	// Backwards, so that the first profile's args stand.
 	for _, profile := range slices.Backward(configuration.Profiles) {
-		scheduler.FairShare = scheduler.FairShare || slices.Contains(profile.Plugins.MultiPoint.Enabled, struct{ Name string }{"FairShare"})
 		for _, plugin := range profile.PluginConfig {
 			args := config.DefaultHeadroomArgs()
 			if plugin.Name != "Headroom" || profile.SchedulerName == corev1.DefaultSchedulerName || json.Unmarshal(plugin.Args, &args) != nil {

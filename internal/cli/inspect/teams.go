@@ -100,7 +100,7 @@ func readTotals(ctx context.Context, c client.Reader) (map[string]installed.Tota
 
 // explainTurn says so if other teams go first. Someone who may not count their pods has the scheduler's word for it.
 func (s *Snapshot) explainTurn(e *PodExplanation, pod *corev1.Pod) {
-	if !s.Scheduler.FairShare || s.reportsHidden || s.podsHidden {
+	if s.reportsHidden || s.podsHidden {
 		return
 	}
 	accounts, team := s.accounts(), s.tally.Teams.Of(pod.Namespace)

@@ -1,4 +1,4 @@
-// Package controller runs the webhooks, ends startup boosts, keeps deadlines and the teams' accounts, and writes statuses.
+// Package controller wires up the webhooks and the controller's jobs, each of which is a package below this one.
 package controller
 
 import (
@@ -30,12 +30,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/controller/accounts"
 	"gleaner.dev/gleaner/internal/controller/admission"
+	"gleaner.dev/gleaner/internal/controller/boosts"
+	"gleaner.dev/gleaner/internal/controller/certificate"
+	"gleaner.dev/gleaner/internal/controller/deadlines"
+	"gleaner.dev/gleaner/internal/controller/gangrelease"
+	"gleaner.dev/gleaner/internal/controller/gangstatus"
 	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/controller/kueue"
+	"gleaner.dev/gleaner/internal/controller/peergangs"
+	"gleaner.dev/gleaner/internal/controller/policystatus"
+	"gleaner.dev/gleaner/internal/controller/reports"
 	"gleaner.dev/gleaner/internal/controller/ticket"
 	"gleaner.dev/gleaner/internal/controller/watched"
+	"gleaner.dev/gleaner/internal/controller/webhookmatch"
 	"gleaner.dev/gleaner/internal/stored"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // Run runs the controller until the context ends or it loses its lease. A process can run it once.
@@ -53,30 +63,20 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return fmt.Errorf("connecting to the API server: %w", err)
 	}
 	if options.RotateCerts {
-		certificate, err := rotateCertificate(ctx, mgr, options)
+		current, err := certificate.Rotate(ctx, mgr, options.Namespace, options.CertDir)
 		if err != nil {
 			return fmt.Errorf("setting up certificate rotation: %w", err)
 		}
-		serverOptions.TLSOpts = []func(*tls.Config){func(config *tls.Config) { config.GetCertificate = certificate }}
+		serverOptions.TLSOpts = []func(*tls.Config){func(config *tls.Config) { config.GetCertificate = current }}
 	}
 	webhooks.Tickets = ticket.Office{Live: mgr.GetAPIReader(), Writer: mgr.GetClient(), Namespace: options.Namespace}
-	policies, policiesErr := watched.Watch(mgr, watched.OnAll, stored.PolicyKind(), "reclaimpolicies", stored.Undecoded)
-	groups, groupsErr := watched.Watch(mgr, watched.OnLeader, stored.PodGroupKind(), "podgroups", stored.Undecoded)
-	reports, reportsErr := watchReports(mgr)
-	if err := errors.Join(policiesErr, groupsErr, reportsErr); err != nil {
+	webhooks.Policies, err = watched.Watch(mgr, watched.OnAll, stored.PolicyKind(), "reclaimpolicies", stored.Undecoded)
+	if err != nil {
 		return err
 	}
-	webhooks.Policies = policies
 	if err := errors.Join(
 		serveWebhooks(ctx, mgr, webhook.NewServer(serverOptions), webhooks),
-		matchFlags(ctx, mgr, webhooks),
-		keepBoosts(mgr, webhooks.MaxBoostCPU),
-		reportPolicyStatus(mgr, policies, reports),
-		reportPodGroupStatus(mgr, groups),
-		keepPeerQuorums(mgr, webhooks.Dialects),
-		releaseShortGangs(mgr, groups, options.GangReleaseAfter),
-		serveTeams(mgr, reports, webhooks.Tickets),
-		provideCapacity(mgr, reports),
+		registerJobs(ctx, mgr, webhooks, options),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 	); err != nil {
 		return err
@@ -84,13 +84,28 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return mgr.Start(ctx)
 }
 
-func serveTeams(mgr manager.Manager, reports *nodeReports, tickets ticket.Office) error {
-	pods, err := podCache(mgr, v1alpha1.LabelReclaimed, nil, trimReclaimed)
+// registerJobs adds what the leader does.
+func registerJobs(ctx context.Context, mgr manager.Manager, webhooks *admission.Webhooks, options Options) error {
+	pods, podsErr := newPodCaches(mgr)
+	nodes, nodesErr := reports.Watch(mgr)
+	groups, groupsErr := watched.Watch(mgr, watched.OnLeader, stored.PodGroupKind(), "podgroups", stored.Undecoded)
+	if err := errors.Join(podsErr, nodesErr, groupsErr); err != nil {
+		return err
+	}
+	teams, err := accounts.Register(mgr, pods.reclaimed, nodes, options.Namespace)
 	if err != nil {
 		return err
 	}
-	accounts, err := keepAccounts(mgr, pods, reports, tickets.Namespace)
-	return errors.Join(err, keepDeadlines(mgr, pods, tickets, accounts))
+	return errors.Join(
+		webhookmatch.Register(ctx, mgr, webhooks.SchedulerNames, webhooks.Dialects),
+		boosts.Register(mgr, pods.boosted, pods.unbound, webhooks.MaxBoostCPU),
+		deadlines.Register(mgr, pods.reclaimed, webhooks.Tickets, teams.NoteFallback),
+		policystatus.Register(mgr, webhooks.Policies, nodes),
+		gangstatus.Register(mgr, groups),
+		gangrelease.Register(mgr, groups, options.GangReleaseAfter),
+		peergangs.Register(mgr, webhooks.Dialects),
+		kueue.Register(mgr, nodes),
+	)
 }
 
 func newManager(config *rest.Config, options Options) (manager.Manager, error) {
@@ -105,7 +120,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
-				&corev1.Pod{}:           {Label: inGang}, // boosted pods have a cache of their own
+				&corev1.Pod{}:           {Label: inGang}, // the others are in podCaches
 				&corev1.Node{}:          {Transform: trimNode},
 				&coordinationv1.Lease{}: {Namespaces: map[string]cache.Config{options.Namespace: {}}, Label: isTicket},
 				&corev1.Secret{}: {
@@ -117,27 +132,15 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 		Metrics:                       metricsserver.Options{BindAddress: options.MetricsBindAddress},
 		HealthProbeBindAddress:        options.HealthProbeBindAddress,
 		LeaderElection:                options.LeaderElect,
-		LeaderElectionID:              component,
+		LeaderElectionID:              installed.Controller,
 		LeaderElectionNamespace:       options.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 }
 
-// trimNode keeps what the policy and boosts are judged by. A whole Node is tens of kilobytes.
-func trimNode(object any) (any, error) {
-	node, isNode := object.(*corev1.Node)
-	if !isNode {
-		return object, nil
-	}
-	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
-		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable},
-	}, nil
-}
-
 func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Server, webhooks *admission.Webhooks) (err error) {
 	webhooks.Cache, webhooks.Live = mgr.GetCache(), mgr.GetAPIReader()
-	webhooks.Events = mgr.GetEventRecorder(component)
+	webhooks.Events = mgr.GetEventRecorder(installed.Controller)
 	if webhooks.CanResize, err = canResize(mgr); err != nil {
 		return fmt.Errorf("asking the API server for pods/resize: %w", err)
 	}

@@ -10,11 +10,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The webhook configurations, and the Secret of their certificate.
+// Controller names the controller's lease, and the source of its events and writes.
+const Controller = "gleaner-controller"
+
+// The webhook configurations, their Service, and the Secret of their certificate.
 const (
 	// MutatingWebhooks run in the order of their names, and these must see what injectors and VPA have done.
 	MutatingWebhooks   = "zz-gleaner"
 	ValidatingWebhooks = "gleaner"
+	WebhookService     = "gleaner-webhook"
 	WebhookSecret      = "gleaner-webhook-cert"
 )
 

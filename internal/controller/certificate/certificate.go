@@ -1,4 +1,5 @@
-package controller
+// Package certificate keeps the webhooks' certificate in its Secret, and its authority in the webhook configurations.
+package certificate
 
 import (
 	"bytes"
@@ -18,16 +19,10 @@ import (
 	"gleaner.dev/gleaner/internal/controller/installed"
 )
 
-// The names that the manifests give.
-const (
-	component      = "gleaner-controller"
-	webhookService = "gleaner-webhook"
-)
-
-// rotateCertificate keeps a certificate in the Secret and its authority in the webhook configurations.
-// The function that it returns serves straight from the Secret, as a mounted copy lags by up to a minute.
-func rotateCertificate(ctx context.Context, mgr manager.Manager, options Options) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
-	key := client.ObjectKey{Namespace: options.Namespace, Name: installed.WebhookSecret}
+// Rotate adds the job to the manager. The function that it returns serves straight from the Secret,
+// as the copy that is mounted in dir lags by up to a minute.
+func Rotate(ctx context.Context, mgr manager.Manager, namespace, dir string) (func(*tls.ClientHelloInfo) (*tls.Certificate, error), error) {
+	key := client.ObjectKey{Namespace: namespace, Name: installed.WebhookSecret}
 	if _, err := mgr.GetCache().GetInformer(ctx, &corev1.Secret{}); err != nil {
 		return nil, err
 	}
@@ -44,12 +39,12 @@ func rotateCertificate(ctx context.Context, mgr manager.Manager, options Options
 	}
 	return current, rotator.AddRotator(mgr, &rotator.CertRotator{
 		SecretKey:      key,
-		CertDir:        options.CertDir,
+		CertDir:        dir,
 		CAName:         "gleaner-ca",
 		CAOrganization: "gleaner.dev",
-		DNSName:        fmt.Sprintf("%s.%s.svc", webhookService, options.Namespace),
+		DNSName:        fmt.Sprintf("%s.%s.svc", installed.WebhookService, namespace),
 		IsReady:        make(chan struct{}),
-		FieldOwner:     component,
+		FieldOwner:     installed.Controller,
 		Webhooks: []rotator.WebhookInfo{
 			{Name: installed.MutatingWebhooks, Type: rotator.Mutating},
 			{Name: installed.ValidatingWebhooks, Type: rotator.Validating},

@@ -1,4 +1,4 @@
-package controller
+package boosts
 
 import (
 	"cmp"
@@ -24,7 +24,7 @@ const siblingsFirst = 3 * time.Second
 // fit keeps a boost within the room that there is. It lowers a request that finds no node or keeps another pod waiting,
 // and grants what was held back once the pod runs. Before that, the kubelet could refuse the pod for its new request,
 // or start a container without resizing the pod's cgroup.
-func (k *boostKeeper) fit(ctx context.Context, pod *corev1.Pod, record *boost.Record, now time.Time) (wait time.Duration, err error) {
+func (k *keeper) fit(ctx context.Context, pod *corev1.Pod, record *boost.Record, now time.Time) (wait time.Duration, err error) {
 	own, requested := boost.RequestedCPU(boost.Unboosted(pod)), boost.RequestedCPU(pod)
 	_, refused := boost.Refusal(pod)
 	bound := pod.Spec.NodeName != ""
@@ -59,7 +59,7 @@ func (k *boostKeeper) fit(ctx context.Context, pod *corev1.Pod, record *boost.Re
 }
 
 // regrant writes the record before the resize, so that the boost can be ended whichever write is the last.
-func (k *boostKeeper) regrant(ctx context.Context, pod, resized *corev1.Pod, record *boost.Record, final bool, warnings []string) error {
+func (k *keeper) regrant(ctx context.Context, pod, resized *corev1.Pod, record *boost.Record, final bool, warnings []string) error {
 	patch := func() client.Patch {
 		return client.StrategicMergeFrom(pod.DeepCopy(), client.MergeFromWithOptimisticLock{})
 	}
@@ -87,7 +87,7 @@ func (k *boostKeeper) regrant(ctx context.Context, pod, resized *corev1.Pod, rec
 }
 
 // room is without bound where nothing is to be granted and no pod waits, which spares a call.
-func (k *boostKeeper) room(ctx context.Context, pod *corev1.Pod, topUp bool, now time.Time) (int64, error) {
+func (k *keeper) room(ctx context.Context, pod *corev1.Pod, topUp bool, now time.Time) (int64, error) {
 	var waiting, bound corev1.PodList
 	if err := k.unbound.List(ctx, &waiting, client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
@@ -108,7 +108,7 @@ func (k *boostKeeper) room(ctx context.Context, pod *corev1.Pod, topUp bool, now
 }
 
 // inTheWayOf names the boosted pods that may have to make room for a pod.
-func (k *boostKeeper) inTheWayOf(ctx context.Context, waiting *corev1.Pod) (requests []reconcile.Request) {
+func (k *keeper) inTheWayOf(ctx context.Context, waiting *corev1.Pod) (requests []reconcile.Request) {
 	if !boost.LacksCPU(waiting) {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package controller
+package accounts
 
 import (
 	"fmt"

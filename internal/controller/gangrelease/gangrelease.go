@@ -1,4 +1,5 @@
-package controller
+// Package gangrelease evicts the reclaimed members of a gang that has been short for too long, since they hold room and do nothing.
+package gangrelease
 
 import (
 	"cmp"
@@ -21,7 +22,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/controller/gangpods"
+	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/controller/watched"
+	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
 )
@@ -30,9 +34,8 @@ import (
 // and never replaced, and then this is the next leader's only sign of the loss.
 const annotationLostMember = "gleaner.dev/gang-lost-member"
 
-// gangReleaser evicts the reclaimed members of a gang that has been short for too long, since they hold room and do nothing.
-// A new leader starts its clocks again, which only delays that.
-type gangReleaser struct {
+// releaser keeps the time for which each gang has been short. A new leader starts its clocks again, which only delays that.
+type releaser struct {
 	mgr    manager.Manager
 	groups *watched.Objects
 	events events.EventRecorder
@@ -45,20 +48,21 @@ type gangReleaser struct {
 	evicted map[reconcile.Request]map[types.UID]*corev1.Pod
 }
 
-func releaseShortGangs(mgr manager.Manager, groups *watched.Objects, after time.Duration) error {
+// Register adds the job to the manager, unless after is zero.
+func Register(mgr manager.Manager, groups *watched.Objects, after time.Duration) error {
 	if after == 0 {
 		return nil
 	}
-	r := &gangReleaser{
+	r := &releaser{
 		mgr:        mgr,
 		groups:     groups,
-		events:     mgr.GetEventRecorder(component),
+		events:     mgr.GetEventRecorder(installed.Controller),
 		after:      after,
 		shortSince: map[reconcile.Request]time.Time{},
 		evicted:    map[reconcile.Request]map[types.UID]*corev1.Pod{},
 	}
 	note := func(ctx context.Context, pod client.Object) []reconcile.Request {
-		gang := gangOf(ctx, pod)
+		gang := gangpods.GangOf(ctx, pod)
 		r.rememberIfEvicted(gang[0], pod.(*corev1.Pod))
 		return gang
 	}
@@ -68,9 +72,9 @@ func releaseShortGangs(mgr manager.Manager, groups *watched.Objects, after time.
 		Complete(r)
 }
 
-func (r *gangReleaser) Reconcile(ctx context.Context, gang reconcile.Request) (reconcile.Result, error) {
+func (r *releaser) Reconcile(ctx context.Context, gang reconcile.Request) (reconcile.Result, error) {
 	evicted := r.evictedOf(gang) // first, so that the pods are no older than these
-	pods, err := gangPods(ctx, r.mgr.GetCache(), gang)
+	pods, err := gangpods.List(ctx, r.mgr.GetCache(), gang)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -99,7 +103,7 @@ func (r *gangReleaser) Reconcile(ctx context.Context, gang reconcile.Request) (r
 		return reconcile.Result{RequeueAfter: left}, nil
 	}
 	for _, pod := range idle {
-		refusal := evict(ctx, r.mgr.GetClient(), pod, metav1.Preconditions{UID: &pod.UID})
+		refusal := writes.Evict(ctx, r.mgr.GetClient(), pod, metav1.Preconditions{UID: &pod.UID})
 		if refusal == nil {
 			r.events.Eventf(pod, nil, corev1.EventTypeWarning, reclaimed.EventGangReleased, "ReleaseGang",
 				"PodGroup %s has been below its minMember of %d for %s, so its members give their room back", gang.Name, run.Group.Spec.MinMember, r.after)
@@ -110,7 +114,7 @@ func (r *gangReleaser) Reconcile(ctx context.Context, gang reconcile.Request) (r
 }
 
 // noteLoss annotates one member while the gang is short after an eviction, and none otherwise.
-func (r *gangReleaser) noteLoss(ctx context.Context, lost bool, idle, noted []*corev1.Pod) (err error) {
+func (r *releaser) noteLoss(ctx context.Context, lost bool, idle, noted []*corev1.Pod) (err error) {
 	annotate := func(pod *corev1.Pod, value string) error {
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, annotationLostMember, value)
 		return client.IgnoreNotFound(r.mgr.GetClient().Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, patch)))
@@ -139,7 +143,7 @@ func idleMembers(run *reclaimed.Run, evicted bool) []*corev1.Pod {
 }
 
 // presentRun returns nil for a gang whose size is not known.
-func (r *gangReleaser) presentRun(ctx context.Context, gang reconcile.Request, pods []*corev1.Pod) (*reclaimed.Run, error) {
+func (r *releaser) presentRun(ctx context.Context, gang reconcile.Request, pods []*corev1.Pod) (*reclaimed.Run, error) {
 	object, err := r.groups.Get(ctx, gang.NamespacedName)
 	if err != nil {
 		return nil, err
@@ -154,7 +158,7 @@ func (r *gangReleaser) presentRun(ctx context.Context, gang reconcile.Request, p
 	return reclaimed.PresentRun(group, pods), nil
 }
 
-func (r *gangReleaser) rememberIfEvicted(gang reconcile.Request, pod *corev1.Pod) {
+func (r *releaser) rememberIfEvicted(gang reconcile.Request, pod *corev1.Pod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !reclaimed.Evicted(pod) || r.evicted[gang][pod.UID] != nil {
@@ -166,14 +170,14 @@ func (r *gangReleaser) rememberIfEvicted(gang reconcile.Request, pod *corev1.Pod
 	r.evicted[gang][pod.UID] = pod
 }
 
-func (r *gangReleaser) evictedOf(gang reconcile.Request) []*corev1.Pod {
+func (r *releaser) evictedOf(gang reconcile.Request) []*corev1.Pod {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Collect(maps.Values(r.evicted[gang]))
 }
 
 // forgetEvicted leaves those that were seen since the caller looked.
-func (r *gangReleaser) forgetEvicted(gang reconcile.Request, pods []*corev1.Pod) {
+func (r *releaser) forgetEvicted(gang reconcile.Request, pods []*corev1.Pod) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, pod := range pods {

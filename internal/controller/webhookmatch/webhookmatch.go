@@ -1,4 +1,6 @@
-package controller
+// Package webhookmatch has the API server send the pods that opt in through --compat or --scheduler-names, and no others.
+// They get an entry of their own, so that the controller and the installer never write the same field.
+package webhookmatch
 
 import (
 	"context"
@@ -14,7 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"gleaner.dev/gleaner/internal/controller/admission"
+	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 )
 
@@ -23,16 +26,15 @@ const (
 	flagsWebhook   = "convert-by-flags.gleaner.dev"
 )
 
-// matchFlags has the API server send the pods that opt in through --compat or --scheduler-names, and no others.
-// They get an entry of their own, so that the controller and the installer never write the same field.
-func matchFlags(ctx context.Context, mgr manager.Manager, webhooks *admission.Webhooks) error {
+// Register brings the webhook configuration up to date, and adds the job that keeps it so to the manager.
+func Register(ctx context.Context, mgr manager.Manager, schedulerNames []string, dialects dialect.Dialects) error {
 	update := func(ctx context.Context, configuration *registration.MutatingWebhookConfiguration) error {
-		wanted := withFlagsWebhook(configuration.Webhooks, webhooks.SchedulerNames, webhooks.Dialects)
+		wanted := withFlagsWebhook(configuration.Webhooks, schedulerNames, dialects)
 		if equality.Semantic.DeepEqual(wanted, configuration.Webhooks) {
 			return nil
 		}
 		configuration.Webhooks = wanted
-		return mgr.GetClient().Update(ctx, configuration, client.FieldOwner(component))
+		return mgr.GetClient().Update(ctx, configuration, client.FieldOwner(installed.Controller))
 	}
 	// Once before serving, so that no such pod slips by while this replica waits for the lease.
 	var existing registration.MutatingWebhookConfigurationList
@@ -49,7 +51,7 @@ func matchFlags(ctx context.Context, mgr manager.Manager, webhooks *admission.We
 			if err := mgr.GetClient().Get(ctx, request.NamespacedName, configuration); err != nil {
 				return reconcile.Result{}, client.IgnoreNotFound(err)
 			}
-			return retryIfStale(update(ctx, configuration))
+			return writes.RetryIfStale(update(ctx, configuration))
 		}))
 }
 

@@ -1,4 +1,5 @@
-package controller
+// Package deadlines removes the reclaimed pods that have waited too long, and leaves a ticket for each one's replacement.
+package deadlines
 
 import (
 	"context"
@@ -7,7 +8,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -20,7 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/controller/ticket"
+	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -28,17 +30,17 @@ import (
 // ticketLife is how long an owner has to replace a pod. A Job takes up to ten minutes.
 const ticketLife = time.Hour
 
-// deadlines removes the reclaimed pods that have waited too long, and leaves a ticket for each one's replacement.
 type deadlines struct {
-	pods     client.Reader
-	client   client.Client
-	tickets  ticket.Office
-	events   events.EventRecorder
-	accounts *accounts
+	pods    client.Reader
+	client  client.Client
+	tickets ticket.Office
+	events  events.EventRecorder
+	removed func(namespace string)
 }
 
-func keepDeadlines(mgr manager.Manager, pods cache.Cache, tickets ticket.Office, accounts *accounts) error {
-	d := &deadlines{pods: pods, client: mgr.GetClient(), tickets: tickets, events: mgr.GetEventRecorder(component), accounts: accounts}
+// Register adds the job to the manager. pods is a cache of the reclaimed pods, and removed is told of each removal.
+func Register(mgr manager.Manager, pods cache.Cache, tickets ticket.Office, removed func(namespace string)) error {
+	d := &deadlines{pods: pods, client: mgr.GetClient(), tickets: tickets, events: mgr.GetEventRecorder(installed.Controller), removed: removed}
 	hasDeadline := predicate.NewTypedPredicateFuncs(func(pod *corev1.Pod) bool {
 		return metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationFallbackAfter)
 	})
@@ -84,17 +86,12 @@ func (d *deadlines) Reconcile(ctx context.Context, request reconcile.Request) (r
 		return reconcile.Result{}, err
 	}
 	// The version keeps it from a pod that has just been placed.
-	if err := evict(ctx, d.client, pod, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}); err != nil {
-		return retryIfStale(err)
+	if err := writes.Evict(ctx, d.client, pod, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}); err != nil {
+		return writes.RetryIfStale(err)
 	}
-	d.accounts.noteFallback(pod.Namespace)
+	d.removed(pod.Namespace)
 	d.events.Eventf(pod, nil, corev1.EventTypeNormal, reclaimed.EventFellBack, "FallBack", "No lent room came within %.40s, so the pod is removed, and its replacement will be an ordinary pod", after)
 	return reconcile.Result{}, nil
-}
-
-// evict gives the pod the condition DisruptionTarget, and deletes it.
-func evict(ctx context.Context, c client.Client, pod *corev1.Pod, unless metav1.Preconditions) error {
-	return c.SubResource("eviction").Create(ctx, pod.DeepCopy(), &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &unless}})
 }
 
 // ticketExpiry deletes the tickets that no replacement has come for, and those whose pod was placed after all.
@@ -108,7 +105,7 @@ func (e ticketExpiry) Reconcile(ctx context.Context, written *coordinationv1.Lea
 	left := time.Until(written.CreationTimestamp.Add(ticketLife))
 	if pod != nil {
 		if _, due := timeLeft(pod, time.Now()); due {
-			return reconcile.Result{RequeueAfter: staleRetry}, nil
+			return reconcile.Result{RequeueAfter: writes.StaleRetry}, nil
 		}
 	} else if left > 0 {
 		return reconcile.Result{RequeueAfter: left}, nil

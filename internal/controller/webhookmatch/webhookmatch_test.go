@@ -1,4 +1,4 @@
-package controller
+package webhookmatch
 
 import (
 	"testing"

@@ -1,4 +1,5 @@
-package controller
+// Package kueue publishes the cluster's offer to Kueue, which divides it among its queues.
+package kueue
 
 import (
 	"context"
@@ -17,7 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"gleaner.dev/gleaner/internal/controller/reports"
 	"gleaner.dev/gleaner/internal/controller/watched"
+	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
@@ -27,6 +30,9 @@ import (
 
 // providerName is the controllerName of the CapacityProviders that are ours to fill.
 const providerName = "gleaner.dev/offer"
+
+// publishEvery is how often the offer is looked at.
+const publishEvery = 5 * time.Second
 
 func capacityProviderKind() schema.GroupVersionKind {
 	return schema.GroupVersionKind{Group: "kueue.x-k8s.io", Version: "v1alpha1", Kind: "CapacityProvider"}
@@ -55,8 +61,8 @@ type flavorCapacity struct {
 	Resources corev1.ResourceList `json:"resources"`
 }
 
-// provideCapacity publishes the cluster's offer to Kueue, which divides it among its queues.
-func provideCapacity(mgr manager.Manager, reports *nodeReports) error {
+// Register adds the job to the manager.
+func Register(mgr manager.Manager, nodes *reports.Reports) error {
 	providers, err := watched.Watch(mgr, watched.OnLeader, capacityProviderKind(), "capacityproviders", stored.Undecoded)
 	if err != nil {
 		return err
@@ -74,7 +80,7 @@ func provideCapacity(mgr manager.Manager, reports *nodeReports) error {
 		if reclaimed.DecodeJSON(object.Status, &provider.Status) != nil {
 			provider.Status = providerStatus{} // it is about to be replaced
 		}
-		offered, err := reports.Offer(ctx, time.Now())
+		offered, err := nodes.Offer(ctx, time.Now())
 		if err != nil {
 			return reconcile.Result{}, err
 		}
@@ -86,10 +92,10 @@ func provideCapacity(mgr manager.Manager, reports *nodeReports) error {
 				err = mgr.GetClient().Status().Patch(ctx, live.Ref(capacityProviderKind(), request.NamespacedName), client.RawPatch(types.MergePatchType, patch))
 			}
 			if err != nil {
-				return retryIfStale(err)
+				return writes.RetryIfStale(err)
 			}
 		}
-		return reconcile.Result{RequeueAfter: accountEvery}, nil
+		return reconcile.Result{RequeueAfter: publishEvery}, nil
 	}
 	return builder.ControllerManagedBy(mgr).Named("capacity-provider").WatchesRawSource(providers.Changes()).Complete(reconcile.Func(update))
 }

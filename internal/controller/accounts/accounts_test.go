@@ -1,4 +1,4 @@
-package controller
+package accounts
 
 import (
 	"maps"
@@ -22,7 +22,7 @@ func TestAPodThatWasReplacedDuringAGapInTheWatchIsNoLongerCharged(t *testing.T) 
 	pod := func(uid types.UID) *corev1.Pod {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "worker-0", UID: uid}}
 	}
-	a := &accounts{pods: map[types.UID]*corev1.Pod{}}
+	a := &Accounts{pods: map[types.UID]*corev1.Pod{}}
 	var informer oneHandler
 	if _, err := a.follow(&informer); err != nil {
 		t.Fatal(err)

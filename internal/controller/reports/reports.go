@@ -1,4 +1,5 @@
-package controller
+// Package reports follows the nodes' NodeHeadrooms, for the jobs that need the cluster's offer or the agents' progress.
+package reports
 
 import (
 	"context"
@@ -44,8 +45,8 @@ func decodeReport(object *stored.Object) *nodeReport {
 	}
 }
 
-// nodeReports follows what the nodes' agents report.
-type nodeReports struct {
+// Reports holds the latest report of each node.
+type Reports struct {
 	informer cache.SharedInformer
 	synced   cache.InformerSynced
 
@@ -53,12 +54,13 @@ type nodeReports struct {
 	byNode map[string]placement.Report // each dated by when it was seen
 }
 
-func watchReports(mgr manager.Manager) (*nodeReports, error) {
+// Watch has the leader follow the reports.
+func Watch(mgr manager.Manager) (*Reports, error) {
 	informer, err := watched.Watch(mgr, watched.OnLeader, stored.ReportKind(), "nodeheadrooms", decodeReport)
 	if err != nil {
 		return nil, err
 	}
-	r := &nodeReports{informer: informer, byNode: map[string]placement.Report{}}
+	r := &Reports{informer: informer, byNode: map[string]placement.Report{}}
 	handler, err := stored.OnChange(informer, r.record)
 	if err != nil {
 		return nil, err
@@ -67,7 +69,7 @@ func watchReports(mgr manager.Manager) (*nodeReports, error) {
 	return r, nil
 }
 
-func (r *nodeReports) record(before, after *nodeReport, initial bool) {
+func (r *Reports) record(before, after *nodeReport, initial bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -79,7 +81,7 @@ func (r *nodeReports) record(before, after *nodeReport, initial bool) {
 }
 
 // Offer sums the offers of the nodes that lend.
-func (r *nodeReports) Offer(ctx context.Context, now time.Time) (offered reclaimed.Resources, err error) {
+func (r *Reports) Offer(ctx context.Context, now time.Time) (offered reclaimed.Resources, err error) {
 	if err := watched.WaitFor(ctx, r.synced); err != nil {
 		return offered, err
 	}
@@ -95,7 +97,7 @@ func (r *nodeReports) Offer(ctx context.Context, now time.Time) (offered reclaim
 }
 
 // PolicyGenerations returns, by node, the generation of the policy that its agent follows.
-func (r *nodeReports) PolicyGenerations(ctx context.Context) (map[string]int64, error) {
+func (r *Reports) PolicyGenerations(ctx context.Context) (map[string]int64, error) {
 	if err := watched.WaitFor(ctx, r.informer.HasSynced); err != nil {
 		return nil, err
 	}
@@ -108,7 +110,7 @@ func (r *nodeReports) PolicyGenerations(ctx context.Context) (map[string]int64, 
 }
 
 // OnPolicyGeneration calls changed whenever PolicyGenerations may have another answer.
-func (r *nodeReports) OnPolicyGeneration(changed func()) error {
+func (r *Reports) OnPolicyGeneration(changed func()) error {
 	_, err := stored.OnChange(r.informer, func(before, after *nodeReport, _ bool) {
 		if before == nil || after == nil || before.policyGeneration != after.policyGeneration {
 			changed()

@@ -1,4 +1,5 @@
-package controller
+// Package policystatus writes the ReclaimPolicy's status: whether it is valid, and which nodes follow it.
+package policystatus
 
 import (
 	"context"
@@ -23,7 +24,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"gleaner.dev/gleaner/internal/controller/reports"
 	"gleaner.dev/gleaner/internal/controller/watched"
+	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/internal/stored/live"
@@ -37,7 +40,8 @@ const (
 	maxOverlaps = 10
 )
 
-func reportPolicyStatus(mgr manager.Manager, policies *watched.Objects, reports *nodeReports) error {
+// Register adds the job to the manager.
+func Register(mgr manager.Manager, policies *watched.Objects, agents *reports.Reports) error {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	soon := func(q queue) {
 		q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: v1alpha1.PolicyName}}, statusBatch)
@@ -48,7 +52,7 @@ func reportPolicyStatus(mgr manager.Manager, policies *watched.Objects, reports 
 		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { soon(q) },
 	}
 	generations := source.Func(func(_ context.Context, q queue) error {
-		return reports.OnPolicyGeneration(func() { soon(q) })
+		return agents.OnPolicyGeneration(func() { soon(q) })
 	})
 	return builder.ControllerManagedBy(mgr).Named("policy-status").
 		WatchesRawSource(policies.Changes()).
@@ -59,13 +63,13 @@ func reportPolicyStatus(mgr manager.Manager, policies *watched.Objects, reports 
 			if object == nil {
 				return reconcile.Result{}, err
 			}
-			return retryIfStale(updatePolicyStatus(ctx, mgr, object, reports))
+			return writes.RetryIfStale(update(ctx, mgr, object, agents))
 		}))
 }
 
-func updatePolicyStatus(ctx context.Context, mgr manager.Manager, object *stored.Object, reports *nodeReports) error {
+func update(ctx context.Context, mgr manager.Manager, object *stored.Object, agents *reports.Reports) error {
 	var nodes corev1.NodeList
-	generations, err := reports.PolicyGenerations(ctx)
+	generations, err := agents.PolicyGenerations(ctx)
 	if err := errors.Join(err, mgr.GetCache().List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
@@ -74,7 +78,7 @@ func updatePolicyStatus(ctx context.Context, mgr manager.Manager, object *stored
 	if json.Unmarshal(object.Status, &current.Status) != nil {
 		current.Status = v1alpha1.ReclaimPolicyStatus{} // it is written anew
 	}
-	status := policyStatus(current, nodes.Items, generations)
+	status := statusOf(current, nodes.Items, generations)
 	meta.SetStatusCondition(&status.Conditions, validity(current, unreadable))
 	if equality.Semantic.DeepEqual(status, current.Status) {
 		return nil
@@ -82,7 +86,7 @@ func updatePolicyStatus(ctx context.Context, mgr manager.Manager, object *stored
 	return live.UpdateStatus(ctx, mgr.GetClient(), stored.PolicyKind(), object, status)
 }
 
-func policyStatus(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, generations map[string]int64) v1alpha1.ReclaimPolicyStatus {
+func statusOf(current *v1alpha1.ReclaimPolicy, nodes []corev1.Node, generations map[string]int64) v1alpha1.ReclaimPolicyStatus {
 	status := v1alpha1.ReclaimPolicyStatus{
 		ObservedGeneration: current.Generation,
 		Nodes:              int32(len(nodes)),

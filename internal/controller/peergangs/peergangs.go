@@ -1,8 +1,9 @@
-package controller
+// Package peergangs tells the scheduler how many members a gang needs that was declared in a peer's way.
+// It annotates the members that wait, which takes no CRD of ours.
+package peergangs
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -18,65 +19,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"gleaner.dev/gleaner/internal/controller/watched"
+	"gleaner.dev/gleaner/internal/controller/gangpods"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/internal/stored/live"
 )
-
-func reportPodGroupStatus(mgr manager.Manager, groups *watched.Objects) error {
-	update := func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-		object, err := groups.Get(ctx, request.NamespacedName)
-		if object == nil {
-			return reconcile.Result{}, err
-		}
-		group, err := stored.PodGroupCounts(object)
-		if err != nil {
-			return reconcile.Result{}, reconcile.TerminalError(err)
-		}
-		pods, err := gangPods(ctx, mgr.GetCache(), request)
-		status := reclaimed.GangStatus(group, pods)
-		if err != nil || status == group.Status {
-			return reconcile.Result{}, err
-		}
-		// The type's own encoding leaves out a count that has returned to zero.
-		patch, err := json.Marshal(map[string]map[string]any{"status": {
-			"phase": status.Phase, "occupiedBy": status.OccupiedBy, "running": status.Running, "succeeded": status.Succeeded, "failed": status.Failed,
-		}})
-		if err == nil {
-			err = mgr.GetClient().Status().Patch(ctx, live.Ref(stored.PodGroupKind(), request.NamespacedName), client.RawPatch(types.MergePatchType, patch))
-		}
-		return reconcile.Result{}, client.IgnoreNotFound(err)
-	}
-	return builder.ControllerManagedBy(mgr).Named("podgroup").WatchesRawSource(groups.Changes()).
-		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(gangOf)).Complete(reconcile.Func(update))
-}
-
-func gangOf(_ context.Context, pod client.Object) []reconcile.Request {
-	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: pod.GetLabels()[podgroup.PodGroupLabel]}}}
-}
-
-// gangPods returns the cache's own pods, which must not be changed.
-func gangPods(ctx context.Context, cache client.Reader, gang reconcile.Request) (pods []*corev1.Pod, err error) {
-	var list corev1.PodList
-	err = cache.List(ctx, &list, client.InNamespace(gang.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: gang.Name}, client.UnsafeDisableDeepCopy)
-	for i := range list.Items {
-		pods = append(pods, &list.Items[i])
-	}
-	return pods, err
-}
 
 // peerGroupPoll is how often a peer's PodGroup is read while its members wait. Its CRD may be missing, so it is not watched.
 const peerGroupPoll = 5 * time.Second
 
-// keepPeerQuorums tells the scheduler how many members a peer's gang needs, on those that wait. That takes no CRD of ours.
-func keepPeerQuorums(mgr manager.Manager, dialects dialect.Dialects) error {
+// Register adds the job to the manager, if any peer's pods are converted.
+func Register(mgr manager.Manager, dialects dialect.Dialects) error {
 	if len(dialects) == 0 {
 		return nil
 	}
 	update := func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-		pods, err := gangPods(ctx, mgr.GetCache(), request)
+		pods, err := gangpods.List(ctx, mgr.GetCache(), request)
 		_, waiting := reclaimed.LiveMembers(pods)
 		at := slices.IndexFunc(waiting, func(pod *corev1.Pod) bool { return dialect.GangOf(pod) != nil })
 		if err != nil || at < 0 {
@@ -105,7 +63,7 @@ func keepPeerQuorums(mgr manager.Manager, dialects dialect.Dialects) error {
 		return result, nil
 	}
 	return builder.ControllerManagedBy(mgr).Named("peer-gangs").
-		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(gangOf)).Complete(reconcile.Func(update))
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(gangpods.GangOf)).Complete(reconcile.Func(update))
 }
 
 // peerMinMember reads the peer's PodGroup that the pod names. It returns 0 if there is none.

@@ -1,4 +1,5 @@
-package controller
+// Package accounts keeps each team's figures, as metrics and, for those that add up, in a ConfigMap.
+package accounts
 
 import (
 	"cmp"
@@ -6,12 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -21,10 +20,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/controller/reports"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
@@ -35,10 +34,10 @@ const (
 	maxTotals = 5000
 )
 
-// accounts keeps each team's figures, as metrics and, for those that add up, in a ConfigMap.
-type accounts struct {
+// Accounts follows the reclaimed pods, and sums them up by team in rounds.
+type Accounts struct {
 	mgr       manager.Manager
-	reports   *nodeReports
+	nodes     *reports.Reports
 	namespace string
 	metrics   *teamMetrics
 	last      time.Time
@@ -49,9 +48,10 @@ type accounts struct {
 	events map[string]installed.Totals // by namespace, since the last round
 }
 
-func keepAccounts(mgr manager.Manager, pods cache.Cache, reports *nodeReports, namespace string) (*accounts, error) {
-	a := &accounts{
-		mgr: mgr, reports: reports, namespace: namespace, metrics: newTeamMetrics(), unsaved: map[string]installed.Totals{},
+// Register adds the job to the manager. pods is a cache of the reclaimed pods, and namespace is that of the ConfigMap.
+func Register(mgr manager.Manager, pods cache.Cache, nodes *reports.Reports, namespace string) (*Accounts, error) {
+	a := &Accounts{
+		mgr: mgr, nodes: nodes, namespace: namespace, metrics: newTeamMetrics(), unsaved: map[string]installed.Totals{},
 		pods: map[types.UID]*corev1.Pod{}, events: map[string]installed.Totals{},
 	}
 	return a, errors.Join(a.metrics.register(metrics.Registry), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -69,7 +69,7 @@ func keepAccounts(mgr manager.Manager, pods cache.Cache, reports *nodeReports, n
 }
 
 // run ends with a round of its own, or each upgrade would lose what has been counted since the last one.
-func (a *accounts) run(ctx context.Context) {
+func (a *Accounts) run(ctx context.Context) {
 	round := func() {
 		// A save that is cut short may have been stored, and would then be added twice.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), roundLimit)
@@ -82,32 +82,11 @@ func (a *accounts) run(ctx context.Context) {
 	round()
 }
 
-// trimReclaimed keeps what deadlines and accounts read, since a backlog is large.
-func trimReclaimed(object any) (any, error) {
-	pod, isPod := object.(*corev1.Pod)
-	if !isPod {
-		return object, nil
-	}
-	requests := reclaimed.Requests(pod)
-	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return key != v1alpha1.AnnotationFallbackAfter })
-	pod.Labels, pod.ManagedFields = nil, nil
-	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, SchedulingGates: pod.Spec.SchedulingGates, Containers: []corev1.Container{{
-		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			v1alpha1.ResourceMilliCPU: *resource.NewQuantity(requests.CPU, resource.DecimalSI), v1alpha1.ResourceMemory: reclaimed.MemoryQuantity(requests.Memory),
-		}},
-	}}}
-	pod.Status = corev1.PodStatus{
-		Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName,
-		Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.DisruptionTarget })),
-	}
-	return pod, nil
-}
-
-func (a *accounts) follow(informer stored.Notifier) (toolscache.ResourceEventHandlerRegistration, error) {
+func (a *Accounts) follow(informer stored.Notifier) (toolscache.ResourceEventHandlerRegistration, error) {
 	return stored.OnChange(informer, a.podChanged)
 }
 
-func (a *accounts) podChanged(before, after *corev1.Pod, _ bool) {
+func (a *Accounts) podChanged(before, after *corev1.Pod, _ bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	// A deletion brings the pod's last version, which may be the first to show its eviction.
@@ -122,15 +101,16 @@ func (a *accounts) podChanged(before, after *corev1.Pod, _ bool) {
 	}
 }
 
-func (a *accounts) noteFallback(namespace string) {
+// NoteFallback counts a pod that was removed at its deadline.
+func (a *Accounts) NoteFallback(namespace string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.events[namespace] = a.events[namespace].Plus(installed.Totals{Fallbacks: 1})
 }
 
-func (a *accounts) round(ctx context.Context, now time.Time) error {
+func (a *Accounts) round(ctx context.Context, now time.Time) error {
 	var namespaces corev1.NamespaceList
-	offered, err := a.reports.Offer(ctx, now)
+	offered, err := a.nodes.Offer(ctx, now)
 	if err := errors.Join(err, a.mgr.GetCache().List(ctx, &namespaces, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
@@ -163,15 +143,15 @@ func (a *accounts) round(ctx context.Context, now time.Time) error {
 }
 
 // save adds to what is stored, so that a new leader goes on from there. A team's totals go with its last namespace.
-func (a *accounts) save(ctx context.Context, teams placement.Teams) error {
+func (a *Accounts) save(ctx context.Context, teams placement.Teams) error {
 	if len(a.unsaved) == 0 {
 		return nil
 	}
-	var stored corev1.ConfigMap
-	if err := a.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: installed.TotalsConfigMap}, &stored); err != nil {
+	var configMap corev1.ConfigMap
+	if err := a.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: installed.TotalsConfigMap}, &configMap); err != nil {
 		return err
 	}
-	totals, err := installed.ReadTotals(&stored)
+	totals, err := installed.ReadTotals(&configMap)
 	if err != nil {
 		return err
 	}
@@ -186,8 +166,8 @@ func (a *accounts) save(ctx context.Context, teams placement.Teams) error {
 	if err != nil {
 		return err
 	}
-	stored.Data = map[string]string{installed.TotalsKey: string(encoded)}
-	if err := a.mgr.GetClient().Update(ctx, &stored, client.FieldOwner(component)); err != nil {
+	configMap.Data = map[string]string{installed.TotalsKey: string(encoded)}
+	if err := a.mgr.GetClient().Update(ctx, &configMap, client.FieldOwner(installed.Controller)); err != nil {
 		return err
 	}
 	clear(a.unsaved)

@@ -1,4 +1,4 @@
-package controller
+package reports
 
 import (
 	"encoding/json"
@@ -26,7 +26,7 @@ func TestANodeWhoseClockIsSlowCountsOnceItIsSeenToReport(t *testing.T) {
 		}
 		return decodeReport(&stored.Object{ObjectMeta: metav1.ObjectMeta{Name: "slow"}, Status: status})
 	}
-	reports := &nodeReports{synced: func() bool { return true }, byNode: map[string]placement.Report{}}
+	reports := &Reports{synced: func() bool { return true }, byNode: map[string]placement.Report{}}
 	expect := func(when string, at time.Time, want int64) {
 		t.Helper()
 		if offered, err := reports.Offer(t.Context(), at); err != nil || offered.CPU != want {

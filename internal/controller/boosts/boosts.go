@@ -1,4 +1,5 @@
-package controller
+// Package boosts fits each startup boost to the room that there is, and ends it when its pod's record says so.
+package boosts
 
 import (
 	"context"
@@ -9,9 +10,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -24,18 +22,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/controller/unboost"
+	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // overdueAfter is how long past its end a boost may last before it counts as overdue. It bounds the wait between tries.
 const overdueAfter = 30 * time.Second
 
-// boostKeeper fits each boost to the room that there is, and ends it when its pod's record says so.
-// It keeps no state, so a restart loses nothing.
-type boostKeeper struct {
+// keeper keeps no state, so a restart loses nothing.
+type keeper struct {
 	// boosted and unbound are caches of pods. The latter has the online ones that wait for a node.
 	boosted, unbound, live client.Reader
 	client                 client.Client
@@ -46,81 +44,58 @@ type boostKeeper struct {
 	fitting sync.Mutex
 }
 
-// podCache runs on the leader alone, so the gauges of all replicas add up.
-func podCache(mgr manager.Manager, byLabel string, byField fields.Selector, trim toolscache.TransformFunc) (cache.Cache, error) {
-	selector, err := labels.Parse(byLabel)
-	if err != nil {
-		return nil, err
-	}
-	pods, err := cache.New(mgr.GetConfig(), cache.Options{
-		HTTPClient:           mgr.GetHTTPClient(),
-		Scheme:               mgr.GetScheme(),
-		Mapper:               mgr.GetRESTMapper(),
-		DefaultLabelSelector: selector,
-		DefaultFieldSelector: byField,
-		DefaultTransform:     trim,
-	})
-	if err != nil {
-		return nil, err
-	}
-	return pods, mgr.Add(manager.RunnableFunc(pods.Start))
-}
-
-func keepBoosts(mgr manager.Manager, maxCPU int64) error {
-	boosted, boostedErr := podCache(mgr, boost.Label+"=true", nil, cache.TransformStripManagedFields())
-	unbound, unboundErr := podCache(mgr, "!"+v1alpha1.LabelReclaimed, fields.ParseSelectorOrDie("spec.nodeName=,status.phase=Pending"), cache.TransformStripManagedFields())
-	if err := errors.Join(boostedErr, unboundErr); err != nil {
-		return err
-	}
-	keeper := &boostKeeper{
+// Register adds the job to the manager. boosted is a cache of the boosted pods, and unbound one of the online pods that wait
+// for a node. maxCPU is in millicores, and zero is no cap.
+func Register(mgr manager.Manager, boosted, unbound cache.Cache, maxCPU int64) error {
+	k := &keeper{
 		boosted: boosted,
 		unbound: unbound,
 		live:    mgr.GetAPIReader(),
 		maxCPU:  maxCPU,
 		client:  mgr.GetClient(),
-		events:  mgr.GetEventRecorder(component),
+		events:  mgr.GetEventRecorder(installed.Controller),
 		ended: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "gleaner_controller_boosts_ended_total",
 			Help: "Startup boosts that have ended, by reason: ready, timeout, finished, or resized by someone else.",
 		}, []string{"reason"}),
 	}
 	for _, reason := range []string{"ready", "timeout", "finished", "resized"} {
-		keeper.ended.WithLabelValues(reason)
+		k.ended.WithLabelValues(reason)
 	}
 	return errors.Join(
-		metrics.Registry.Register(keeper.ended),
-		metrics.Registry.Register(keeper.gauge("gleaner_controller_boosts_active", "Pods that have a startup boost.",
+		metrics.Registry.Register(k.ended),
+		metrics.Registry.Register(k.gauge("gleaner_controller_boosts_active", "Pods that have a startup boost.",
 			func(*corev1.Pod) bool { return true })),
-		metrics.Registry.Register(keeper.gauge("gleaner_controller_boosts_overdue", "Pods whose startup boost should have ended, or whose record is malformed.",
+		metrics.Registry.Register(k.gauge("gleaner_controller_boosts_overdue", "Pods whose startup boost should have ended, or whose record is malformed.",
 			func(pod *corev1.Pod) bool { return overdue(pod, time.Now()) })),
 		builder.ControllerManagedBy(mgr).Named("startup-boost").
 			WatchesRawSource(source.Kind(boosted, &corev1.Pod{}, &handler.TypedEnqueueRequestForObject[*corev1.Pod]{})).
-			WatchesRawSource(source.Kind(unbound, &corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(keeper.inTheWayOf))).
+			WatchesRawSource(source.Kind(unbound, &corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(k.inTheWayOf))).
 			WithOptions(controller.Options{
 				MaxConcurrentReconciles: 4,
 				RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, overdueAfter),
 			}).
-			Complete(keeper),
+			Complete(k),
 	)
 }
 
 // Reconcile fits the boost until its end, resizes the pod, and lets go of it once the kubelet has followed.
-func (k *boostKeeper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+func (k *keeper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	pod := &corev1.Pod{}
 	if err := k.boosted.Get(ctx, request.NamespacedName, pod); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	wait, err := k.step(ctx, pod, time.Now())
 	switch {
-	case isStale(err):
-		return reconcile.Result{RequeueAfter: staleRetry}, nil
+	case writes.IsStale(err):
+		return reconcile.Result{RequeueAfter: writes.StaleRetry}, nil
 	case err != nil:
 		k.events.Eventf(pod, nil, corev1.EventTypeWarning, "StartupBoostStuck", "EndStartupBoost", "The startup boost cannot be changed or ended: %.900s", err.Error())
 	}
 	return reconcile.Result{RequeueAfter: wait}, err
 }
 
-func (k *boostKeeper) step(ctx context.Context, pod *corev1.Pod, now time.Time) (wait time.Duration, err error) {
+func (k *keeper) step(ctx context.Context, pod *corev1.Pod, now time.Time) (wait time.Duration, err error) {
 	if reclaimed.Finished(pod) {
 		return 0, k.release(ctx, pod, "finished")
 	}
@@ -152,7 +127,7 @@ func (k *boostKeeper) step(ctx context.Context, pod *corev1.Pod, now time.Time) 
 	return overdueAfter, nil
 }
 
-func (k *boostKeeper) release(ctx context.Context, pod *corev1.Pod, reason string) error {
+func (k *keeper) release(ctx context.Context, pod *corev1.Pod, reason string) error {
 	if err := unboost.Unmark(ctx, k.client, pod); err != nil {
 		return err
 	}
@@ -170,7 +145,7 @@ func overdue(pod *corev1.Pod, now time.Time) bool {
 	return reason != "" && now.Sub(end) > overdueAfter
 }
 
-func (k *boostKeeper) gauge(name, help string, counts func(*corev1.Pod) bool) prometheus.Collector {
+func (k *keeper) gauge(name, help string, counts func(*corev1.Pod) bool) prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() (count float64) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()

@@ -141,7 +141,7 @@ func (q *inquiry) proposal() DiskLoad {
 // alarmed is whether the symptom has been up for longer than the services' own stalls last. One reading is enough
 // if they have none, and it is too far up to be noise.
 func (q *inquiry) alarmed() bool {
-	return q.harmed > max(q.blip, 1) || q.harmed > q.blip && q.last > 3*q.own+2
+	return q.harmedFor > max(q.blip, 1) || q.harmedFor > q.blip && q.last > 3*q.own+2
 }
 
 // limit is for all reclaimed pods together, reading and writing. The zero one is none.
@@ -170,5 +170,5 @@ func (d *deviceCut) kept() bool {
 
 // failing is true while the harm goes on under a limit, or pods' floors add up to more than it.
 func (d *deviceCut) failing() bool {
-	return d.kept() && d.using() && (d.byStall.harmed > 0 || d.load.partOf(d.limit()) > 1.25)
+	return d.kept() && d.using() && (d.byStall.harmedFor > 0 || d.load.partOf(d.limit()) > 1.25)
 }

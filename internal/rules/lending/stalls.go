@@ -33,7 +33,8 @@ type cpuCut struct {
 
 func (c *cpuCut) read(waiting, budget, use int64) {
 	taken := budget - c.apply(budget)
-	if c.cut = c.next(float64(waiting)/harmlessWaiting, use > 2*minQuota); c.began() {
+	c.cut = c.next(float64(waiting)/harmlessWaiting, use > 2*minQuota)
+	if c.began() {
 		// A little waiting on a large node is no reason to take all.
 		c.unused = max(budget-use, taken)
 		c.stake = min(4*waiting, budget-c.unused)

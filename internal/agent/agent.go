@@ -64,7 +64,7 @@ func newAgent(o Options, clock clock.WithTicker) *agent {
 	}
 	store.LoadHistory(a.lender)
 	for uid, tenant := range stored.Tenants {
-		a.lender.RecallSuppression(uid, tenant.SuppressedSince)
+		a.lender.Victims.RecallSuppression(uid, tenant.SuppressedSince)
 	}
 	return a
 }
@@ -128,9 +128,9 @@ func (a *agent) decide(s *sense.Snapshot) lending.Decision {
 	}
 	for _, refusal := range a.outbox.Refusals() {
 		if refusal.NotSpare {
-			a.lender.NotSpare(s.Now, refusal.Pod)
+			a.lender.Victims.NotSpare(s.Now, refusal.Pod)
 		} else {
-			a.lender.Refused(s.Now, refusal.Pod.UID)
+			a.lender.Victims.Refused(s.Now, refusal.Pod.UID)
 		}
 	}
 	sample := s.Sample

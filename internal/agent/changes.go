@@ -15,7 +15,7 @@ type changeLog struct {
 }
 
 func (c *changeLog) log(logger klog.Logger, o *lending.Outlook) {
-	lending := &o.Conditions[0]
+	lending := &o.Conditions.Lending
 	if o.Policy.Generation != c.generation || o.Policy.NodePool != c.nodePool {
 		logger.Info("The policy changed", "generation", o.Policy.Generation, "nodePool", o.Policy.NodePool)
 	}

@@ -26,7 +26,7 @@ func (c *checkpointer) next(v *kube.View, s *sense.Snapshot, lender *lending.Len
 	}
 	tenants := map[types.UID]state.Tenant{}
 	for _, t := range s.Tenants {
-		tenant := state.Tenant{SuppressedSince: lender.SuppressedSince(t.UID)}
+		tenant := state.Tenant{SuppressedSince: lender.Victims.SuppressedSince(t.UID)}
 		if t.MemoryLimit != t.Limits.Memory {
 			tenant.MemoryLimit = t.MemoryLimit
 		}

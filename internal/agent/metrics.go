@@ -89,7 +89,7 @@ func (m *metrics) observe(s *sense.Snapshot, d *lending.Decision, lender *lendin
 	}
 	m.observed = s.Now
 	outlook := &d.Outlook
-	for _, p := range outlook.Protections {
+	for _, p := range outlook.Protections.List() {
 		for _, state := range []string{v1alpha1.ProtectionReady, v1alpha1.ProtectionLimiting, v1alpha1.ProtectionOff, v1alpha1.ProtectionUnavailable} {
 			m.protection.WithLabelValues(p.Resource, state).Set(oneIf(p.State == state))
 		}
@@ -100,7 +100,7 @@ func (m *metrics) observe(s *sense.Snapshot, d *lending.Decision, lender *lendin
 	}
 	m.observeResource("cpu", 1000, outlook.CPU, outlook.Lending(), lender.CPUHistory)
 	m.observeResource("memory", 1, outlook.Memory, outlook.Lending(), lender.MemoryHistory)
-	for _, condition := range outlook.Conditions {
+	for _, condition := range outlook.Conditions.List() {
 		m.condition.WithLabelValues(condition.Type).Set(oneIf(condition.Status == metav1.ConditionTrue))
 	}
 	var inPlace, pooled, throttled float64

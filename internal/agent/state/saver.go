@@ -42,7 +42,7 @@ func (s *Saver) Save(now time.Time, c *Checkpoint, lender *lending.Lender) {
 		return
 	}
 	s.historyDue = cmp.Or(s.historyDue, now.Add(historyEvery))
-	findings, withHistory := lender.Findings(), !now.Before(s.historyDue)
+	findings, withHistory := lender.Cuts.Findings(), !now.Before(s.historyDue)
 	if !withHistory && !s.failed && c == s.saved && reflect.DeepEqual(findings, s.savedFindings) {
 		s.writing.Unlock()
 		return
@@ -58,7 +58,7 @@ func (s *Saver) Save(now time.Time, c *Checkpoint, lender *lending.Lender) {
 // Flush saves everything, and waits.
 func (s *Saver) Flush(c *Checkpoint, lender *lending.Lender) {
 	s.writing.Lock()
-	s.write(*c, lender.Findings(), encodeHistory(lender))
+	s.write(*c, lender.Cuts.Findings(), encodeHistory(lender))
 }
 
 func (s *Saver) write(c Checkpoint, findings lending.Findings, histories map[string][]byte) {

@@ -136,7 +136,7 @@ func (s Store) LoadHistory(lender *lending.Lender) {
 		if stored.Format != findingsFormat {
 			return fmt.Errorf("it does not have format %d", findingsFormat)
 		}
-		lender.Recall(stored.Findings)
+		lender.Cuts.Recall(stored.Findings)
 		return nil
 	})
 	if history := forecast.NewHistory(); s.load(cpuHistoryFile, history.UnmarshalBinary) {

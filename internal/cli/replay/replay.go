@@ -177,7 +177,7 @@ func (r *run) observe(i int, now time.Time, pods []trace.Pod) {
 	outlook := &decision.Outlook
 	n.cpu.peak, n.memory.peak = outlook.CPU.OnlineForecast, outlook.Memory.OnlineForecast
 	cpu.guesses[byPolicy], memory.guesses[byPolicy] = n.guess(outlook.CPU), n.guess(outlook.Memory)
-	n.model.Lender.AtRisks(outlook, curveRisks[:], func(i int, cpuTerms, memoryTerms *lending.Terms) {
+	n.model.Lender.AtRisks(&outlook.Policy.Settings, *outlook.CPU, *outlook.Memory, curveRisks[:], func(i int, cpuTerms, memoryTerms *lending.Terms) {
 		cpu.guesses[byRisk+i], memory.guesses[byRisk+i] = n.guess(cpuTerms), n.guess(memoryTerms)
 	})
 	cpuKind.guessAsPeers(&cpu, float64(n.Capacity.CPU))

@@ -27,27 +27,7 @@ const (
 	harmlessRefaults                   = 10 // pages a second
 )
 
-// PageCache is what the bound on reclaimed pods' page cache follows from, in bytes. It is never changed.
-type PageCache struct {
-	// Free is the memory that holds nothing, and Watermark how much of it the kernel keeps so by reclaiming.
-	Free, Watermark int64
-	// Reclaimed is all the cache of reclaimed pods, including those that have gone.
-	Reclaimed int64
-	// Holders are the pool and the pods outside it, but only those that have just been measured.
-	Holders []Holder
-}
-
-// Holder is the memory of one cgroup.
-type Holder struct {
-	UID types.UID
-	// Fixed is what the kernel cannot take back, and Cache the rest.
-	Fixed, Cache int64
-	// Pods and Requests are those of the pods in it.
-	Pods     int
-	Requests int64
-}
-
-func (c *PageCache) spare(capacity int64) int64 {
+func spareMemory(c *PageCache, capacity int64) int64 {
 	return c.Free - c.Watermark - max(leastMargin, capacity/100)
 }
 
@@ -73,7 +53,7 @@ type boundHolder struct {
 func (b *cacheBound) decide(now time.Time, s *Sample) map[types.UID]int64 {
 	c := &s.PageCache
 	b.grow(s)
-	total := max(c.Reclaimed+c.spare(s.Capacity.Memory), b.allowance, 0)
+	total := max(c.Reclaimed+spareMemory(c, s.Capacity.Memory), b.allowance, 0)
 	if b.holders == nil {
 		b.holders = map[types.UID]boundHolder{}
 	}
@@ -141,6 +121,6 @@ func describeCache(c *PageCache) string {
 }
 
 // crowded is whether online pods are losing their cache for want of memory on the node, and not for limits of their own.
-func (s *Sample) crowded() bool {
+func crowded(s *Sample) bool {
 	return s.Stalls.Refaults > harmlessRefaults && s.PageCache.Free < s.PageCache.Watermark+leastMargin/2
 }

@@ -48,11 +48,11 @@ func TestTheCacheBoundIsWhatIsHeldAndFreeLessAMargin(t *testing.T) {
 	if got, want := n.tick(), int64(13*gibibyte-200*mebibyte-percent); got != want {
 		t.Errorf("the bound is %d MiB, want %d", got>>20, want>>20)
 	}
-	if p := n.decision.Outlook.Protections[3]; p.State != v1alpha1.ProtectionReady {
+	if p := n.decision.Outlook.Protections.PageCache; p.State != v1alpha1.ProtectionReady {
 		t.Errorf("below the bound: %+v", p)
 	}
-	if n.tick(); n.decision.Outlook.Protections[3].State != v1alpha1.ProtectionLimiting {
-		t.Errorf("at the bound: %+v", n.decision.Outlook.Protections[3])
+	if n.tick(); n.decision.Outlook.Protections.PageCache.State != v1alpha1.ProtectionLimiting {
+		t.Errorf("at the bound: %+v", n.decision.Outlook.Protections.PageCache)
 	}
 	n.configure("protect: {pageCache: false}")
 	if bounds := n.step(StallEvery).CacheBounds; bounds != nil {

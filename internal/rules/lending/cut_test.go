@@ -5,10 +5,6 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
-
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // plant is a resource of which batch would take 1. Its stall is noisy, and follows batch's use late and slowly.
@@ -121,54 +117,5 @@ func TestAServicesOwnJitterCostsBatchLittle(t *testing.T) {
 		if harvest *= float64(readings) / float64(readings-batchStarts); harvest < 0.95 {
 			t.Errorf("over %s the harvest is %.3f", span, harvest)
 		}
-	}
-}
-
-// stalledNode has a reclaimed pod that takes all that it may of CPU and a disk.
-func stalledNode(t *testing.T, during time.Duration, stalls func(cpu, disk int64) Stalls) *testNode {
-	n := newTestNode(t, `thresholds: {minSuppressionToleranceDuration: 0s}`)
-	n.add("a", 0, 9000, percent)
-	n.pod("a").Pooled, n.pod("a").Tolerance = true, 1.5
-	n.step(StallEvery)
-	for range during / StallEvery {
-		cpu, disk := n.decision.CPUBudget, int64(100<<20)
-		if limit := n.decision.DiskLimits[ThePool]["8:0"][0]; limit > 0 {
-			disk = min(disk, limit)
-		}
-		n.pod("a").Use.CPU, n.Disks.Reclaimed = cpu, map[types.UID]Disks{ThePool: {"8:0": {disk, 0, disk >> 20, 0}}}
-		n.Stalls, n.IOStall = stalls(cpu, disk), 0.5
-		n.Stalls.ReclaimedCPU = cpu
-		if d := n.step(StallEvery); len(d.Evictions) > 0 || d.Outlook.CPU.Budget < 6000 {
-			t.Fatalf("evicted %q, with a budget of %d", namesOf(d.Evictions), d.Outlook.CPU.Budget)
-		}
-	}
-	return n
-}
-
-func TestAStallThatIsNotBatchsLowersNothingAndEvictsNothing(t *testing.T) {
-	n := stalledNode(t, 5*time.Minute, func(_, _ int64) Stalls { return Stalls{CPU: 4000, IO: 0.5} })
-	n.expectReason(v1alpha1.ReasonLending)
-	if d := n.decision; d.CPUBudget != 9000 || d.Outlook.CPU.Offer != 9900 || len(d.DiskLimits) > 0 {
-		t.Errorf("budget %d, offer %d, disks %v", d.CPUBudget, d.Outlook.CPU.Offer, d.DiskLimits)
-	}
-}
-
-func TestAStallThatIsBatchsKeepsItsCutAndSaysSo(t *testing.T) {
-	n := stalledNode(t, 40*time.Second, func(cpu, disk int64) Stalls {
-		return Stalls{CPU: 300 * (cpu / 8800), IO: float64(disk / (90 << 20))}
-	})
-	n.expectReason(v1alpha1.ReasonLending)
-	if d := n.decision; d.CPUBudget != 8760 || d.DiskLimits[ThePool]["8:0"] != (DiskRates{80 << 20, 10 << 20, 80, 50}) {
-		t.Errorf("budget %d, disks %v", d.CPUBudget, d.DiskLimits)
-	}
-	for _, i := range []int{0, 2} {
-		if p := n.decision.Outlook.Protections[i]; p.State != v1alpha1.ProtectionLimiting || p.Reason != "OnlinePodsStalled" || i == 2 && len(p.HeldPods) != 1 {
-			t.Errorf("got %+v", p)
-		}
-	}
-
-	n.configure("protect: {disk: false}")
-	if d := n.step(StallEvery); len(d.DiskLimits) > 0 || d.Outlook.Protections[2].State != v1alpha1.ProtectionOff {
-		t.Errorf("when turned off: disks %v, %+v", d.DiskLimits, d.Outlook.Protections[2])
 	}
 }

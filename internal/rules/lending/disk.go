@@ -18,34 +18,6 @@ const (
 	forgetDeviceAfter = int(7 * 24 * time.Hour / StallEvery)
 )
 
-// DiskReading is what went on on the node's disks over the same time as Stalls. It is never changed.
-type DiskReading struct {
-	// Reclaimed has the pool, and every pod outside it. The use of one that is surely idle is nil.
-	Reclaimed map[types.UID]Disks
-	// Online is what online pods did together.
-	Online Disks
-	// Devices is the kernel's own account of each device, or nil if it was not read.
-	Devices map[string]DeviceUse
-}
-
-// DeviceUse is all that one device has completed, whoever asked for it.
-type DeviceUse struct {
-	Rates DiskRates
-	// InFlight is the mean number of requests that were waiting for it.
-	InFlight float64
-}
-
-// latency is how long a request takes, in seconds.
-func (u DeviceUse) latency() float64 { return u.InFlight / max(u.Rates.work(), 1) }
-
-// reclaimedOn adds up what reclaimed pods did on a device.
-func (r *DiskReading) reclaimedOn(device string) (sum DiskRates) {
-	for _, disks := range r.Reclaimed {
-		sum = sum.Plus(disks[device])
-	}
-	return sum
-}
-
 // diskCuts keeps reclaimed pods from filling a disk that online pods use. Nobody has to know how fast a disk is.
 type diskCuts struct {
 	devices map[string]*deviceCut
@@ -107,15 +79,6 @@ func (c *diskCuts) atUsualWork(stall float64, r *DiskReading) float64 {
 func exists[T any](m map[string]T, key string) bool {
 	_, found := m[key]
 	return found
-}
-
-// completed is what a device has done for others than online pods, or nil if that is not known.
-func (r *DiskReading) completed(device string) *DiskRates {
-	use, known := r.Devices[device]
-	if !known {
-		return nil
-	}
-	return new(use.Rates.minus(r.Online[device]))
 }
 
 func (c *diskCuts) noteUsers(r *DiskReading) {

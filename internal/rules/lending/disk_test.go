@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
@@ -258,7 +256,7 @@ func TestWritebacksLumpsAreHeldByTheirNumber(t *testing.T) {
 		"reads":                            {DiskLoad{40 * mebibyte, 5000}, reading, diskWrites{size: mebibyte, lumps: true}, content, DiskLoad{40 * mebibyte, 5000}},
 		"below the floor":                  {DiskLoad{1, 1}, reading, diskWrites{}, content, DiskLoad{2 * mebibyte, 50}},
 	} {
-		if got := c.load.enforceable(c.way, &c.writes, c.user); got != c.want {
+		if got := enforceable(c.load, c.way, &c.writes, c.user); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
@@ -291,16 +289,4 @@ func TestWritebacksLumpsComeNearTheLimitOnAverage(t *testing.T) {
 	if mean := total / readings / mebibyte; mean < 35 || mean > 40 {
 		t.Errorf("the mean is %d MiB/s", mean)
 	}
-}
-
-func TestANodeStopsLendingWhenFloorsAloneFillItsDisk(t *testing.T) {
-	n := newTestNode(t, `{}`)
-	n.Recall(Findings{Disks: map[string]DiskFinding{sda: {DiskLoad{8 * mebibyte, 200}, DiskLoad{10 * mebibyte, 250}}}})
-	n.Disks.Reclaimed, n.IOStall, n.Stalls.IO = map[types.UID]Disks{}, 0.5, 0.5
-	for i := range 8 {
-		n.add(fmt.Sprint(i), 0, 100, percent)
-		n.Disks.Reclaimed[types.UID(fmt.Sprint(i))] = Disks{sda: {2 * mebibyte, 0, 25, 0}}
-	}
-	n.expectEvictions(40*time.Second, "")
-	n.expectReason(v1alpha1.ReasonIOPressure)
 }

@@ -21,13 +21,22 @@ type Disks map[string]DiskRates
 type DiskLoad [2]int64
 
 // The parts of a DiskLoad.
-const inBytes, inOps = 0, 1
+const (
+	inBytes = iota
+	inOps
+)
 
 // The two ways in which a disk is used.
-const reading, writing = 0, 1
+const (
+	reading = iota
+	writing
+)
 
 // largeRequest is the size from which a request takes longer for its bytes than for being a request.
 const largeRequest = 64 << 10
+
+// kernelSlices is how many slices a second the kernel enforces a limit in. It rounds down to whole requests in each.
+const kernelSlices = 10
 
 // diskFloor is the least limit each way, at which a pod still starts, answers its probes and exits.
 func diskFloor() DiskLoad { return DiskLoad{2 << 20, 50} }
@@ -42,10 +51,13 @@ func (d Disks) Active() bool {
 	return false
 }
 
+// busy is whether the device is busy either way.
 func (r DiskRates) busy() bool { return r.way(reading).busy() || r.way(writing).busy() }
 
+// way returns the reads or the writes.
 func (r DiskRates) way(way int) DiskLoad { return DiskLoad{r[way], r[2+way]} }
 
+// setWay replaces the reads or the writes.
 func (r *DiskRates) setWay(way int, load DiskLoad) { r[way], r[2+way] = load[inBytes], load[inOps] }
 
 // load counts reads and writes alike.
@@ -78,6 +90,7 @@ func (l DiskLoad) busy() bool { return l.partOf(diskFloor()) >= 0.5 }
 // active also takes in a few writes, which may be the pieces of a large one whose bytes were counted earlier.
 func (l DiskLoad) active() bool { return l.busy() || l[inOps] >= kernelSlices/2 }
 
+// scaled never comes to zero, which as a limit would be none.
 func (l DiskLoad) scaled(by float64) DiskLoad {
 	return DiskLoad{max(reclaimed.Scale(l[inBytes], by), 1), max(reclaimed.Scale(l[inOps], by), 1)}
 }
@@ -103,6 +116,44 @@ func (l DiskLoad) size() int64 {
 // lower returns the tighter of two limits, where zero is none.
 func lower(a, b int64) int64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
+// within returns the tighter of two limits in each part.
 func (l DiskLoad) within(other DiskLoad) DiskLoad {
 	return DiskLoad{lower(l[inBytes], other[inBytes]), lower(l[inOps], other[inOps])}
+}
+
+// DiskReading is what went on on the node's disks over the same time as Stalls. It is never changed.
+type DiskReading struct {
+	// Reclaimed has the pool, and every pod outside it. The use of one that is surely idle is nil.
+	Reclaimed map[types.UID]Disks
+	// Online is what online pods did together.
+	Online Disks
+	// Devices is the kernel's own account of each device, or nil if it was not read.
+	Devices map[string]DeviceUse
+}
+
+// DeviceUse is all that one device has completed, whoever asked for it.
+type DeviceUse struct {
+	Rates DiskRates
+	// InFlight is the mean number of requests that were waiting for it.
+	InFlight float64
+}
+
+// latency is how long a request takes, in seconds.
+func (u DeviceUse) latency() float64 { return u.InFlight / max(u.Rates.work(), 1) }
+
+// reclaimedOn adds up what reclaimed pods did on a device.
+func (r *DiskReading) reclaimedOn(device string) (sum DiskRates) {
+	for _, disks := range r.Reclaimed {
+		sum = sum.Plus(disks[device])
+	}
+	return sum
+}
+
+// completed is what a device has done for others than online pods, or nil if that is not known.
+func (r *DiskReading) completed(device string) *DiskRates {
+	use, known := r.Devices[device]
+	if !known {
+		return nil
+	}
+	return new(use.Rates.minus(r.Online[device]))
 }

@@ -49,7 +49,7 @@ func (s *diskShares) divide(limit DiskLoad, writes *diskWrites, use map[types.UI
 		if claims[i].Throttled {
 			user = hungry
 		}
-		share.parts, share.limit = parts, limit.scaled(float64(parts)/wholeDisk).enforceable(users[i].way, writes, user)
+		share.parts, share.limit = parts, enforceable(limit.scaled(float64(parts)/wholeDisk), users[i].way, writes, user)
 		s.busy[users[i]] = share
 	}
 
@@ -62,7 +62,7 @@ func (s *diskShares) divide(limit DiskLoad, writes *diskWrites, use map[types.UI
 	for uid := range use {
 		var rates DiskRates
 		for way := range 2 {
-			rates.setWay(way, cmp.Or(s.busy[diskUser{uid, way}].limit, limit.scaled(standby).enforceable(way, writes, unused)))
+			rates.setWay(way, cmp.Or(s.busy[diskUser{uid, way}].limit, enforceable(limit.scaled(standby), way, writes, unused)))
 		}
 		limits[uid] = rates
 	}

@@ -7,8 +7,6 @@ import (
 )
 
 const (
-	// The kernel enforces a limit in so many slices a second, and rounds down to whole requests in each.
-	kernelSlices = 10
 	largestPiece = 4 << 20
 	// farthestAhead bounds how long a spell above the limit keeps the next step down.
 	farthestAhead = -0.5
@@ -88,7 +86,7 @@ const (
 )
 
 // enforceable returns the limits that hold one cgroup to a load one way.
-func (l DiskLoad) enforceable(way int, w *diskWrites, user appetite) DiskLoad {
+func enforceable(l DiskLoad, way int, w *diskWrites, user appetite) DiskLoad {
 	whole := func(requests int64) int64 { return requests / kernelSlices * kernelSlices }
 	floor := diskFloor()
 	limit := DiskLoad{max(l[inBytes], floor[inBytes]), max(whole(l[inOps]+kernelSlices/2), floor[inOps])}

@@ -83,36 +83,39 @@ type record struct {
 	killMessage   string    // why it was
 }
 
+// newEvictions returns one that knows no pod.
 func newEvictions() evictions {
 	return evictions{pods: map[types.UID]*record{}, spentUntil: map[string]time.Time{}, limiter: rate.NewLimiter(evictionsPerSecond, evictionBurst)}
 }
 
 // Refused says that an eviction failed. The next decision moves on to another victim.
-func (l *Lender) Refused(now time.Time, pod types.UID) {
-	if r := l.evictions.pods[pod]; r != nil && !r.terminating {
+func (e *evictions) Refused(now time.Time, pod types.UID) {
+	if r := e.pods[pod]; r != nil && !r.terminating {
 		r.retryAfter = min(max(2*r.retryAfter, firstRetry), lastRetry)
 		r.releasedUntil, r.retryAt = now, now.Add(r.retryAfter)
 	}
 }
 
 // SuppressedSince returns when the suppression rate passed a pod's tolerance, or the zero time if it is within it.
-func (l *Lender) SuppressedSince(pod types.UID) time.Time {
-	if r := l.evictions.pods[pod]; r != nil {
+func (e *evictions) SuppressedSince(pod types.UID) time.Time {
+	if r := e.pods[pod]; r != nil {
 		return r.overSince
 	}
 	return time.Time{}
 }
 
 // RecallSuppression takes what SuppressedSince returned before a restart. Call it before the first decision.
-func (l *Lender) RecallSuppression(pod types.UID, since time.Time) {
-	l.evictions.pods[pod] = &record{pod: pod, overSince: since}
+func (e *evictions) RecallSuppression(pod types.UID, since time.Time) {
+	e.pods[pod] = &record{pod: pod, overSince: since}
 }
 
+// recovering is whether a pod had to go lately.
 func (e *evictions) recovering(now time.Time) bool {
 	return now.Sub(e.lastNeeded) < recoveryTime
 }
 
-func (e *evictions) decide(now time.Time, s *Sample, p *Policy, n needs) (evict, kill []Eviction) {
+// choose returns the new evictions, in order, and the pods to kill on the spot.
+func (e *evictions) choose(now time.Time, s *Sample, p *Policy, n needs) (evict, kill []Eviction) {
 	e.track(now, s)
 	growth := 0.0
 	if elapsed := now.Sub(e.lastSample); e.lastUse > 0 && elapsed > 0 {

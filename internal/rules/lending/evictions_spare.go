@@ -11,8 +11,7 @@ import (
 
 // NotSpare says that the eviction of a spare member was refused, because another node has spent it. The next decision
 // chooses again, and takes the same pod only if it has nothing better.
-func (l *Lender) NotSpare(now time.Time, pod reclaimed.Pod) {
-	e := &l.evictions
+func (e *evictions) NotSpare(now time.Time, pod reclaimed.Pod) {
 	e.spentUntil[pod.Gang] = now.Add(answerWait)
 	if r := e.pods[pod.UID]; r != nil && !r.terminating {
 		r.releasedUntil = now

@@ -27,7 +27,7 @@ func TestASpareMemberThatAnotherNodeHasSpentIsChosenAgainAtOnce(t *testing.T) {
 			if namesOf(first) != "gang" || !first[0].AsSpare {
 				t.Fatalf("the first evictions are %+v", first)
 			}
-			n.NotSpare(n.now, first[0].Pod)
+			n.Victims.NotSpare(n.now, first[0].Pod)
 			if next := n.step(100 * time.Millisecond).Evictions; namesOf(next) != c.next || next[0].AsSpare {
 				t.Errorf("the next evictions are %+v", next)
 			}

@@ -105,14 +105,14 @@ func TestARefusalMovesOnAndBacksOff(t *testing.T) {
 	n := crowdedNode(t, "{}", 79)
 	n.expectEvictions(time.Second, "ab")
 	n.pod("b").Terminating = true
-	n.Refused(n.now, "a")
+	n.Victims.Refused(n.now, "a")
 	n.expectEvictions(time.Second, "c")
-	n.Refused(n.now, "c")
+	n.Victims.Refused(n.now, "c")
 	n.expectEvictions(3*time.Second, "")
 	n.expectEvictions(time.Second, "a")
-	n.Refused(n.now, "a")
+	n.Victims.Refused(n.now, "a")
 	n.expectEvictions(time.Second, "c")
-	n.Refused(n.now, "c")
+	n.Victims.Refused(n.now, "c")
 	n.expectEvictions(8*time.Second, "")
 	if len(n.decision.Kills) > 0 {
 		t.Error("a refusal alone led to a kill")
@@ -274,7 +274,7 @@ func TestReliefRestartsTheToleranceTimer(t *testing.T) {
 	n.expectEvictions(5*time.Minute, "")
 	n.expectEvictions(20*time.Second, "e")
 	n.expectReason(v1alpha1.ReasonRecovering)
-	n.Refused(n.now, "e")
+	n.Victims.Refused(n.now, "e")
 	n.expectEvictions(time.Second, "cd")
 }
 

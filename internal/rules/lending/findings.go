@@ -7,12 +7,12 @@ type Findings struct {
 }
 
 // Findings returns what is worth keeping across a restart.
-func (l *Lender) Findings() Findings {
-	return Findings{Disks: l.cuts.disk.findings(), Uplink: l.shaper.findings()}
+func (c *cuts) Findings() Findings {
+	return Findings{Disks: c.disk.findings(), Uplink: c.shaper.findings()}
 }
 
 // Recall takes an earlier agent's findings, before the first decision.
-func (l *Lender) Recall(f Findings) {
-	l.cuts.disk.recall(f.Disks)
-	l.shaper.recall(f.Uplink)
+func (c *cuts) Recall(f Findings) {
+	c.disk.recall(f.Disks)
+	c.shaper.recall(f.Uplink)
 }

@@ -20,9 +20,33 @@ const (
 	enforceHold = 5 * time.Second
 )
 
-// health decides whether a node is Lending.
-type health struct {
+// Health decides whether a node is Lending, and what its protections say. The zero one has seen nothing wrong.
+type Health struct {
 	memoryFull, memoryStall, ioStall, notEnforcing latch
+	throttled, shortOfMemory                       latch
+}
+
+// Facts are what the rest of a decision has found.
+type Facts struct {
+	Cuts Status
+	// Throttled is whether any reclaimed pod uses all of its CPU quota.
+	Throttled bool
+	// ReclaimingCache is whether their page cache is being taken back.
+	ReclaimingCache bool
+	// MemoryFull is whether use has passed the lower eviction mark.
+	MemoryFull bool
+	// Recovering is whether a pod had to go lately.
+	Recovering bool
+}
+
+// Conditions are a report's conditions, without their times.
+type Conditions struct {
+	Lending, Measured, Enforcing, PolicyValid metav1.Condition
+}
+
+// List returns them in a report's order.
+func (c *Conditions) List() [4]metav1.Condition {
+	return [...]metav1.Condition{c.Lending, c.Measured, c.Enforcing, c.PolicyValid}
 }
 
 // guard is one reason to stop lending. The first that holds is the one reported.
@@ -31,22 +55,25 @@ type guard struct {
 	reason, message string
 }
 
-// Conditions are a report's conditions, without their times. Lending comes first.
-type Conditions [4]metav1.Condition
-
-func (h *health) conditions(now time.Time, s *Sample, p *Policy, cuts *cuts, memoryFull, recovering bool) Conditions {
-	memoryFull = h.memoryFull.update(now, memoryFull, 0, pressureHold)
-	// A stall counts if reclaimed pods add to it in spite of their limits. Where they have none, it counts if there are any.
-	cacheToBlame := len(s.Reclaimed) > 0 && (!s.protectsCache(p) || s.crowded())
-	diskToBlame := len(s.Reclaimed) > 0 && (!s.protectsDisk(p) || cuts.disk.failing())
-	memoryStall := h.memoryStall.update(now, cacheToBlame && s.MemoryStall > memoryStallLimit, pressureHold, pressureHold)
-	ioStall := h.ioStall.update(now, diskToBlame && s.IOStall > ioStallLimit, pressureHold, pressureHold)
+// Describe takes the next sample. Call it once for each decision.
+func (h *Health) Describe(now time.Time, s *Sample, p *Policy, f *Facts) (Conditions, Protections) {
 	var enforceError error
 	if h.notEnforcing.update(now, s.EnforceError != nil, enforceHold, 0) {
 		enforceError = s.EnforceError
 	}
+	conditions := Conditions{
+		Lending:     h.lendingCondition(now, s, p, f, enforceError),
+		Measured:    condition(v1alpha1.ConditionMeasured, v1alpha1.ReasonNotMeasured, cmp.Or(s.CPUError, s.MemoryError)),
+		Enforcing:   condition(v1alpha1.ConditionEnforcing, v1alpha1.ReasonNotEnforcing, enforceError),
+		PolicyValid: condition(v1alpha1.ConditionPolicyValid, v1alpha1.ReasonInvalidPolicy, p.Invalid),
+	}
+	return conditions, h.protections(now, s, p, f, enforceError)
+}
 
-	lending := metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLending}
+func (h *Health) lendingCondition(now time.Time, s *Sample, p *Policy, f *Facts, enforceError error) metav1.Condition {
+	memoryFull := h.memoryFull.update(now, f.MemoryFull, 0, pressureHold)
+	memoryStall := h.memoryStall.update(now, f.Cuts.CacheToBlame && s.MemoryStall > memoryStallLimit, pressureHold, pressureHold)
+	ioStall := h.ioStall.update(now, f.Cuts.DiskToBlame && s.IOStall > ioStallLimit, pressureHold, pressureHold)
 	for _, g := range []guard{
 		{p.Draining, v1alpha1.ReasonDraining, "drained by kubectl gleaner drain; kubectl gleaner resume ends that"},
 		{p.Paused, v1alpha1.ReasonPaused, "paused by spec.paused or the node's " + v1alpha1.AnnotationPaused + " annotation"},
@@ -58,19 +85,13 @@ func (h *health) conditions(now time.Time, s *Sample, p *Policy, cuts *cuts, mem
 		{memoryFull, v1alpha1.ReasonMemoryPressure, "memory use has passed the lower eviction mark"},
 		{memoryStall, v1alpha1.ReasonMemoryPressure, "online pods are stalled on memory"},
 		{ioStall, v1alpha1.ReasonIOPressure, "online pods are stalled on I/O"},
-		{recovering, v1alpha1.ReasonRecovering, "the node had to evict reclaimed pods"},
+		{f.Recovering, v1alpha1.ReasonRecovering, "the node had to evict reclaimed pods"},
 	} {
 		if g.holds {
-			lending.Status, lending.Reason, lending.Message = metav1.ConditionFalse, g.reason, g.message
-			break
+			return metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionFalse, Reason: g.reason, Message: g.message}
 		}
 	}
-	return Conditions{
-		lending,
-		condition(v1alpha1.ConditionMeasured, v1alpha1.ReasonNotMeasured, cmp.Or(s.CPUError, s.MemoryError)),
-		condition(v1alpha1.ConditionEnforcing, v1alpha1.ReasonNotEnforcing, enforceError),
-		condition(v1alpha1.ConditionPolicyValid, v1alpha1.ReasonInvalidPolicy, p.Invalid),
-	}
+	return metav1.Condition{Type: v1alpha1.ConditionLending, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLending}
 }
 
 func condition(kind, faultReason string, err error) metav1.Condition {

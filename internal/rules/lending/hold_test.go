@@ -2,7 +2,6 @@ package lending
 
 import (
 	"errors"
-	"reflect"
 	"testing"
 	"time"
 
@@ -32,7 +31,7 @@ func TestAHoldLeavesATenthAndChangesNoOffer(t *testing.T) {
 	pod.Throttled, n.Disks.Reclaimed = true, map[types.UID]Disks{ThePool: {"8:0": {10 << 20}}}
 	run(9 * time.Minute)
 	d := &n.decision
-	if d.CPUBudget != 500 || d.Network.Limits["a"][0] != 85e6 || d.DiskLimits[ThePool]["8:0"][0] != 10<<20 || d.Outlook.Protections[0].Reason != v1alpha1.ReasonHeld {
+	if d.CPUBudget != 500 || d.Network.Limits["a"][0] != 85e6 || d.DiskLimits[ThePool]["8:0"][0] != 10<<20 || d.Outlook.Protections.CPU.Reason != v1alpha1.ReasonHeld {
 		t.Errorf("in a hold: %+v", d)
 	}
 	if got := *d.Outlook.CPU; got != before || got.Offer != 6600 {
@@ -41,30 +40,6 @@ func TestAHoldLeavesATenthAndChangesNoOffer(t *testing.T) {
 	run(time.Minute)
 	if d.CPUBudget != 5000 || len(d.Network.Limits) > 0 || len(d.DiskLimits) > 0 {
 		t.Errorf("after its time: %+v", d)
-	}
-}
-
-func TestAHoldNeverLoosensADiskCut(t *testing.T) {
-	const mi = 1 << 20
-	cut := map[types.UID]Disks{ThePool: {"8:0": {3 * mi, 2 * mi}, "8:16": {50 * mi}}, "at the floor": {"8:0": {2 * mi}}}
-	var h hold
-	for _, c := range []struct{ use, want map[types.UID]Disks }{
-		{
-			map[types.UID]Disks{ThePool: {"8:0": {100 * mi}, "8:16": {40 * mi}}, "at the floor": {"8:0": {2 * mi}}},
-			map[types.UID]Disks{ThePool: {"8:0": {3 * mi, 2 * mi, 50}, "8:16": {4 * mi, 0, 50}}, "at the floor": {"8:0": {2 * mi, 0, 50}}},
-		},
-		{ // A pod that has only read so far begins to write.
-			map[types.UID]Disks{ThePool: {"8:16": {4 * mi, 80 * mi}}},
-			map[types.UID]Disks{ThePool: {"8:0": {3 * mi, 2 * mi, 50}, "8:16": {4 * mi, 8 * mi, 50, 50}}, "at the floor": {"8:0": {2 * mi, 0, 50}}},
-		},
-	} {
-		d := Decision{DiskLimits: cut}
-		if h.take(&d, &Sample{Disks: DiskReading{Reclaimed: c.use}}, true); !reflect.DeepEqual(d.DiskLimits, c.want) {
-			t.Errorf("got %v, want %v", d.DiskLimits, c.want)
-		}
-	}
-	if cut[ThePool]["8:16"] != (DiskRates{50 * mi}) {
-		t.Errorf("the cut's own limits changed to %v", cut)
 	}
 }
 
@@ -89,7 +64,7 @@ func TestAHoldThatIsNotInForceSaysWhy(t *testing.T) {
 		n := newTestNode(t, `{}`)
 		c.policy.Settings = n.policy.Settings
 		n.policy = c.policy
-		if d := n.step(time.Second); d.CPUBudget != 9000 || d.Outlook.Protections[0].Reason != c.want {
+		if d := n.step(time.Second); d.CPUBudget != 9000 || d.Outlook.Protections.CPU.Reason != c.want {
 			t.Errorf("want %s: %+v", c.want, d)
 		}
 	}

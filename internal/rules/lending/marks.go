@@ -40,3 +40,8 @@ func newMemoryMarks(s *Sample, thresholds *v1alpha1.Thresholds) memoryMarks {
 	evict = min(evict, kill-spacing)
 	return memoryMarks{lower: min(lower, evict-gap), evict: evict, kill: kill}
 }
+
+// limit is the most that reclaimed pods may hold beside this online use. It lies a little past the mark for killing.
+func (m memoryMarks) limit(capacity, online int64) int64 {
+	return max(m.kill+percentOf(capacity, killMargin)/2-online, 0)
+}

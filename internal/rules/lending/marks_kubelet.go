@@ -12,14 +12,6 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-// KubeletThreshold is where the kubelet begins to evict for memory, in bytes. Zero says nothing.
-type KubeletThreshold struct {
-	// Available is the least memory that it lets the node have available.
-	Available int64
-	// PodsUse is the most that it lets all pods use together.
-	PodsUse int64
-}
-
 // KubeletConfig is the part of the kubelet's configuration that says when it evicts, as the kubelet spells it.
 type KubeletConfig struct {
 	Hard map[string]string `json:"evictionHard,omitempty"`

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
@@ -29,50 +27,10 @@ const (
 	fastestLink = 1e15
 )
 
-// Traffic is bits a second: sent, and then received.
-type Traffic [2]int64
-
 const received = 1
 
-// Uplink is the node's way to other machines: all such interfaces together.
-type Uplink struct {
-	// Speed is what it claims, and Labelled what a cloud's label on the Node says. Either is 0 if there is none.
-	Speed, Labelled int64
-	Traffic         Traffic
-	At              time.Time // when Traffic, and the pods', was measured
-	// Lost is the share of what reclaimed pods sent that had to be sent again.
-	Lost float64
-	// Latest is read more often than that.
-	Latest UplinkMoment
-	// Error says why it cannot be measured, DelayError why services' connections cannot, and LimitError why a pod's limit is not in force.
-	Error, DelayError, LimitError error
-}
-
-// UplinkMoment is the uplink since its last reading. It is never changed.
-type UplinkMoment struct {
-	At      time.Time
-	Traffic Traffic
-	// Delays has one entry for each connection of a service, among those that are watched, that has sent something.
-	Delays []time.Duration
-}
-
-// LimitsTraffic is whether the uplink is to be measured and protected. A hold limits traffic even with the protection
-// off: a trial could not otherwise show what it would spare.
-func (p *Policy) LimitsTraffic(now time.Time) bool { return *p.Settings.Protect.Network || p.held(now) }
-
-// LabelledBandwidth returns the bits a second that a cloud's label promises a node, or 0.
-func LabelledBandwidth(labels map[string]string) int64 {
-	// Both give the baseline, in Mbit/s. An instance may burst above it on credits, which are the services' to spend.
-	for _, key := range []string{"karpenter.k8s.aws/instance-network-bandwidth", "eks.amazonaws.com/instance-network-bandwidth"} {
-		if megabits, err := strconv.ParseInt(labels[key], 10, 32); err == nil && megabits > 0 {
-			return megabits * 1e6
-		}
-	}
-	return 0
-}
-
 // promised is the bandwidth that the policy or a cloud vouches for, or 0. An interface's own claim is often far too high.
-func (u *Uplink) promised(p *Policy) int64 {
+func promised(u *Uplink, p *Policy) int64 {
 	if stated := p.Settings.NetworkBandwidth; stated != nil {
 		return reclaimed.Value(*stated)
 	}
@@ -150,7 +108,7 @@ func (sh *shaper) decide(now time.Time, s *Sample, p *Policy) Shaping {
 // learn hands the learner the latest reading. A hold is a cut of its own, under which there is nothing to learn.
 func (sh *shaper) learn(s *Sample, p *Policy, held bool) {
 	l, latest := &sh.learner, &s.Uplink.Latest
-	l.given, l.percent = cmp.Or(s.Uplink.promised(p), s.Uplink.Speed), *p.Settings.Thresholds.NetworkSuppressPercent
+	l.given, l.percent = cmp.Or(promised(&s.Uplink, p), s.Uplink.Speed), *p.Settings.Thresholds.NetworkSuppressPercent
 	if held {
 		l.enter(linkWatched)
 		return
@@ -248,7 +206,7 @@ func (w *way) hold(budget, use int64, held, known bool) int64 {
 
 // knows is whether there is a bandwidth that can be relied on.
 func (sh *shaper) knows(s *Sample, p *Policy, way int) bool {
-	return s.Uplink.promised(p) > 0 || sh.learner.found[way].bandwidth > 0
+	return promised(&s.Uplink, p) > 0 || sh.learner.found[way].bandwidth > 0
 }
 
 func (s *Shaping) divide(way int, pods []types.UID, claims []Claim) {
@@ -281,22 +239,16 @@ func trafficClaims(s *Sample, limits map[types.UID]Traffic, way int) (pods []typ
 	return pods, claims
 }
 
-func (sh *shaper) protection(now time.Time, s *Sample, p *Policy) v1alpha1.Protection {
+func (sh *shaper) effect(now time.Time) Effect {
 	// A trial has yet to earn its keep, and a rise is soon over.
 	holding := len(sh.shaping.held) > 0 && sh.learner.phase == linkWatched
 	if holding {
 		sh.lastHeld = sh.shaping
 	}
-	protection := first(v1alpha1.ProtectionNetwork,
-		protectionState{off, guard{!*p.Settings.Protect.Network, v1alpha1.ReasonDisabled, "protect.network is false"}},
-		fault(v1alpha1.ReasonNotMeasured, s.Uplink.Error),
-		fault(v1alpha1.ReasonNotMeasured, sh.blindness(s, p)),
-		fault(v1alpha1.ReasonNotEnforcing, s.Uplink.LimitError),
-		protectionState{limiting, guard{sh.limiting.update(now, holding, 0, limitingFor), "UplinkFull", ""}})
-	if protection.State == limiting {
-		protection.Message, protection.HeldPods = sh.lastHeld.String(), sh.lastHeld.held
+	if !sh.limiting.update(now, holding, 0, limitingFor) {
+		return Effect{}
 	}
-	return protection
+	return Effect{Limiting: true, Message: sh.lastHeld.String(), HeldPods: sh.lastHeld.held}
 }
 
 // blindness says why a full link would go unnoticed, if it would.

@@ -6,42 +6,11 @@ import (
 )
 
 const (
-	// A lost packet costs a request about this much, which is TCP's shortest wait before it sends one again.
-	lossCosts = 200 * time.Millisecond
 	// Delays well below slightDelay are all the same to a service.
 	slightDelay = 100 * time.Microsecond
 	// Harm is a delay of at least twice the usual one, which also stands out from the usual jitter.
 	harmfulRise, harmfulJitters = math.Ln2, 3
 )
-
-// Connection is what the kernel knows of one TCP connection.
-type Connection struct {
-	RTT, LeastRTT time.Duration // RTT is smoothed
-	// Unanswered is how long it has been waiting for an acknowledgement.
-	Unanswered time.Duration
-	// Acked and Resent count its segments, and wrap around.
-	Acked, Resent uint32
-}
-
-// DelaySince returns what queues and losses have added to a round trip since an earlier reading, if anything was sent.
-func (c Connection) DelaySince(before Connection) (delay time.Duration, known bool) {
-	acked, resent := float64(c.Acked-before.Acked), float64(c.Resent-before.Resent)
-	if acked == 0 && resent == 0 && c.Unanswered <= c.RTT {
-		return 0, false
-	}
-	rtt := c.Unanswered
-	if acked > 0 {
-		// Each acknowledgement moves the smoothed figure by an eighth. A connection that sends little would show
-		// a queue long after it had gone, so the old figure's part is taken out.
-		old := math.Pow(7.0/8, acked)
-		rtt = max(rtt, time.Duration((float64(c.RTT)-old*float64(before.RTT))/(1-old)))
-	}
-	delay = max(rtt-c.LeastRTT, 0)
-	if resent > 0 {
-		delay += time.Duration(float64(lossCosts) * resent / (acked + resent))
-	}
-	return delay, true
-}
 
 // congestion sums up connections' delays as the mean of their logarithms. A full uplink delays them all, and so moves it far.
 // A few bad paths across the internet move it little, and connections that never leave the node cannot hide the others.

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 func TestAFullLinkIsLearnedWithinThreeSeconds(t *testing.T) {
@@ -27,10 +29,10 @@ func TestAFullLinkIsLearnedWithinThreeSeconds(t *testing.T) {
 			l.run(3 * time.Second)
 			l.expect(time.Minute, 0.005, 0.75)
 			l.expect(20*time.Minute, 0.001, 0.75)
-			if found := l.Findings().Uplink.Bandwidth; found[1-l.way] != 0 {
+			if found := l.Cuts.Findings().Uplink.Bandwidth; found[1-l.way] != 0 {
 				t.Errorf("acknowledgements were taken for a full link: %v", found)
 			}
-			if got := l.decision.Outlook.Protections[4]; got.State != limiting || !strings.Contains(got.Message, "found to carry") {
+			if got := l.decision.Outlook.Protections.Network; got.State != v1alpha1.ProtectionLimiting || !strings.Contains(got.Message, "found to carry") {
 				t.Errorf("got %+v", got)
 			}
 		})
@@ -82,8 +84,8 @@ func TestABottleneckOfBatchsOwnStartsNoCut(t *testing.T) {
 	l := newSimulatedLink(t, "{}")
 	l.wants = 20
 	l.expect(10*time.Minute, 0, 0.999)
-	if len(l.decision.Network.Limits) > 0 || l.Findings().Uplink != (UplinkFindings{}) {
-		t.Errorf("it has the limits %v and the findings %v", l.decision.Network.Limits, l.Findings())
+	if len(l.decision.Network.Limits) > 0 || l.Cuts.Findings().Uplink != (UplinkFindings{}) {
+		t.Errorf("it has the limits %v and the findings %v", l.decision.Network.Limits, l.Cuts.Findings())
 	}
 }
 
@@ -123,8 +125,8 @@ func TestNoiseThatIsNotBatchsCostsItLittle(t *testing.T) {
 func TestATrialThatFailsIsNotReported(t *testing.T) {
 	l := newSimulatedLink(t, "{}")
 	l.wants, l.noise = 50, func() []time.Duration { return []time.Duration{20 * time.Millisecond} }
-	if got := l.run(10 * time.Second); got.harvest > 0.99 || l.decision.Outlook.Protections[4].State != "Ready" {
-		t.Errorf("the harvest is %.2f, under %+v", got.harvest, l.decision.Outlook.Protections[4])
+	if got := l.run(10 * time.Second); got.harvest > 0.99 || l.decision.Outlook.Protections.Network.State != "Ready" {
+		t.Errorf("the harvest is %.2f, under %+v", got.harvest, l.decision.Outlook.Protections.Network)
 	}
 }
 
@@ -152,10 +154,10 @@ func TestACutIsKeptIfServicesUseWhatItFrees(t *testing.T) {
 func TestWhatWasFoundOutlastsARestartAndIsTested(t *testing.T) {
 	l := newSimulatedLink(t, "{}")
 	l.run(10 * time.Second)
-	found := l.Findings()
+	found := l.Cuts.Findings()
 	for range 6000 {
-		if l.tick(); l.Findings().Uplink != found.Uplink {
-			t.Fatalf("on a steady link the findings went from %v to %v", found, l.Findings())
+		if l.tick(); l.Cuts.Findings().Uplink != found.Uplink {
+			t.Fatalf("on a steady link the findings went from %v to %v", found, l.Cuts.Findings())
 		}
 	}
 	l.restart(found)
@@ -190,7 +192,7 @@ func TestALinkThatNoServiceIsHeardOnIsNotCalledReady(t *testing.T) {
 	heard := l.noise
 	l.noise = func() []time.Duration { return nil }
 	l.run(2 * unheardFor)
-	if got := l.decision.Outlook.Protections[4]; got.Reason != "NotMeasured" {
+	if got := l.decision.Outlook.Protections.Network; got.Reason != "NotMeasured" {
 		t.Errorf("got %+v", got)
 	}
 	// One request a second is enough, given the time.
@@ -213,26 +215,5 @@ func TestAHoldLeavesATenthOfTheUseOnALinkThatOnlyClaimsASpeed(t *testing.T) {
 	l.run(30 * time.Second)
 	if got := l.decision.Network.Limits["a"][0] / megabit; got != 10 {
 		t.Errorf("the limit is %d Mbit/s", got)
-	}
-}
-
-func TestAConnectionsDelayIsThatOfItsNewSegments(t *testing.T) {
-	const ms = time.Millisecond
-	before := Connection{RTT: 41 * ms, LeastRTT: ms, Acked: 1<<32 - 1}
-	for name, c := range map[string]struct {
-		now   Connection
-		want  time.Duration
-		known bool
-	}{
-		"nothing was sent":    {before, 0, false},
-		"the queue stays":     {Connection{RTT: 41 * ms, LeastRTT: ms, Acked: 9}, 40 * ms, true},
-		"the queue has gone":  {Connection{RTT: 36 * ms, LeastRTT: ms, Acked: 0}, 0, true},
-		"a tenth was lost":    {Connection{RTT: 41 * ms, LeastRTT: 41 * ms, Acked: 8, Resent: 1}, 20 * ms, true},
-		"no answer has come":  {Connection{RTT: 41 * ms, LeastRTT: ms, Acked: before.Acked, Unanswered: 91 * ms}, 90 * ms, true},
-		"none is due to come": {Connection{RTT: 41 * ms, LeastRTT: ms, Acked: before.Acked, Unanswered: 20 * ms}, 0, false},
-	} {
-		if got, known := c.now.DelaySince(before); got.Round(ms) != c.want || known != c.known {
-			t.Errorf("%s: got %v, %t", name, got, known)
-		}
 	}
 }

@@ -135,7 +135,7 @@ func (l *simulatedLink) report(sent, online float64, delay time.Duration) {
 func (l *simulatedLink) expect(during time.Duration, mostHarmed, leastHarvest float64) {
 	l.t.Helper()
 	got := l.run(during)
-	l.t.Logf("%+v, with the findings %v", got, l.Findings().Uplink)
+	l.t.Logf("%+v, with the findings %v", got, l.Cuts.Findings().Uplink)
 	if got.harmed > mostHarmed || got.harvest < leastHarvest {
 		l.t.Errorf("the service was harmed %.2f%% of the time and the harvest was %.0f%%, want at most %.2f%% and at least %.0f%%",
 			100*got.harmed, 100*got.harvest, 100*mostHarmed, 100*leastHarvest)
@@ -145,5 +145,5 @@ func (l *simulatedLink) expect(during time.Duration, mostHarmed, leastHarvest fl
 // restart replaces the lender by one that has only these findings. The pod's limits stay meanwhile.
 func (l *simulatedLink) restart(findings Findings) {
 	l.Lender = NewLender()
-	l.Recall(findings)
+	l.Cuts.Recall(findings)
 }

@@ -82,11 +82,11 @@ func TestShapingFollowsOnlineTrafficAndEndsOnACalmLink(t *testing.T) {
 			t.Errorf("2 s after online traffic became %d Mbit/s, the link is asked for %d", online, asked)
 		}
 	}
-	if got := n.decision.Outlook.Protections[4]; got.State != v1alpha1.ProtectionLimiting || len(got.HeldPods) != 1 || got.Message == "" {
+	if got := n.decision.Outlook.Protections.Network; got.State != v1alpha1.ProtectionLimiting || len(got.HeldPods) != 1 || got.Message == "" {
 		t.Errorf("got %+v", got)
 	}
 	n.send(2*limitingFor, 10, map[string]sender{"a": {wants: 10}})
-	if got := n.decision.Outlook.Protections[4]; got.State != v1alpha1.ProtectionReady || len(n.decision.Network.Limits) > 0 {
+	if got := n.decision.Outlook.Protections.Network; got.State != v1alpha1.ProtectionReady || len(n.decision.Network.Limits) > 0 {
 		t.Errorf("on a calm link it is %+v, with the limits %v", got, n.decision.Network.Limits)
 	}
 }
@@ -109,7 +109,7 @@ func TestTheNetworksProtectionSaysWhyItDoesNothing(t *testing.T) {
 		n.Uplink, n.pod("a").Traffic = c.uplink, Traffic{100 * megabit}
 		n.Uplink.Traffic, n.Uplink.At = Traffic{100 * megabit}, n.now
 		d := n.step(time.Second)
-		if got := d.Outlook.Protections[4]; got.State+" "+got.Reason != c.want || (len(d.Network.Limits) > 0) != c.shaped || !d.Outlook.Lending() {
+		if got := d.Outlook.Protections.Network; got.State+" "+got.Reason != c.want || (len(d.Network.Limits) > 0) != c.shaped || !d.Outlook.Lending() {
 			t.Errorf("got %+v with the limits %v, want %s", got, d.Network.Limits, c.want)
 		}
 	}

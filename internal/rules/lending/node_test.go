@@ -85,7 +85,7 @@ func (n *testNode) expectEvictions(during time.Duration, want string) {
 
 func (n *testNode) expectReason(want string) {
 	n.t.Helper()
-	if got := n.decision.Outlook.Conditions[0]; got.Reason != want {
+	if got := n.decision.Outlook.Conditions.Lending; got.Reason != want {
 		n.t.Fatalf("Lending has reason %s (%s), want %s", got.Reason, got.Message, want)
 	}
 }

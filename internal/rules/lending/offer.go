@@ -61,8 +61,3 @@ func oversellRate(settings v1alpha1.Oversell, utilization float64) float64 {
 	}
 	return max(min(target/utilization, settings.MaxRate.Float()), 1)
 }
-
-// percentOf divides first, so that no amount overflows.
-func percentOf(amount int64, percent v1alpha1.Percent) int64 {
-	return amount/100*int64(percent) + amount%100*int64(percent)/100
-}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"gleaner.dev/gleaner/internal/rules/forecast"
-	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -37,42 +36,6 @@ func TestSettingsShapeBudgetAndOffer(t *testing.T) {
 				t.Errorf("budget %d and offer %d, want %v", d.CPUBudget, d.Outlook.CPU.Offer, want)
 			}
 		})
-	}
-}
-
-func TestOfferIsNeverNegativeAndNeverRisesWithOnlineUse(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	// Every order of magnitude, up to saturation.
-	amount := func() int64 { return random.Int64() >> random.IntN(64) }
-	amounts := func() v1alpha1.Amounts {
-		return v1alpha1.Amounts(reclaimed.Resources{CPU: amount() >> 20, Memory: amount()}.List())
-	}
-	share := func() *v1alpha1.Percent { return new(v1alpha1.Percent(random.IntN(101))) }
-	for range 2000 {
-		settings := policy.Merge(v1alpha1.Settings{
-			ReservedResourceForAllocate: amounts(), MinReclaimedResourceForAllocate: amounts(),
-			ReservedResourceForReport: amounts(), MinReclaimedResourceForReport: amounts(),
-			CPUHeadroom:    v1alpha1.CPUHeadroom{MaxCapacityPercent: share()},
-			MemoryHeadroom: v1alpha1.MemoryHeadroom{MaxCapacityPercent: share()},
-			Thresholds:     v1alpha1.Thresholds{CPUSuppressPercent: share(), MemoryEvictPercent: share()},
-		})
-		cpu, memory := Rules(&settings, reclaimed.Resources{CPU: amount(), Memory: amount()})
-		for _, rule := range []Rule{cpu, memory} {
-			use, rate := amount(), 1+random.Float64()*3
-			more := reclaimed.Sum(use, amount())
-			before := (&Terms{OnlineUse: use, OnlineForecast: use}).complete(rule, rate)
-			after := (&Terms{OnlineUse: more, OnlineForecast: more}).complete(rule, rate)
-			if after.Offer < 0 || after.Budget < 0 || after.Offer > before.Offer || after.Budget > before.Budget {
-				t.Fatalf("%+v: %+v became %+v", rule, before, after)
-			}
-		}
-	}
-}
-
-func TestHugeNodeDoesNotOverflow(t *testing.T) {
-	settings := policy.Merge(v1alpha1.Settings{Thresholds: v1alpha1.Thresholds{MemoryEvictPercent: new(v1alpha1.Percent(100))}})
-	if _, memory := Rules(&settings, reclaimed.Resources{Memory: 1 << 60}); memory.Ceiling != (1<<60)*95/100 {
-		t.Errorf("95%% of 1Ei is %d", memory.Ceiling)
 	}
 }
 
@@ -194,18 +157,6 @@ func TestBudgetFollowsARiseThatStraddlesTwoSamples(t *testing.T) {
 		// A fall of up to 2% of the node may wait for a second.
 		if got := n.step(tick).CPUBudget; got > 2000+200 {
 			t.Errorf("with %d of the rise in the first sample, the budget is %d after the second", part, got)
-		}
-	}
-}
-
-func TestUnmetCPU(t *testing.T) {
-	for _, c := range []struct {
-		use, pinned int64
-		waiting     float64
-		want        int64
-	}{{1000, 0, 0.05, 0}, {1000, 0, 0.2, 250}, {1000, 0, 1, 1000}, {500, 4000, 0, 3500}, {4000, 4000, 0.9, 0}} {
-		if got := UnmetCPU(c.use, c.pinned, c.waiting); got != c.want {
-			t.Errorf("%+v: got %d", c, got)
 		}
 	}
 }

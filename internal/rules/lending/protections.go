@@ -2,72 +2,99 @@ package lending
 
 import (
 	"cmp"
+	"fmt"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// limitingFor keeps a protection's state from changing, and a report from being written, with every burst.
-const limitingFor = time.Minute
+// Protections say what each lever is doing.
+type Protections struct {
+	CPU, Memory, Disk, PageCache, Network v1alpha1.Protection
+}
 
-// Protections are a report's, in a fixed order.
-type Protections [5]v1alpha1.Protection
-
-// protections says what each lever is doing.
-type protections struct {
-	cpu, memory latch
+// List returns them in a report's order.
+func (p *Protections) List() [5]v1alpha1.Protection {
+	return [...]v1alpha1.Protection{p.CPU, p.Memory, p.Disk, p.PageCache, p.Network}
 }
 
 // protectionState is one state of a protection. The first that holds is the one reported, and Ready if none does.
 type protectionState struct {
-	state string
-	guard
+	holds           bool
+	state           string
+	reason, message string
+	heldPods        []types.UID
 }
 
-const off, unavailable, limiting = v1alpha1.ProtectionOff, v1alpha1.ProtectionUnavailable, v1alpha1.ProtectionLimiting
+func off(enabled *bool, setting string) protectionState {
+	return protectionState{holds: !*enabled, state: v1alpha1.ProtectionOff, reason: v1alpha1.ReasonDisabled, message: setting + " is false"}
+}
 
 func fault(reason string, err error) protectionState {
-	return protectionState{unavailable, guard{err != nil, reason, truncated(err)}}
+	return protectionState{holds: err != nil, state: v1alpha1.ProtectionUnavailable, reason: reason, message: truncated(err)}
 }
 
-func (ps *protections) describe(now time.Time, s *Sample, p *Policy, d *Decision, cuts *cuts, shaper *shaper, throttled bool) Protections {
+func limiting(reason string, effect Effect) protectionState {
+	return protectionState{holds: effect.Limiting, state: v1alpha1.ProtectionLimiting, reason: reason, message: effect.Message, heldPods: effect.HeldPods}
+}
+
+func (h *Health) protections(now time.Time, s *Sample, p *Policy, f *Facts, enforceError error) Protections {
 	const stalled = "OnlinePodsStalled"
-	enforcing := d.Outlook.Conditions[2]
-	notEnforcing := protectionState{unavailable, guard{enforcing.Reason == v1alpha1.ReasonNotEnforcing, enforcing.Reason, enforcing.Message}}
-	shortOfMemory := len(s.Reclaimed) > 0 && d.ReclaimCache > 0
+	protect := &p.Settings.Protect
+	notEnforcing := fault(v1alpha1.ReasonNotEnforcing, enforceError)
+	throttled := h.throttled.update(now, f.Throttled, 0, limitingFor)
+	shortOfMemory := h.shortOfMemory.update(now, len(s.Reclaimed) > 0 && f.ReclaimingCache, 0, limitingFor)
 
 	all := Protections{
-		first(v1alpha1.ProtectionCPU, fault(v1alpha1.ReasonNotMeasured, s.CPUError), notEnforcing,
-			protectionState{limiting, guard{cuts.cpu.kept(), stalled, "online pods waited for a CPU, so the budget is lower than what they leave"}},
-			protectionState{limiting, guard{ps.cpu.update(now, throttled, 0, limitingFor), "QuotaReached", "reclaimed pods use all of their CPU quota"}}),
-		first(v1alpha1.ProtectionMemory, fault(v1alpha1.ReasonNotMeasured, s.MemoryError), notEnforcing,
-			protectionState{limiting, guard{ps.memory.update(now, shortOfMemory, 0, limitingFor), v1alpha1.ReasonMemoryPressure, "memory is being taken back"}}),
-		first(v1alpha1.ProtectionDisk,
-			protectionState{off, guard{!*p.Settings.Protect.Disk, v1alpha1.ReasonDisabled, "protect.disk is false"}},
-			fault(v1alpha1.ReasonNotMeasured, s.DiskError), notEnforcing,
-			protectionState{limiting, guard{cuts.disk.kept(), stalled, ""}}),
-		first(v1alpha1.ProtectionPageCache,
-			protectionState{off, guard{!*p.Settings.Protect.PageCache, v1alpha1.ReasonDisabled, "protect.pageCache is false"}},
-			fault(v1alpha1.ReasonNotMeasured, cmp.Or(s.CacheError, s.MemoryError)), notEnforcing,
-			protectionState{limiting, guard{cuts.cache.limiting(now), "BoundReached", ""}}),
-		shaper.protection(now, s, p),
+		CPU: first(v1alpha1.ProtectionCPU,
+			fault(v1alpha1.ReasonNotMeasured, s.CPUError),
+			notEnforcing,
+			limiting(stalled, f.Cuts.CPU),
+			limiting("QuotaReached", Effect{Limiting: throttled, Message: "reclaimed pods use all of their CPU quota"})),
+		Memory: first(v1alpha1.ProtectionMemory,
+			fault(v1alpha1.ReasonNotMeasured, s.MemoryError),
+			notEnforcing,
+			limiting(v1alpha1.ReasonMemoryPressure, Effect{Limiting: shortOfMemory, Message: "memory is being taken back"})),
+		Disk: first(v1alpha1.ProtectionDisk,
+			off(protect.Disk, "protect.disk"),
+			fault(v1alpha1.ReasonNotMeasured, s.DiskError),
+			notEnforcing,
+			limiting(stalled, f.Cuts.Disk)),
+		PageCache: first(v1alpha1.ProtectionPageCache,
+			off(protect.PageCache, "protect.pageCache"),
+			fault(v1alpha1.ReasonNotMeasured, cmp.Or(s.CacheError, s.MemoryError)),
+			notEnforcing,
+			limiting("BoundReached", f.Cuts.PageCache)),
+		Network: first(v1alpha1.ProtectionNetwork,
+			off(protect.Network, "protect.network"),
+			fault(v1alpha1.ReasonNotMeasured, cmp.Or(s.Uplink.Error, f.Cuts.NetworkBlind)),
+			fault(v1alpha1.ReasonNotEnforcing, s.Uplink.LimitError),
+			limiting("UplinkFull", f.Cuts.Network)),
 	}
-	if disk := &all[2]; disk.State == limiting {
-		disk.Message, disk.HeldPods = cuts.disk.describe(s.Reclaimed)
-	}
-	if cache := &all[3]; cache.State == limiting {
-		cache.Message = describeCache(&s.PageCache)
-	}
+	describeHold(now, p, &all.CPU)
 	return all
 }
 
 func first(resource string, states ...protectionState) v1alpha1.Protection {
-	var found protectionState
 	for _, s := range states {
 		if s.holds {
-			found = s
-			break
+			return v1alpha1.Protection{Resource: resource, State: s.state, Reason: s.reason, Message: s.message, HeldPods: s.heldPods}
 		}
 	}
-	return v1alpha1.Protection{Resource: resource, State: cmp.Or(found.state, v1alpha1.ProtectionReady), Reason: found.reason, Message: found.message}
+	return v1alpha1.Protection{Resource: resource, State: v1alpha1.ProtectionReady}
+}
+
+// describeHold speaks of a hold, and of one that is refused, in the CPU's protection.
+func describeHold(now time.Time, p *Policy, cpu *v1alpha1.Protection) {
+	switch {
+	case cpu.State != v1alpha1.ProtectionReady && cpu.State != v1alpha1.ProtectionLimiting:
+	case p.held(now):
+		cpu.State, cpu.Reason = v1alpha1.ProtectionLimiting, v1alpha1.ReasonHeld
+		cpu.Message = "a trial holds reclaimed pods to a tenth of their budgets until " + p.HeldUntil.UTC().Format(time.RFC3339)
+	case p.BadHold != nil || p.HeldUntil.After(now):
+		cpu.Reason = "InvalidHold"
+		cpu.Message = fmt.Sprintf("%s is ignored: it must be an RFC 3339 time at most %.0f minutes ahead", v1alpha1.AnnotationHeldUntil, LongestHold.Minutes())
+	}
 }

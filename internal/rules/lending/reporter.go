@@ -2,7 +2,6 @@ package lending
 
 import (
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -46,17 +45,29 @@ type Outlook struct {
 
 // Lending reports whether the node takes new reclaimed pods.
 func (o *Outlook) Lending() bool {
-	return o.Conditions[0].Status == metav1.ConditionTrue
+	return o.Conditions.Lending.Status == metav1.ConditionTrue
 }
 
 // state is the part of an outlook whose every change is written.
 type state struct {
-	reasons    [len(Conditions{})]string
-	generation int64
-	pool       string
-	mode       v1alpha1.IsolationMode
-	modeReason string
-	measured   [2]bool
+	reasons                     conditionReasons
+	generation                  int64
+	pool                        string
+	mode                        v1alpha1.IsolationMode
+	modeReason                  string
+	cpuMeasured, memoryMeasured bool
+}
+
+type conditionReasons struct{ lending, measured, enforcing, policyValid string }
+
+func (c *Conditions) reasons() conditionReasons {
+	return conditionReasons{c.Lending.Reason, c.Measured.Reason, c.Enforcing.Reason, c.PolicyValid.Reason}
+}
+
+type protectionReasons struct{ cpu, memory, disk, pageCache, network string }
+
+func (p *Protections) reasons() protectionReasons {
+	return protectionReasons{p.CPU.Reason, p.Memory.Reason, p.Disk.Reason, p.PageCache.Reason, p.Network.Reason}
 }
 
 // Reporter turns a stream of outlooks into few writes: a fall at once, a rise slowly, and a heartbeat.
@@ -65,7 +76,7 @@ type Reporter struct {
 	state      state
 	requests   reclaimed.Resources
 	conditions []metav1.Condition
-	protected  [len(Protections{})]string // each one's reason
+	protected  protectionReasons
 	written    time.Time
 	heartbeat  time.Time
 
@@ -83,11 +94,13 @@ func (r *Reporter) Reset() { r.state = state{} }
 // Next returns the status to write now, or nil if the last one still stands.
 func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomStatus {
 	current := state{
-		generation: outlook.Policy.Generation, pool: outlook.Policy.NodePool, mode: outlook.IsolationMode, modeReason: outlook.IsolationReason,
-		measured: [2]bool{outlook.CPU != nil, outlook.Memory != nil},
-	}
-	for i, condition := range outlook.Conditions {
-		current.reasons[i] = condition.Reason
+		reasons:        outlook.Conditions.reasons(),
+		generation:     outlook.Policy.Generation,
+		pool:           outlook.Policy.NodePool,
+		mode:           outlook.IsolationMode,
+		modeReason:     outlook.IsolationReason,
+		cpuMeasured:    outlook.CPU != nil,
+		memoryMeasured: outlook.Memory != nil,
 	}
 	var cpu, memory Terms
 	if outlook.CPU != nil {
@@ -103,16 +116,13 @@ func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomS
 	moved = r.firmCPU.add(now, afresh, cpu.Firm, cpu.Capacity, offerNoise) || moved
 	moved = r.memoryOffer.add(now, afresh, memory.Offer, memory.Capacity, offerNoise) || moved
 	moved = r.cpuBudget.add(now, afresh, cpu.Budget, cpu.Capacity, realChange) || moved
-	protected := r.protected
-	for i := range outlook.Protections {
-		protected[i] = outlook.Protections[i].Reason
-	}
+	protected := outlook.Protections.reasons()
 	moved = moved || protected != r.protected
 	if current == r.state && now.Before(r.heartbeat) && (!moved && !afresh || now.Sub(r.written) < minReportGap) {
 		return nil
 	}
 
-	holdChanged := (protected[0] == v1alpha1.ReasonHeld) != (r.protected[0] == v1alpha1.ReasonHeld)
+	holdChanged := (protected.cpu == v1alpha1.ReasonHeld) != (r.protected.cpu == v1alpha1.ReasonHeld)
 	r.state, r.requests, r.protected, r.written = current, outlook.OnlineRequests, protected, now
 	r.heartbeat = now.Add(heartbeat - heartbeatJitter/2 + time.Duration(r.random.Int64N(int64(heartbeatJitter))))
 	if holdChanged {
@@ -130,11 +140,12 @@ func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroo
 	if cpu := r.firmCPU.publish(cpuStep); cpu < offered.CPU {
 		firm = new(reclaimed.CPUQuantity(cpu))
 	}
-	for _, condition := range outlook.Conditions {
+	for _, condition := range outlook.Conditions.List() {
 		condition.LastTransitionTime = metav1.NewTime(now)
 		meta.SetStatusCondition(&r.conditions, condition)
 	}
 	wholeMebibytes := func(bytes int64) resource.Quantity { return reclaimed.MemoryQuantity(bytes - bytes%memoryStep) }
+	protections := outlook.Protections.List()
 	return &v1alpha1.NodeHeadroomStatus{
 		UpdateTime:                  metav1.NewTime(now),
 		Offered:                     offered.List(),
@@ -143,9 +154,9 @@ func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroo
 		OnlineRequests:              outlook.OnlineRequests.List(),
 		MaxSuppressionToleranceRate: outlook.Policy.Settings.Thresholds.MaxSuppressionToleranceRate,
 		Conditions:                  append([]metav1.Condition(nil), r.conditions...),
-		Protections:                 slices.Clone(outlook.Protections[:]),
-		CPU:                         outlook.CPU.api(reclaimed.CPUQuantity),
-		Memory:                      outlook.Memory.api(wholeMebibytes),
+		Protections:                 protections[:],
+		CPU:                         outlook.CPU.API(reclaimed.CPUQuantity),
+		Memory:                      outlook.Memory.API(wholeMebibytes),
 		NodePool:                    outlook.Policy.NodePool,
 		PolicyGeneration:            outlook.Policy.Generation,
 		IsolationMode:               outlook.IsolationMode,

@@ -5,23 +5,10 @@ package lending
 import (
 	"time"
 
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
-)
+	"k8s.io/apimachinery/pkg/types"
 
-// Policy is what the ReclaimPolicy and the Node's annotation ask of one node.
-type Policy struct {
-	Settings   v1alpha1.Settings // merged with the defaults
-	NodePool   string
-	Generation int64
-	Missing    bool // there is no policy, and Settings are the defaults
-	Paused     bool
-	Draining   bool
-	Invalid    error // why the newest policy was refused; the rest is from the last good one
-	// HeldUntil ends a hold, and BadHold says why the Node's annotation cannot be read.
-	HeldUntil time.Time
-	BadHold   error
-}
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+)
 
 // Sample is a node at one moment.
 type Sample struct {
@@ -124,6 +111,7 @@ type totals struct {
 	anyPodIsThrottled bool
 }
 
+// totals sums up the sample.
 func (s *Sample) totals() totals {
 	t := totals{system: system(s.SystemUse, s.Capacity, s.Allocatable)}
 	t.online = t.system.Add(s.OnlinePodsUse).Add(reclaimed.Resources{CPU: s.PinnedCPU})
@@ -161,4 +149,46 @@ func Within(machine, capacity, allocatable int64) (int64, int64) {
 		capacity = machine
 	}
 	return capacity, min(allocatable, capacity)
+}
+
+// StallEvery is how often online pods' stalls are to be read.
+const StallEvery = 400 * time.Millisecond
+
+// Stalls are what online pods suffered over the last StallEvery.
+type Stalls struct {
+	At time.Time
+	// CPU is the millicores that they wanted and had to wait for, and ReclaimedCPU what reclaimed pods used meanwhile.
+	CPU, ReclaimedCPU int64
+	// IO adds up the shares of the time in which each waited for a disk.
+	IO float64
+	// Refaults is the pages a second that they lost from their cache and had to read again.
+	Refaults float64
+}
+
+// PageCache is what the bound on reclaimed pods' page cache follows from, in bytes. It is never changed.
+type PageCache struct {
+	// Free is the memory that holds nothing, and Watermark how much of it the kernel keeps so by reclaiming.
+	Free, Watermark int64
+	// Reclaimed is all the cache of reclaimed pods, including those that have gone.
+	Reclaimed int64
+	// Holders are the pool and the pods outside it, but only those that have just been measured.
+	Holders []Holder
+}
+
+// Holder is the memory of one cgroup.
+type Holder struct {
+	UID types.UID
+	// Fixed is what the kernel cannot take back, and Cache the rest.
+	Fixed, Cache int64
+	// Pods and Requests are those of the pods in it.
+	Pods     int
+	Requests int64
+}
+
+// KubeletThreshold is where the kubelet begins to evict for memory, in bytes. Zero says nothing.
+type KubeletThreshold struct {
+	// Available is the least memory that it lets the node have available.
+	Available int64
+	// PodsUse is the most that it lets all pods use together.
+	PodsUse int64
 }

@@ -13,6 +13,10 @@ type average struct {
 	at    time.Time
 }
 
+// empty is whether it has had no sample.
+func (a *average) empty() bool { return a.at.IsZero() }
+
+// add takes a sample, and returns the mean.
 func (a *average) add(now time.Time, value float64, span time.Duration) float64 {
 	weight := 1.0
 	if !a.at.IsZero() {
@@ -29,6 +33,7 @@ type level struct {
 	jumped       bool
 }
 
+// add takes a sample, and returns the level.
 func (l *level) add(now time.Time, use, capacity int64) int64 {
 	const meanSpan, jitterSpan, standsOut = time.Second, 2 * time.Second, 4
 	threshold := min(max(standsOut*l.jitter.value, float64(capacity)/50), float64(capacity)/10)
@@ -48,6 +53,7 @@ type latch struct {
 	changed time.Time // since when the input has differed from on
 }
 
+// update takes the input, and returns whether the latch is on.
 func (l *latch) update(now time.Time, input bool, onAfter, offAfter time.Duration) bool {
 	if input == l.on {
 		l.changed = time.Time{}
@@ -72,6 +78,7 @@ type lowest struct {
 	windowStart   time.Time
 }
 
+// add takes a sample, and returns the least.
 func (l *lowest) add(now time.Time, value int64, window time.Duration) int64 {
 	switch age := now.Sub(l.windowStart); {
 	case age >= 2*window:
@@ -84,6 +91,7 @@ func (l *lowest) add(now time.Time, value int64, window time.Duration) int64 {
 	return l.value()
 }
 
+// value returns the least, as of the last sample.
 func (l *lowest) value() int64 { return min(l.low, l.priorLow) }
 
 const (
@@ -107,6 +115,7 @@ type follower struct {
 // rideOut leaves the budget where it is for this sample and the next, which holds the burst's end, unless the burst lasts.
 func (f *follower) rideOut(now time.Time) { f.ridden = now }
 
+// follow takes what online use leaves now, and returns the budget.
 func (f *follower) follow(now time.Time, target, capacity int64) int64 {
 	calm := capacity - f.shortfall.add(now, capacity-target, burstWindow)
 	noise := min(capacity/50, f.settled/10)
@@ -127,3 +136,6 @@ func (f *follower) follow(now time.Time, target, capacity int64) int64 {
 	}
 	return f.settled
 }
+
+// limitingFor keeps a protection's state from changing, and a report from being written, with every burst.
+const limitingFor = time.Minute

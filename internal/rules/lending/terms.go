@@ -39,7 +39,8 @@ func (t *Terms) stretch(rule Rule, expected int64, slowdown, oversellRate float6
 	t.Offer = rule.Offer(t.Stretched)
 }
 
-func (t *Terms) api(quantity func(int64) resource.Quantity) *v1alpha1.Terms {
+// API returns the terms as a report has them. Those that were not measured are nil.
+func (t *Terms) API(quantity func(int64) resource.Quantity) *v1alpha1.Terms {
 	if t == nil {
 		return nil
 	}

@@ -1,4 +1,5 @@
-package controller
+// Package reports follows the nodes' NodeHeadrooms, for the jobs that need the cluster's offer or the agents' progress.
+package reports
 
 import (
 	"context"
@@ -22,7 +23,7 @@ import (
 type nodeReport struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
-	placement.Report
+	watched placement.WatchedReport
 	// policyGeneration is that of the policy which the node's agent follows.
 	policyGeneration int64
 }
@@ -39,26 +40,27 @@ func decodeReport(object *stored.Object) *nodeReport {
 	_ = json.Unmarshal(object.Status, &status)
 	return &nodeReport{
 		ObjectMeta:       metav1.ObjectMeta{Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion},
-		Report:           placement.ReportOf(headroom),
+		watched:          placement.WatchedReportOf(headroom),
 		policyGeneration: status.PolicyGeneration,
 	}
 }
 
-// nodeReports follows what the nodes' agents report.
-type nodeReports struct {
+// Reports holds the latest report of each node.
+type Reports struct {
 	informer cache.SharedInformer
 	synced   cache.InformerSynced
 
 	mu     sync.Mutex
-	byNode map[string]nodeReport
+	byNode map[string]placement.Report // each dated by when it was seen
 }
 
-func watchReports(mgr manager.Manager) (*nodeReports, error) {
+// Watch has the leader follow the reports.
+func Watch(mgr manager.Manager) (*Reports, error) {
 	informer, err := watched.Watch(mgr, watched.OnLeader, stored.ReportKind(), "nodeheadrooms", decodeReport)
 	if err != nil {
 		return nil, err
 	}
-	r := &nodeReports{informer: informer, byNode: map[string]nodeReport{}}
+	r := &Reports{informer: informer, byNode: map[string]placement.Report{}}
 	handler, err := stored.OnChange(informer, r.record)
 	if err != nil {
 		return nil, err
@@ -67,18 +69,19 @@ func watchReports(mgr manager.Manager) (*nodeReports, error) {
 	return r, nil
 }
 
-func (r *nodeReports) record(before, after *nodeReport, _ bool) {
+func (r *Reports) record(before, after *nodeReport, initial bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if after == nil {
+	switch {
+	case after == nil:
 		delete(r.byNode, before.Name)
-		return
+	case before == nil || !after.watched.Repeats(before.watched):
+		r.byNode[after.Name] = after.watched.SeenAt(time.Now(), initial)
 	}
-	r.byNode[after.Name] = *after
 }
 
 // Offer sums the offers of the nodes that lend.
-func (r *nodeReports) Offer(ctx context.Context, now time.Time) (offered reclaimed.Resources, err error) {
+func (r *Reports) Offer(ctx context.Context, now time.Time) (offered reclaimed.Resources, err error) {
 	if err := watched.WaitFor(ctx, r.synced); err != nil {
 		return offered, err
 	}
@@ -94,7 +97,7 @@ func (r *nodeReports) Offer(ctx context.Context, now time.Time) (offered reclaim
 }
 
 // PolicyGenerations returns, by node, the generation of the policy that its agent follows.
-func (r *nodeReports) PolicyGenerations(ctx context.Context) (map[string]int64, error) {
+func (r *Reports) PolicyGenerations(ctx context.Context) (map[string]int64, error) {
 	if err := watched.WaitFor(ctx, r.informer.HasSynced); err != nil {
 		return nil, err
 	}
@@ -107,7 +110,7 @@ func (r *nodeReports) PolicyGenerations(ctx context.Context) (map[string]int64, 
 }
 
 // OnPolicyGeneration calls changed whenever PolicyGenerations may have another answer.
-func (r *nodeReports) OnPolicyGeneration(changed func()) error {
+func (r *Reports) OnPolicyGeneration(changed func()) error {
 	_, err := stored.OnChange(r.informer, func(before, after *nodeReport, _ bool) {
 		if before == nil || after == nil || before.policyGeneration != after.policyGeneration {
 			changed()

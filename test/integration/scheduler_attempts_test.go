@@ -89,6 +89,8 @@ func (s scene) rejectedBinding() podEdit {
 	return func(pod *corev1.Pod) { pod.Name = binding.Name }
 }
 
+func noGrace(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(0)) }
+
 // A preemptor that misses its event waits five minutes, which is longer than these tests do.
 func testPreemptorsGoOn(t *testing.T, c cluster) {
 	closed := func(status *v1alpha1.NodeHeadroomStatus) { status.Conditions[0].Status = metav1.ConditionFalse }
@@ -123,7 +125,6 @@ func testPreemptorsGoOn(t *testing.T, c cluster) {
 		s.expectOn(preemptor, "b")
 	})
 
-	noGrace := func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(0)) }
 	// Such a victim may be gone before its preemptor is back in the queue, so each case has several rounds.
 	t.Run("a preemptor starts when its victims have no grace period", func(t *testing.T) {
 		s := c.scene(t)
@@ -137,6 +138,15 @@ func testPreemptorsGoOn(t *testing.T, c cluster) {
 		s.batches("urgent-burst", 6, "2", highPriority)
 		s.expectRunning("urgent", 12, 0)
 		s.expectRunning("backlog", 0, 2)
+	})
+
+	t.Run("so do many at once, each of which has several victims", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("16", "16", "16")
+		s.batches("resident", 48, "1", noGrace)
+		s.expect("resident", map[string]int{"a": 16, "b": 16, "c": 16})
+		s.batches("urgent", 12, "4", highPriority)
+		s.expect("urgent", map[string]int{"a": 4, "b": 4, "c": 4})
 	})
 
 	t.Run("and so does a gang", func(t *testing.T) {

@@ -35,6 +35,17 @@ func TestTakeBack(t *testing.T) {
 		must(t, s.onlyPreempted())
 	})
 
+	t.Run("it does so from victims that have no grace period", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("16")
+		s.batches("flood", 20, "1", noGrace)
+		s.expectRunning("flood", 16, 4)
+		other := s.team("1", "")
+		other.batches("job", 6, "2")
+		other.expectRunning("job", 4, 2)
+		s.expectRunning("flood", 8, 4)
+	})
+
 	t.Run("it takes from the team that is furthest above, by the victim order", func(t *testing.T) {
 		s := c.scene(t)
 		s.lend("9")

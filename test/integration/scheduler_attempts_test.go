@@ -34,6 +34,23 @@ func testFailedAttempts(t *testing.T, c cluster) {
 			must(t, s.boundInAll(first.Name, 0))
 		})
 	}
+
+	t.Run("news still reaches pods that are alike when the one that was tried is deleted", func(t *testing.T) {
+		s := c.scene(t)
+		s.lend("4")
+		s.sync()
+		follows := func(pod *corev1.Pod) {
+			pod.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: sameHostAs("role", "leader")}}
+		}
+		tried := s.batch("tried", "1", follows)
+		s.expectRefusal(tried, "affinity")
+		twin := s.batch("twin", "1", follows)
+		s.expectRefusal(twin, "affinity")
+		s.remove(t, tried)
+		s.sync()
+		s.batch("leader", "1", s.on("a"), func(pod *corev1.Pod) { pod.Labels["role"] = "leader" })
+		s.expectOn(twin, "a")
+	})
 }
 
 func claiming(claim string) podEdit {

@@ -11,55 +11,64 @@ import (
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/config"
 )
 
-const (
-	// Room that frees is filled at the next multiple of pace, in seconds. A real pod takes about as long to start.
-	pace = 10.0
-	// Like kube-scheduler, a placement chooses among the first so many nodes that fit.
-	enoughNodes = 100
-)
+// Room that frees is filled at the next multiple of pace, in seconds. A real pod takes about as long to start.
+const pace = 10.0
 
-// Cluster places jobs, slows them, and starts the evicted ones again from nothing. Its clock counts seconds for which there is data.
+// Cluster has the scheduler's line place jobs, slows them, and starts the evicted ones again from nothing.
+// Its clock counts seconds for which there is data.
 type Cluster struct {
+	line   *placement.Line
 	hosts  []*host
-	teams  []*team
-	coming []job // not yet submitted
-	copies int
+	byName map[string]*host
+	names  []string
 
-	clock   float64
-	scored  bool
-	grown   bool // more jobs wait than at the last round of placements
-	started int
-	tally   tally
+	coming   []trace.Job // not yet submitted
+	copies   int
+	backlogs map[backlogKey]*backlog
+	waiting  map[types.UID]waiter
+	pods     int // made so far
+
+	clock  float64
+	scored bool
+	tally  tally
 }
 
 // NewCluster takes jobs in the order of their submission, and submits each so many times.
 func NewCluster(nodes []*Node, jobs []trace.Job, copies int) *Cluster {
-	c := &Cluster{coming: make([]job, len(jobs)), copies: copies}
-	for _, node := range nodes {
-		c.hosts = append(c.hosts, &host{Node: node, nextEnd: math.Inf(1)})
+	c := &Cluster{
+		line: placement.NewLine(lineConfig()), byName: map[string]*host{},
+		coming: jobs, copies: copies, backlogs: map[backlogKey]*backlog{}, waiting: map[types.UID]waiter{},
 	}
-	teams := map[string]*team{}
-	for i := range jobs {
-		t := teams[jobs[i].Team]
-		if t == nil {
-			t = &team{name: jobs[i].Team, Demand: placement.Demand{Weight: 1}}
-			teams[t.name], c.teams = t, append(c.teams, t)
-		}
-		c.coming[i] = job{Job: &jobs[i], team: t, place: len(t.jobs), requests: reclaimed.Resources(jobs[i].Request)}
-		t.jobs = append(t.jobs, &c.coming[i])
-	}
-	for _, t := range c.teams {
-		t.index()
+	for i, node := range nodes {
+		h := &host{Node: node, name: strconv.Itoa(i), nextEnd: math.Inf(1)}
+		c.hosts = append(c.hosts, h)
+		c.names = append(c.names, h.name)
+		c.byName[h.name] = h
+		c.line.SetNode(h.object())
 	}
 	return c
 }
 
+// lineConfig is the shipped scheduler's, but that nobody preempts.
+func lineConfig() placement.Config {
+	return placement.Config{
+		MaxReportAge:     math.MaxInt64, // Miss withdraws a report
+		ReservedPodSlots: int(config.DefaultHeadroomArgs().ReservedPodSlots),
+		CPUShare:         0.5,
+		NodesToScore:     placement.Sample{Percent: 5, AtLeast: 100},
+	}
+}
+
+func (c *Cluster) now() time.Time { return time.Unix(int64(c.clock), 0) }
+
 // Report takes a node's latest decision: what it offers, and which pods it has evicted.
 func (c *Cluster) Report(node int, report placement.Report, victims []types.UID) {
 	h := c.hosts[node]
-	h.report, h.measured = report, true
+	h.measured = true
+	c.line.SetReport(h.name, report, c.now())
 	c.evict(h, func(r *run) bool { return slices.Contains(victims, r.UID) })
 }
 
@@ -67,28 +76,24 @@ func (c *Cluster) Report(node int, report placement.Report, victims []types.UID)
 func (c *Cluster) Miss(node int, gone bool) {
 	h := c.hosts[node]
 	if h.measured || gone && len(h.runs) > 0 {
-		h.report, h.measured = placement.Report{}, false
+		h.measured = false
+		c.line.SetReport(h.name, placement.Report{}, c.now())
 		c.evict(h, func(*run) bool { return gone })
 	}
 }
 
 func (c *Cluster) evict(h *host, victim func(*run) bool) {
-	h.remove(func(r *run) bool {
-		if !victim(r) {
-			return false
-		}
+	for _, r := range h.remove(victim) {
 		c.tally.evicted(r)
-		r.job.evicted, c.grown = r.job.evicted+1, true
-		r.job.recount()
-		return true
-	})
+		c.line.RemovePod(r.UID, c.now())
+		c.enqueue(waiter{job: r.job, evicted: true})
+	}
 }
 
 // Advance plays the time up to now, under the last reports. Only scored time counts towards goodput.
 func (c *Cluster) Advance(now time.Time, elapsed time.Duration, scored bool) {
-	var offered reclaimed.Resources
 	for _, h := range c.hosts {
-		if offered = offered.Add(h.report.Offered); h.measured && scored {
+		if h.measured && scored {
 			c.tally.idle += float64(h.IdleCPU()) * elapsed.Seconds()
 		}
 	}
@@ -96,12 +101,9 @@ func (c *Cluster) Advance(now time.Time, elapsed time.Duration, scored bool) {
 	clockAt := func(at time.Time) float64 { return max(end-now.Sub(at).Seconds(), start) }
 	for c.scored = scored; c.clock < end; {
 		for ; len(c.coming) > 0 && clockAt(c.coming[0].Submit) <= c.clock; c.coming = c.coming[1:] {
-			j := &c.coming[0]
-			j.submitted, j.fresh, c.grown = clockAt(j.Submit), c.copies, true
-			c.tally.submitted += c.copies
-			j.recount()
+			c.submit(&c.coming[0], clockAt(c.coming[0].Submit))
 		}
-		c.place(offered)
+		c.place()
 		next := end
 		if len(c.coming) > 0 {
 			next = min(next, clockAt(c.coming[0].Submit))
@@ -127,77 +129,62 @@ func (c *Cluster) work(h *host) {
 	for _, r := range h.runs {
 		c.tally.worked(r, r.work(elapsed), c.scored)
 	}
-	if anyEnded {
-		h.remove(func(r *run) bool {
-			if r.done() {
-				c.tally.finished(r)
+	if !anyEnded {
+		return
+	}
+	for _, r := range h.remove((*run).done) {
+		c.tally.finished(r)
+		c.line.RemovePod(r.UID, c.now())
+	}
+}
+
+// place plays the scheduler: it binds each pod to which the line gives a turn, until the line has no more to do.
+func (c *Cluster) place() {
+	for now := c.now(); len(c.waiting) > 0; {
+		decisions := c.line.Next(now)
+		for _, attempt := range decisions.Attempts {
+			if h := c.best(&attempt); h != nil {
+				c.start(attempt.Pod, h)
+			} else {
+				c.line.Failed(attempt.Pod.UID, "no node admits it", now)
 			}
-			return r.done()
-		})
+		}
+		if len(decisions.Attempts) == 0 && decisions.Wake.After(now) {
+			return
+		}
 	}
 }
 
-// place gives room to the team with the least share that has a job that fits, as FairShare does.
-func (c *Cluster) place(offered reclaimed.Resources) {
-	var open []*host
-	smallest := noneWaiting
-	waiting := slices.DeleteFunc(slices.Clone(c.teams), func(t *team) bool { return !t.waits() })
-	for _, t := range waiting {
-		t.next, smallest = 0, reclaimed.Resources{CPU: min(smallest.CPU, t.least[1].CPU), Memory: min(smallest.Memory, t.least[1].Memory)}
+// best is the scheduler's filter and score. It returns nil if no node admits the pod.
+func (c *Cluster) best(attempt *placement.Attempt) *host {
+	pod, nodes := &attempt.Pod, attempt.Nodes
+	if nodes == nil {
+		nodes = c.names
 	}
-	for _, h := range c.hosts {
-		if (h.changed || c.grown) && h.fits(smallest) {
-			open = append(open, h)
-		}
-		h.changed = false
-	}
-	fits := func(requests reclaimed.Resources) bool {
-		return slices.ContainsFunc(open, func(h *host) bool { return h.fits(requests) })
-	}
-	c.grown, waiting = false, slices.DeleteFunc(waiting, func(t *team) bool { return t.oldest(fits) == nil })
-	for len(waiting) > 0 && len(open) > 0 {
-		first := slices.MinFunc(waiting, func(a, b *team) int { return a.turn(offered).Compare(b.turn(offered)) })
-		j := first.oldest(fits)
-		if j == nil {
-			waiting = slices.DeleteFunc(waiting, func(t *team) bool { return t == first })
+	best, highest := "", math.Inf(-1)
+	for _, node := range nodes {
+		if c.line.Admits(pod.UID, &pod.Tenant, node) != placement.Admitted {
 			continue
 		}
-		h := emptiest(open, j.requests)
-		if c.start(j, h); !h.fits(smallest) {
-			open = slices.DeleteFunc(open, func(other *host) bool { return other == h })
+		if score := c.line.Score(pod.UID, &pod.Tenant, node); score > highest {
+			best, highest = node, score
 		}
 	}
+	return c.byName[best]
 }
 
-func emptiest(hosts []*host, requests reclaimed.Resources) (best *host) {
-	least, seen := math.Inf(1), 0
-	for _, h := range hosts {
-		if !h.fits(requests) {
-			continue
-		}
-		if full := placement.Fullness(h.occupancy.Lent.Add(requests), h.report.Offered, 0.5); full < least {
-			best, least = h, full
-		}
-		if seen++; seen == enoughNodes {
-			break
-		}
+func (c *Cluster) start(pod placement.Pod, h *host) {
+	c.line.Assume(pod.UID, h.name, c.now())
+	pod.Node, pod.Waits = h.name, false
+	c.line.SetPod(pod, c.now())
+	w := c.dequeue(pod.UID)
+	if !w.evicted {
+		c.tally.started(c.clock - w.job.submitted)
 	}
-	return best
-}
-
-func (c *Cluster) start(j *job, h *host) {
-	if j.evicted > 0 {
-		j.evicted--
-	} else {
-		j.fresh--
-		c.tally.started(c.clock - j.submitted)
-	}
-	j.recount()
-	c.started++
-	r := &run{job: j, Pod: Pod{Demand: j.requests}, left: j.Duration.Seconds() * float64(j.requests.CPU)}
-	name := strconv.Itoa(c.started)
-	r.Tolerance, r.ReclaimedPod.Pod = reclaimed.AnyRate, reclaimed.Pod{UID: types.UID(name), Name: name, Requests: j.requests, Started: time.Unix(int64(c.clock), 0)}
+	r := &run{job: w.job, Pod: Pod{Demand: pod.Lent}, left: w.job.Duration.Seconds() * float64(pod.Lent.CPU)}
+	r.Tolerance = pod.Tolerance
+	r.ReclaimedPod.Pod = reclaimed.Pod{UID: pod.UID, Name: pod.Name, Requests: pod.Lent, Started: c.now()}
 	c.work(h)
-	h.runs, j.team.Lent = append(h.runs, r), j.team.Lent.Add(j.requests)
+	h.runs = append(h.runs, r)
 	h.refresh()
 }

@@ -3,50 +3,50 @@ package simulate
 import (
 	"math"
 	"slices"
-	"time"
 
-	"gleaner.dev/gleaner/internal/rules/placement"
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/config"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // A trace does not say how many pods a node may have, so jobs get the kubelet's default.
 const podSlots = 110
 
-// host is a node with its report and its jobs.
+// host is a node with its jobs.
 type host struct {
 	*Node
 
-	runs      []*run
-	report    placement.Report
-	occupancy placement.Occupancy
-	measured  bool
-	changed   bool // it may have more room than at the last round of placements
+	name     string
+	runs     []*run
+	measured bool
 	// updated is when its runs were last given their work, and nextEnd when the first of them will be done.
 	updated, nextEnd float64
 }
 
-func (h *host) fits(requests reclaimed.Resources) bool {
-	return placement.Fit(&placement.Tenant{Lent: requests, Tolerance: reclaimed.AnyRate}, &h.report, &h.occupancy, time.Time{}).Refusal == placement.Admitted
+// object is the node as the line knows it.
+func (h *host) object() *corev1.Node {
+	object := &corev1.Node{}
+	object.Name = h.name
+	object.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(podSlots, resource.DecimalSI)}
+	return object
 }
 
-func (h *host) remove(gone func(*run) bool) {
+// remove takes these runs off the node, and returns them.
+func (h *host) remove(gone func(*run) bool) (removed []*run) {
 	h.runs = slices.DeleteFunc(h.runs, func(r *run) bool {
 		if !gone(r) {
 			return false
 		}
-		r.job.team.Lent = r.job.team.Lent.Sub(r.job.requests)
+		removed = append(removed, r)
 		return true
 	})
-	h.changed = true
 	h.refresh()
+	return removed
 }
 
 func (h *host) refresh() {
-	h.Pods, h.occupancy = h.Pods[:0], placement.Vacant(podSlots, int(config.DefaultHeadroomArgs().ReservedPodSlots))
+	h.Pods = h.Pods[:0]
 	for _, r := range h.runs {
 		h.Pods = append(h.Pods, &r.Pod)
-		h.occupancy.Add(placement.Tenant{Lent: r.job.requests, Tolerance: reclaimed.AnyRate})
 	}
 	h.ShareCPU()
 	h.nextEnd = math.Inf(1)

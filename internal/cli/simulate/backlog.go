@@ -1,0 +1,89 @@
+package simulate
+
+import (
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"gleaner.dev/gleaner/internal/cli/trace"
+	"gleaner.dev/gleaner/internal/rules/placement"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+)
+
+// inLineAtOnce is more of one backlog's pods than the line gives turns to at once, so the rest could not be next.
+const inLineAtOnce = 64
+
+// job is one row of the jobs, with all its copies.
+type job struct {
+	*trace.Job
+
+	requests  reclaimed.Resources
+	submitted float64 // on the cluster's clock
+	unsent    int     // the copies that are not pods yet
+	backlog   *backlog
+}
+
+// backlog is one team's jobs of one size, the oldest first. They become pods only as the line gets near them,
+// since millions of copies would not fit in memory.
+type backlog struct {
+	jobs   []*job
+	inLine int
+}
+
+type backlogKey struct {
+	team     string
+	requests reclaimed.Resources
+}
+
+// waiter is a pod in the line.
+type waiter struct {
+	job     *job
+	evicted bool // it has run before
+}
+
+func (c *Cluster) submit(row *trace.Job, at float64) {
+	key := backlogKey{row.Team, reclaimed.Resources(row.Request)}
+	if c.backlogs[key] == nil {
+		c.backlogs[key] = &backlog{}
+	}
+	b := c.backlogs[key]
+	b.jobs = append(b.jobs, &job{Job: row, requests: key.requests, submitted: at, unsent: c.copies, backlog: b})
+	c.tally.submitted += c.copies
+	c.topUp(b)
+}
+
+func (c *Cluster) topUp(b *backlog) {
+	for b.inLine < inLineAtOnce && len(b.jobs) > 0 {
+		j := b.jobs[0]
+		c.enqueue(waiter{job: j})
+		j.unsent--
+		if j.unsent == 0 {
+			b.jobs = b.jobs[1:]
+		}
+	}
+}
+
+// enqueue makes a pod that is as old as its job, so an evicted one keeps its place.
+func (c *Cluster) enqueue(w waiter) {
+	c.pods++
+	name := strconv.Itoa(c.pods)
+	pod := placement.Pod{
+		Tenant:    placement.Tenant{Lent: w.job.requests, Tolerance: reclaimed.AnyRate, Priority: reclaimed.DefaultPriority},
+		UID:       types.UID(name),
+		Namespace: w.job.Team,
+		Name:      name,
+		Created:   w.job.Submit,
+		Waits:     true,
+	}
+	c.waiting[pod.UID] = w
+	w.job.backlog.inLine++
+	c.line.SetPod(pod, c.now())
+}
+
+func (c *Cluster) dequeue(pod types.UID) waiter {
+	w := c.waiting[pod]
+	delete(c.waiting, pod)
+	w.job.backlog.inLine--
+	c.topUp(w.job.backlog)
+	return w
+}

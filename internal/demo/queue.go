@@ -123,7 +123,7 @@ func (q *queue) review(now time.Time, pods []corev1.Pod) {
 			q.results.preempted++
 			delete(q.jobs, key)
 		} else if message := sandbox.WhyWaiting(pod); message != "" {
-			job.refusal, _, _ = strings.Cut(message, ". ") // the rest is about preemption
+			job.refusal, _, _ = strings.Cut(message, ". ") // the rest is about its team
 		}
 	}
 }

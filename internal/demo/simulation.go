@@ -14,9 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/trace"
-	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
-	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -100,13 +98,17 @@ func (s *simulation) advance(ctx context.Context, now time.Time) error {
 	if err := errors.Join(s.runAgents(ctx), s.queue.refill(ctx, now)); err != nil {
 		return err
 	}
-	if err := sandbox.Poll(ctx, func() error { return errors.Join(s.list(ctx), s.unsettled()) }); err != nil {
+	if err := s.awaitScheduler(ctx); err != nil {
 		return fmt.Errorf("waiting for the scheduler: %w", err)
 	}
 	s.queue.review(now, s.pods)
 	for _, n := range s.nodes {
+		var lent reclaimed.Resources
+		for _, pod := range s.podsOn(n) {
+			lent = lent.Add(reclaimed.Requests(pod))
+		}
 		// The scheduler may act on a report just as a lower one replaces it, so only the best can be held against it.
-		if lent := s.occupancy(n).Lent; lent.Sub(n.bestOffer) != (reclaimed.Resources{}) {
+		if !lent.Within(n.bestOffer) {
 			return fmt.Errorf("pods on %s request %v, and it never offered more than %v", n.object.Name, lent, n.bestOffer)
 		}
 	}
@@ -151,42 +153,6 @@ func (s *simulation) runAgents(ctx context.Context) error {
 		delete(s.queue.jobs, pod.Name)
 	}
 	return errors.Join(errs...)
-}
-
-func (s *simulation) occupancy(n *node) placement.Occupancy {
-	occupancy := placement.Vacant(int(n.object.Status.Allocatable.Pods().Value()), int(config.DefaultHeadroomArgs().ReservedPodSlots))
-	for _, pod := range n.mirrored {
-		occupancy.Add(placement.TenantOf(pod))
-	}
-	for _, pod := range s.podsOn(n) {
-		occupancy.Add(placement.TenantOf(pod))
-	}
-	return occupancy
-}
-
-// unsettled returns what the scheduler has yet to do, if anything.
-func (s *simulation) unsettled() error {
-	waiting := map[string]placement.Tenant{}
-	for i := range s.pods {
-		switch pod := &s.pods[i]; {
-		case pod.DeletionTimestamp != nil:
-			return fmt.Errorf("pod %s is still terminating", pod.Name)
-		case pod.Spec.NodeName != "":
-		case sandbox.WhyWaiting(pod) == "" || pod.Status.NominatedNodeName != "":
-			return fmt.Errorf("pod %s has been neither placed nor refused", pod.Name)
-		default:
-			waiting[pod.Name] = placement.TenantOf(pod)
-		}
-	}
-	for _, n := range s.nodes {
-		report, occupancy := placement.ReportOf(n.report), s.occupancy(n)
-		for name, tenant := range waiting {
-			if placement.Fit(&tenant, &report, &occupancy, time.Time{}).Refusal == placement.Admitted {
-				return fmt.Errorf("pod %s waits, though it fits on %s", name, n.object.Name)
-			}
-		}
-	}
-	return nil
 }
 
 func (s *simulation) measure() (m moment) {

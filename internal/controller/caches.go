@@ -63,11 +63,15 @@ func trimReclaimed(object any) (any, error) {
 	requests := reclaimed.Requests(pod)
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return key != v1alpha1.AnnotationFallbackAfter })
 	pod.Labels, pod.ManagedFields = nil, nil
+	whole := pod.Spec
 	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, SchedulingGates: pod.Spec.SchedulingGates, Containers: []corev1.Container{{
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 			v1alpha1.ResourceMilliCPU: *resource.NewQuantity(requests.CPU, resource.DecimalSI), v1alpha1.ResourceMemory: reclaimed.MemoryQuantity(requests.Memory),
 		}},
 	}}}
+	if whole.NodeName == "" {
+		pod.Spec.Priority, pod.Spec.NodeSelector, pod.Spec.Affinity, pod.Spec.Tolerations = whole.Priority, whole.NodeSelector, whole.Affinity, whole.Tolerations
+	}
 	pod.Status = corev1.PodStatus{
 		Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName,
 		Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.DisruptionTarget })),
@@ -75,7 +79,7 @@ func trimReclaimed(object any) (any, error) {
 	return pod, nil
 }
 
-// trimNode keeps what the policy and boosts are judged by. A whole Node is tens of kilobytes.
+// trimNode keeps what the policy, boosts and shares are judged by. A whole Node is tens of kilobytes.
 func trimNode(object any) (any, error) {
 	node, isNode := object.(*corev1.Node)
 	if !isNode {
@@ -83,6 +87,7 @@ func trimNode(object any) (any, error) {
 	}
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
+		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
 		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable},
 	}, nil
 }

@@ -75,9 +75,9 @@ func start(t *testing.T, a, b int64, residents ...runtime.Object) scene {
 }
 
 func (s scene) offer(node string, cores int64) {
-	s.reports.Modify(&watches.Report{ObjectMeta: metav1.ObjectMeta{Name: node}, Report: placement.Report{
+	s.reports.Modify(&watches.Report{ObjectMeta: metav1.ObjectMeta{Name: node}, WatchedReport: placement.WatchedReport{Report: placement.Report{
 		Time: time.Now(), Lending: true, MaxRate: reclaimed.AnyRate, Offered: reclaimed.Resources{CPU: cores * 1000, Memory: 1 << 30},
-	}})
+	}}})
 }
 
 // batch returns a reclaimed pod of one core.

@@ -8,9 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -41,11 +38,11 @@ func (s *Snapshot) explainPending(e *PodExplanation, pod *corev1.Pod) {
 		e.advise(askForView)
 		return
 	}
-	tenant, affinity := placement.TenantOf(pod), nodeaffinity.GetRequiredNodeAffinity(pod)
+	tenant, selector := placement.TenantOf(pod), placement.SelectorOf(pod)
 	var attempts []attempt
 	counts := map[string]int{}
 	for _, node := range s.Nodes {
-		reason := ruledOut(pod, affinity, &node.Node)
+		reason := selector.RulesOut(&node.Node)
 		if reason == "" || s.nodesHidden {
 			attempts = append(attempts, s.try(&tenant, node))
 			reason = attempts[len(attempts)-1].Refusal.String()
@@ -87,22 +84,6 @@ func (s *Snapshot) explainPending(e *PodExplanation, pod *corev1.Pod) {
 			}
 		}
 	}
-}
-
-// ruledOut applies the pod's own constraints on nodes, in the scheduler's words.
-func ruledOut(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffinity, node *corev1.Node) string {
-	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	if node.Spec.Unschedulable && !schedulinghelpers.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, cordon, true) {
-		return "node(s) were unschedulable"
-	}
-	binding := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
-	if _, found := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations, binding, true); found {
-		return "node(s) had untolerated taint(s)"
-	}
-	if matches, _ := affinity.Match(node); !matches {
-		return "node(s) didn't match Pod's node affinity/selector"
-	}
-	return ""
 }
 
 func (s *Snapshot) try(tenant *placement.Tenant, node *Node) attempt {

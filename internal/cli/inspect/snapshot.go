@@ -35,7 +35,8 @@ type Snapshot struct {
 	Scheduler Scheduler
 	Nodes     []*Node // by name
 
-	tally placement.Tally
+	teams placement.Teams
+	batch []placement.Pod // the reclaimed pods
 	// What the caller may not read.
 	reportsHidden, nodesHidden, podsHidden bool
 }
@@ -64,7 +65,9 @@ func Read(ctx context.Context, c client.Reader, now time.Time, only string) (*Sn
 }
 
 func (s *Snapshot) addPod(pod *corev1.Pod) {
-	s.tally.Add(pod)
+	if read, counts := placement.Counted(pod); counts {
+		s.batch = append(s.batch, read)
+	}
 	if node := s.Node(pod.Spec.NodeName); node != nil {
 		node.Occupancy.Add(placement.TenantOf(pod))
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,22 +34,27 @@ type TeamUsage struct {
 }
 
 func (s *Snapshot) readTeams(ctx context.Context, c client.Reader) error {
-	s.tally.Teams = placement.TeamsOf(nil)
+	s.teams = placement.TeamsOf(nil)
 	return EachPage(ctx, c, func(page *corev1.NamespaceList) {
 		for i := range page.Items {
-			s.tally.Teams.Add(&page.Items[i])
+			s.teams.Add(&page.Items[i])
 		}
 	})
 }
 
-func (s *Snapshot) accounts() map[string]placement.Account {
-	var offered reclaimed.Resources
+// line is the scheduler's, as far as it follows from the cluster's objects.
+func (s *Snapshot) line() *placement.Line {
+	args := &s.Scheduler.Args
+	line := placement.NewLine(placement.Config{MaxReportAge: args.MaxReportAge.Duration, ReservedPodSlots: int(args.ReservedPodSlots), Quiet: true})
+	line.SetTeams(s.teams)
 	for _, node := range s.Nodes {
-		if node.Lends() {
-			offered = offered.Add(node.Report.Offered)
-		}
+		line.SetNode(&node.Node)
+		line.SetReport(node.Name, node.Report, s.Now)
 	}
-	return s.tally.Accounts(offered)
+	for _, pod := range s.batch {
+		line.SetPod(pod, s.Now)
+	}
+	return line
 }
 
 // ReadTeamUsage returns the teams that have or have had a reclaimed pod, and a namespace that matches.
@@ -61,21 +64,21 @@ func ReadTeamUsage(ctx context.Context, c client.Reader, now time.Time, selector
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := cmp.Or(s.readTeams(ctx, c), EachPod(ctx, c, "", s.tally.Add)); err != nil {
+	if err := cmp.Or(s.readTeams(ctx, c), EachPod(ctx, c, "", s.addPod)); err != nil {
 		return nil, nil, err
 	}
 	matching := sets.New[string]()
 	err = EachPage(ctx, c, func(page *corev1.NamespaceList) {
 		for i := range page.Items {
-			matching.Insert(s.tally.Teams.Of(page.Items[i].Name))
+			matching.Insert(s.teams.Of(page.Items[i].Name))
 		}
 	}, client.MatchingLabelsSelector{Selector: selector})
 	totals, noTotals := readTotals(ctx, c)
-	accounts, usages := s.accounts(), []TeamUsage{}
+	accounts, usages := s.line().Accounts(now), []TeamUsage{}
 	for _, team := range sets.List(sets.KeySet(accounts).Union(sets.KeySet(totals)).Intersection(matching)) {
 		a := accounts[team]
 		usage := TeamUsage{
-			Team: team, Weight: s.tally.Teams.Weight(team), FairShare: a.Fair, Share: placement.Part(a.Lent, a.Offered),
+			Team: team, Weight: s.teams.Weight(team), FairShare: a.Fair, Share: placement.Part(a.Lent, a.Offered),
 			Lent: Amount{a.Lent.CPU, a.Lent.Memory}, Waiting: Amount{a.Waiting.CPU, a.Waiting.Memory}, WaitingPods: a.WaitingPods,
 		}
 		if a.WaitingPods > 0 {
@@ -103,12 +106,11 @@ func (s *Snapshot) explainTurn(e *PodExplanation, pod *corev1.Pod) {
 	if s.reportsHidden || s.podsHidden {
 		return
 	}
-	accounts, team := s.accounts(), s.tally.Teams.Of(pod.Namespace)
-	own := accounts[team]
-	ahead := slices.DeleteFunc(slices.Collect(maps.Values(accounts)), func(other placement.Account) bool { return !other.GoesBefore(own.Standing) })
-	if len(ahead) > 0 {
+	line, team := s.line(), s.teams.Of(pod.Namespace)
+	own := line.Accounts(s.Now)[team]
+	if ahead := line.TeamsAhead(pod.UID); ahead > 0 {
 		e.detail("It waits for its turn: team %s, of weight %g, has %.0f%% of the offer and a fair share of %.0f%%. At equal priority, room goes first to %s with less.",
-			team, own.Weight, 100*placement.Part(own.Lent, own.Offered), 100*own.Fair, Count(len(ahead), "waiting team"))
+			team, own.Weight, 100*placement.Part(own.Lent, own.Offered), 100*own.Fair, Count(ahead, "waiting team"))
 		e.advise("wait for the team's own pods to end, or ask an administrator for a larger " + v1alpha1.AnnotationShareWeight)
 	}
 }

@@ -59,6 +59,7 @@ func lineConfig() placement.Config {
 		ReservedPodSlots: int(config.DefaultHeadroomArgs().ReservedPodSlots),
 		CPUShare:         0.5,
 		NodesToScore:     placement.Sample{Percent: 5, AtLeast: 100},
+		Quiet:            true,
 	}
 }
 

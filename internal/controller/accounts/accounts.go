@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -109,37 +110,58 @@ func (a *Accounts) NoteFallback(namespace string) {
 }
 
 func (a *Accounts) round(ctx context.Context, now time.Time) error {
-	var namespaces corev1.NamespaceList
-	offered, err := a.nodes.Offer(ctx, now)
-	if err := errors.Join(err, a.mgr.GetCache().List(ctx, &namespaces, client.UnsafeDisableDeepCopy)); err != nil {
+	line, teams, err := a.census(ctx, now)
+	if err != nil {
 		return err
 	}
-	tally, added := placement.Tally{Teams: placement.TeamsOf(nil)}, map[string]installed.Totals{}
-	for i := range namespaces.Items {
-		tally.Teams.Add(&namespaces.Items[i])
-	}
+	added := map[string]installed.Totals{}
 	a.mu.Lock()
-	for _, pod := range a.pods {
-		tally.Add(pod)
-	}
 	for namespace, events := range a.events {
-		added[tally.Teams.Of(namespace)] = added[tally.Teams.Of(namespace)].Plus(events)
+		added[teams.Of(namespace)] = added[teams.Of(namespace)].Plus(events)
 	}
 	clear(a.events)
 	a.mu.Unlock()
 
-	current := tally.Accounts(offered)
+	current := line.Accounts(now)
 	for team, account := range current {
 		if account.Lent.CPU > 0 {
 			added[team] = added[team].Plus(installed.Totals{CoreSeconds: float64(account.Lent.CPU) / 1000 * now.Sub(a.last).Seconds()})
 		}
 	}
 	a.last = now
-	a.metrics.update(tally.Teams, current, added, now)
+	a.metrics.update(teams, current, added, now)
 	for team, more := range added {
 		a.unsaved[team] = a.unsaved[team].Plus(more)
 	}
-	return a.save(ctx, tally.Teams)
+	return a.save(ctx, teams)
+}
+
+// census builds the line as the scheduler would have it now.
+func (a *Accounts) census(ctx context.Context, now time.Time) (*placement.Line, placement.Teams, error) {
+	var namespaces corev1.NamespaceList
+	var nodes corev1.NodeList
+	byNode, err := a.nodes.ByNode(ctx)
+	cached := a.mgr.GetCache()
+	err = errors.Join(err, cached.List(ctx, &namespaces, client.UnsafeDisableDeepCopy), cached.List(ctx, &nodes, client.UnsafeDisableDeepCopy))
+	teams := placement.TeamsOf(nil)
+	for i := range namespaces.Items {
+		teams.Add(&namespaces.Items[i])
+	}
+	line := placement.NewLine(placement.Config{MaxReportAge: reports.MaxAge(), Quiet: true})
+	line.SetTeams(teams)
+	for i, node := range nodes.Items {
+		line.SetNode(&nodes.Items[i])
+		line.SetReport(node.Name, byNode[node.Name], now)
+	}
+	a.mu.Lock()
+	pods := slices.Collect(maps.Values(a.pods))
+	a.mu.Unlock()
+	for _, pod := range pods {
+		if read, counts := placement.Counted(pod); counts {
+			line.SetPod(read, now)
+		}
+	}
+	return line, teams, err
 }
 
 // save adds to what is stored, so that a new leader goes on from there. A team's totals go with its last namespace.

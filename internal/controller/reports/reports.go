@@ -4,6 +4,7 @@ package reports
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"sync"
 	"time"
 
@@ -80,20 +81,23 @@ func (r *Reports) record(before, after *nodeReport, initial bool) {
 	}
 }
 
-// Offer sums the offers of the nodes that lend.
-func (r *Reports) Offer(ctx context.Context, now time.Time) (offered reclaimed.Resources, err error) {
+// MaxAge is how long a report counts. The scheduler's own setting is not known here.
+func MaxAge() time.Duration { return config.DefaultHeadroomArgs().MaxReportAge.Duration }
+
+// ByNode returns the latest reports.
+func (r *Reports) ByNode(ctx context.Context) (map[string]placement.Report, error) {
 	if err := watched.WaitFor(ctx, r.synced); err != nil {
-		return offered, err
+		return nil, err
 	}
-	freshSince := now.Add(-config.DefaultHeadroomArgs().MaxReportAge.Duration)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, report := range r.byNode {
-		if report.Closed(freshSince) == placement.Admitted {
-			offered = offered.Add(report.Offered)
-		}
-	}
-	return offered, nil
+	return maps.Clone(r.byNode), nil
+}
+
+// Offer sums the offers of the nodes that lend.
+func (r *Reports) Offer(ctx context.Context, now time.Time) (reclaimed.Resources, error) {
+	byNode, err := r.ByNode(ctx)
+	return placement.Offered(maps.Values(byNode), now.Add(-MaxAge())), err
 }
 
 // PolicyGenerations returns, by node, the generation of the policy that its agent follows.

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +17,7 @@ type accounts struct {
 
 	// offered is the room that shares are parts of: what waiting pods could use, and what is lent elsewhere.
 	offered    reclaimed.Resources
+	pools      map[pool]reclaimed.Resources // the parts of it that pods can reach
 	surveys    int
 	nextSurvey time.Time
 	surveyed   bool // since the last event
@@ -124,140 +124,6 @@ func (r *row) charge(apply addOrSub) {
 	}
 }
 
-// survey works out the room that shares are parts of. In a large cluster its answer stands for a while.
-func (l *Line) survey() {
-	if l.surveyed || l.now.Before(l.nextSurvey) {
-		return
-	}
-	l.surveyed, l.nextSurvey = true, l.now.Add(l.rest())
-	l.surveys++
-	// The smallest of each reach stand for the rest.
-	smallest := map[*reach][]*shape{}
-	for _, c := range l.order {
-		if !l.holdable(c) {
-			continue
-		}
-		for _, p := range c.pods {
-			known := smallest[p.shape.reach]
-			if p.Reclaimed() && !slices.ContainsFunc(known, func(s *shape) bool { return s == p.shape || s.refusals == nil && s.Lent.Within(p.Lent) }) {
-				smallest[p.shape.reach] = append(known, p.shape)
-			}
-		}
-	}
-	shapes := slices.Concat(slices.Collect(maps.Values(smallest))...)
-	l.offered = reclaimed.Resources{}
-	for _, n := range l.nodes {
-		l.offered = l.offered.Add(countable(l.usable(n, shapes)))
-	}
-}
-
-// usable is the node's room that counts for shares. That is its offer, less a remainder which is too small for any pod
-// that runs or could run there. If no waiting pod could, it is only what the node has lent.
-func (l *Line) usable(n *node, waiting []*shape) reclaimed.Resources {
-	smallest, wanted := n.smallest, false
-	for _, s := range waiting {
-		if (!wanted || !smallest.Within(s.Lent)) && l.couldHold(s, n) {
-			smallest, wanted = smallest.Least(s.Lent), true
-		}
-	}
-	if !wanted {
-		return n.seenBy(nil).Lent
-	}
-	room := n.report.Lendable(&n.online)
-	free := room.Sub(n.used.Lent)
-	if free.CPU < smallest.CPU {
-		room.CPU -= free.CPU
-	}
-	if free.Memory < smallest.Memory {
-		room.Memory -= free.Memory
-	}
-	return room
-}
-
-// holdable reports whether some nodes could hold the claimant once other reclaimed pods had ended.
-func (l *Line) holdable(c *claimant) bool {
-	q := c.queue
-	if q.survey == l.surveys && l.surveys > 0 {
-		return q.holdable
-	}
-	members := map[*shape]int{}
-	for _, p := range c.pods {
-		members[p.shape]++
-	}
-	seats := 0
-	for s, wanted := range members {
-		seats += l.vacantSeats(s, wanted)
-	}
-	q.survey, q.holdable = l.surveys, seats >= c.need
-	if c.whole() && q.holdable {
-		vacant := plan{line: l, claimant: c, way: byGathering}
-		q.holdable = !c.gang.hopeless && vacant.shortOfMinResources() == ""
-	}
-	return q.holdable
-}
-
-// vacantSeats counts how many such pods the nodes could hold, up to the number wanted.
-func (l *Line) vacantSeats(s *shape, wanted int) (seats int) {
-	for _, n := range l.nodes {
-		if !l.couldHold(s, n) {
-			continue
-		}
-		for occupancy := n.online; seats < wanted && l.fit(&s.Tenant, n, &occupancy) == Admitted; occupancy.Add(s.Tenant) {
-			seats++
-		}
-		if seats == wanted {
-			break
-		}
-	}
-	return seats
-}
-
-// weigh works out the teams' fair parts, from the demand that some nodes could hold.
-func (l *Line) weigh() {
-	if l.weighed {
-		return
-	}
-	l.weighed = true
-	l.survey()
-	for _, t := range l.teams {
-		t.waiting = reclaimed.Resources{}
-	}
-	for _, c := range l.order {
-		if c.phase != paused && l.holdable(c) {
-			c.team().waiting = c.team().waiting.Add(c.unmet())
-		}
-	}
-	for _, g := range l.keepers {
-		t := g.queue.namespace.team
-		t.waiting = t.waiting.Add(countable(g.wanted).Sub(g.keeps()))
-	}
-	demands := make(map[string]Demand, len(l.teams))
-	for name, t := range l.teams {
-		demands[name] = Demand{Weight: t.weight, Lent: t.lent, Waiting: t.waiting}
-	}
-	fair := FairParts(demands, l.offered)
-	for name, t := range l.teams {
-		t.fair = fair[name]
-	}
-}
-
-// unmet is what the claimant, and the pods that it speaks for, want and do not hold.
-func (c *claimant) unmet() reclaimed.Resources {
-	size := countable(c.size)
-	switch {
-	case c.phase == seated:
-		return reclaimed.Resources{}
-	case c.whole():
-		for _, spare := range c.pods[min(c.need, len(c.pods)):] {
-			size = size.Add(countable(spare.Lent))
-		}
-	case c.phase == waiting:
-		pods := float64(len(c.queue.waiting))
-		size = reclaimed.Resources{CPU: reclaimed.Scale(size.CPU, pods), Memory: reclaimed.Scale(size.Memory, pods)}
-	}
-	return size.Sub(c.held())
-}
-
 // standing leaves out what is only being gathered, which the team may never get.
 func (l *Line) standing(t *team) Standing {
 	l.weigh()
@@ -302,64 +168,4 @@ func (l *Line) noteOwed() {
 		}
 		t.mayTakeBack = anyAbove && !t.owedSince.IsZero() && l.now.Sub(t.owedSince) >= l.TakeBackAfter
 	}
-}
-
-// teamsAhead counts the teams that wait for room, and have less share than this one.
-func (l *Line) teamsAhead(own *team) (ahead int) {
-	if len(l.teams) < 2 {
-		return 0
-	}
-	for _, t := range l.teams {
-		ahead += lastIf(l.standing(t).GoesBefore(l.standing(own)))
-	}
-	return ahead
-}
-
-// Account is one team's figures.
-type Account struct {
-	// Standing's Waiting is that of all its waiting pods. Fair goes by those that some nodes could hold.
-	Standing
-	WaitingPods  int
-	WaitingSince time.Time // zero if none waits
-	// TeamsAhead counts the waiting teams to which room goes first, at equal priority.
-	TeamsAhead int
-}
-
-// Accounts returns those of the teams that have a reclaimed pod.
-func (l *Line) Accounts(now time.Time) map[string]Account {
-	l.now, l.surveyed, l.weighed, l.nextSurvey = now, false, false, time.Time{}
-	l.refreshGangs()
-	l.weigh()
-	all := map[string]Account{}
-	for _, p := range l.pods {
-		if !p.Reclaimed() || p.Leaving || p.node == nil && !p.Waits {
-			continue
-		}
-		t := p.namespace.team
-		account, known := all[t.name]
-		if !known {
-			account = Account{Standing: l.standing(t), TeamsAhead: l.teamsAhead(t)}
-			account.Waiting = reclaimed.Resources{}
-		}
-		if p.node == nil {
-			account.Waiting = account.Waiting.Add(p.Lent)
-			account.WaitingPods++
-			if account.WaitingSince.IsZero() || p.Created.Before(account.WaitingSince) {
-				account.WaitingSince = p.Created
-			}
-		}
-		all[t.name] = account
-	}
-	return all
-}
-
-// Offered sums the offers of the nodes that lend.
-func (l *Line) Offered(now time.Time) (sum reclaimed.Resources) {
-	l.now = now
-	for _, n := range l.nodes {
-		if l.lends(n) {
-			sum = sum.Add(n.report.Offered)
-		}
-	}
-	return sum
 }

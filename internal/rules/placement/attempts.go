@@ -270,6 +270,8 @@ type NodeRefusal struct {
 	Node, Reason string
 	// Busy means that it may suit the pod once another has left it.
 	Busy bool
+	// ByLabels means that other pods' affinities have judged the pod's labels.
+	ByLabels bool
 }
 
 // Refused ends an attempt that found no node, and plans what comes next with the judge: victims, or a gang's seats.
@@ -283,7 +285,14 @@ func (l *Line) Refused(uid types.UID, refusals []NodeRefusal, judge Judge, now t
 		l.abort(c.start, "a member no longer fits")
 	case c.whole():
 		l.planGang(c, judge)
+	case !p.labelled && slices.ContainsFunc(refusals, func(one NodeRefusal) bool { return one.ByLabels }):
+		// This says nothing of the others of its shape, so it is tried again with those that have its labels.
+		p.labelled = true
+		l.dequeue(p)
+		l.dropShape(p)
+		l.wait(p)
 	default:
+		p.listens = true
 		l.planLone(c, judge, l.noteRefusals(p.shape, refusals, c.attempt.Nodes == nil && !c.attempt.Plan))
 	}
 }

@@ -9,8 +9,13 @@ import (
 	"time"
 )
 
-// remindEvery is half of the hour for which the API server keeps an event.
-const remindEvery = 30 * time.Minute
+const (
+	// remindEvery is half of the hour for which the API server keeps an event.
+	remindEvery = 30 * time.Minute
+	// Explaining looks at so many nodes, which takes some milliseconds, and then leaves the line to others for a while.
+	nodesToExplain = 100_000
+	explainingRest = 10 * time.Millisecond
+)
 
 // Notice says why a pod waits.
 type Notice struct {
@@ -32,7 +37,7 @@ func (n *Notice) Holds(told string) bool {
 
 func (l *Line) explainTo(p *pod) {
 	q := p.queue
-	if q == nil {
+	if q == nil || l.Quiet {
 		return
 	}
 	if q.untold == nil {
@@ -49,30 +54,42 @@ func (l *Line) explainToAll(q *queue) {
 
 // explain tells the pods that have come to wait why they do. Now and then it looks whether the others' causes still hold.
 func (l *Line) explain() {
-	again, remind := !l.now.Before(l.nextExplanation), !l.now.Before(l.nextReminder)
-	if again {
-		const rests = 30
-		l.nextExplanation = l.now.Add(max(reviewEvery, rests*l.rest()))
+	if l.Quiet {
+		return
 	}
-	if remind {
-		remind = !l.nextReminder.IsZero()
-		l.nextReminder = l.now.Add(remindEvery)
+	const rests = 30
+	period, left := max(reviewEvery, rests*l.rest(len(l.order))), nodesToExplain
+	l.unexplained = false
+	look := func(q *queue) {
+		switch {
+		case len(q.untold) == 0 && (len(q.waiting) == 0 || l.now.Sub(q.explained) < min(period, remindEvery)) || l.undecided(q):
+		case left > 0:
+			left -= len(l.nodes)
+			l.explainQueue(q)
+		case len(q.untold) > 0:
+			l.unexplained = true
+		}
 	}
 	for _, s := range l.shapes {
-		l.explainQueue(s.queue, again, remind)
+		look(s.queue)
 	}
 	for _, g := range l.gangs {
-		l.explainQueue(g.queue, again, remind)
+		look(g.queue)
 	}
 }
 
-func (l *Line) explainQueue(q *queue, again, remind bool) {
-	if len(q.untold) == 0 && (len(q.waiting) == 0 || !again && !remind) {
-		return
+// undecided reports whether the queue's pods may be about to have room, or to learn what else they lack.
+func (l *Line) undecided(q *queue) bool {
+	c := q.front
+	return q.trying > 0 || c != nil && (c.phase == seated || c.phase == waiting && (c.hopeful && !l.now.Before(c.notBefore) || !q.probed))
+}
+
+func (l *Line) explainQueue(q *queue) {
+	remind := !q.explained.IsZero() && l.now.Sub(q.reminded) >= remindEvery
+	if remind || q.explained.IsZero() {
+		q.reminded = l.now
 	}
-	if c := q.front; q.trying > 0 || c != nil && (c.phase == seated || c.phase == waiting && (c.hopeful && !l.now.Before(c.notBefore) || !q.probed)) {
-		return // it may be about to have room
-	}
+	q.explained = l.now
 	common := l.causeOf(q)
 	if remind || !slices.Equal(common.Reasons, q.reasons) {
 		l.explainToAll(q)
@@ -172,7 +189,8 @@ func (l *Line) countNodes(s *shape, c *claimant) (counts map[string]int, matter 
 	if refusals[KeptForOthers] > 0 {
 		matter = append(matter, ShortOfCPU.String(), ShortOfMemory.String()) // the same shortage, a moment earlier
 	}
-	if len(matter) == 0 {
+	// A node that has just joined is about to report.
+	if len(matter) == 0 || len(matter) == 1 && refusals[NoReport] > 0 {
 		matter = slices.Sorted(maps.Keys(counts))
 	}
 	return counts, matter
@@ -205,10 +223,10 @@ func (l *Line) causeOfGang(g *gang) Notice {
 
 // turnOf says so if room that comes free would go to other teams first.
 func (l *Line) turnOf(c *claimant) string {
-	if l.teamsAhead(c.team()) == 0 || !l.holdable(c) {
+	if l.teamsAhead(c) == 0 {
 		return ""
 	}
-	own := l.standing(c.team())
+	own := l.standing(c.team()).against(l.wholeOffer())
 	return fmt.Sprintf(" It is waiting for its turn: team %q has about %s%% of the offer and a fair share of %s%%, and teams with less go first.",
 		c.team().name, roughly(Part(own.Lent, own.Offered)), roughly(own.Fair))
 }

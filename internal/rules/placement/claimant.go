@@ -27,8 +27,9 @@ type queue struct {
 	lapses    int       // how often it has gathered in vain
 	standBack time.Time // until when it does not gather again
 
-	untold  map[*pod]bool
-	reasons []string // that its pods were last told
+	untold              map[*pod]bool
+	reasons             []string // that its pods were last told
+	explained, reminded time.Time
 }
 
 // phase is what a claimant is doing. Every phase between waiting and ended lasts at most to the claimant's until, and so do its rows.

@@ -128,15 +128,19 @@ func (l *Line) refreshGang(g *gang) {
 			ready = append(ready, p)
 		}
 	}
-	g.group, g.live, g.quorum, g.keptStale = l.groupOf(g, bound, unbound), len(bound), 0, true
+	c := g.queue.front
+	starting := unwinding || c != nil && c.phase == seated
+	if group := l.groupOf(g, bound, unbound); group != nil || !starting {
+		g.group = group // a claimant always has one
+	}
+	g.live, g.quorum, g.keptStale = len(bound), 0, true
 	if g.group != nil {
 		g.quorum = reclaimed.Quorum(&g.group.PodGroup, 0)
 		if len(g.group.Spec.MinResources) > 0 && !slices.Contains(l.keepers, g) {
 			l.keepers = append(l.keepers, g)
 		}
 	}
-	c := g.queue.front
-	if unwinding || c != nil && c.phase == seated {
+	if starting {
 		return // the end of its start makes it stale again
 	}
 

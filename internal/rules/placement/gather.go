@@ -69,7 +69,7 @@ func (p *plan) await(member *pod) (*node, float64) {
 		// A second seat there lacks everything, so it comes after the other nodes of its kind.
 		at := len(nodes)
 		if l.moving(n, c) {
-			at, _ = slices.BinarySearchFunc(nodes, n, func(other, _ *node) int { return 1 - 2*lastIf(l.moving(other, c)) })
+			at, _ = slices.BinarySearchFunc(nodes, n, func(other, _ *node) int { return 1 - 2*oneIf(l.moving(other, c)) })
 		}
 		p.coming[member.shape] = slices.Insert(nodes, at, n)
 		return n, p.lacking(member, n)

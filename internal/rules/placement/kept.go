@@ -22,8 +22,8 @@ type lostSeat struct {
 }
 
 func (l *Line) noteLoss(p *pod) {
-	if p.gang == nil || p.node == nil || !p.Reclaimed() {
-		return
+	if p.gang == nil || p.node == nil || !p.Reclaimed() || !p.doomedAt.IsZero() {
+		return // a victim's room is its preemptor's
 	}
 	p.gang.lost = append(p.gang.lost, lostSeat{seat{Tenant: room(p.Lent, p.Priority), node: p.node}, l.now})
 	if !slices.Contains(l.keepers, p.gang) {

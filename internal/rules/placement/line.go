@@ -25,6 +25,9 @@ type Config struct {
 	NodesToPreemptOn Sample
 	// TakeBackAfter is how long a team waits below its fair share before it preempts its equals. Zero is never.
 	TakeBackAfter time.Duration
+
+	// Quiet leaves out the Notices, for a caller that has nobody to tell.
+	Quiet bool
 }
 
 // Sample is a part of the cluster's nodes.
@@ -69,8 +72,9 @@ type Line struct {
 
 	accounts
 
-	nextReview, nextReminder, nextExplanation time.Time
-	out                                       Decisions
+	nextReview  time.Time
+	unexplained bool // the last round left some pods untold
+	out         Decisions
 }
 
 // NewLine returns an empty line.
@@ -122,6 +126,7 @@ func (l *Line) SetPod(latest Pod, now time.Time) {
 	}
 	l.stopWaitingIfChanged(p, &latest)
 	if latest.Leaving && !p.Leaving {
+		p.leavingAt = now
 		l.noteLoss(p)
 	}
 	if p.node != nil && p.node.name != latest.Node {
@@ -147,7 +152,7 @@ func (l *Line) stopWaitingIfChanged(p *pod, latest *Pod) {
 		return
 	}
 	if latest.Waits {
-		if key, _ := keyOf(latest); key == p.shape.shapeKey {
+		if key, _ := keyOf(latest, p.labelled); key == p.shape.shapeKey {
 			return
 		}
 	}
@@ -158,7 +163,7 @@ func (l *Line) stopWaitingIfChanged(p *pod, latest *Pod) {
 // wait puts a pod in the line. Which queue a gang's member is in depends on the others, so that is left to refreshGang.
 func (l *Line) wait(p *pod) {
 	if p.shape == nil {
-		key, picky := keyOf(&p.Pod)
+		key, picky := keyOf(&p.Pod, p.labelled)
 		l.takeShape(p, key, picky)
 	}
 	if p.gang != nil {

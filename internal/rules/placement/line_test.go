@@ -114,7 +114,14 @@ func TestSharesCountOnlyDemandAndRoomThatCanMeet(t *testing.T) {
 		"pods that select no node":     func(w *world) { w.submit(50, spec{team: "p", pool: "none", cores: 1}) },
 		"pods for a GPU that none has": func(w *world) { w.submit(50, spec{team: "p", cores: 1, gpus: 1}) },
 		"a gang that is too large":     func(w *world) { w.submitGang(25, spec{team: "p", cores: 1}, nil) },
-		"a node that nobody selects":   func(w *world) { w.addHost(host{pool: "other", cores: 500}) },
+		"pods of a low priority":       func(w *world) { w.submit(50, spec{team: "p", pool: "a", cores: 1, priority: lowPriority}) },
+		"pods that select one small node": func(w *world) {
+			w.addHost(host{pool: "small", cores: 1})
+			for _, team := range []string{"p", "q", "r", "s"} {
+				w.submit(50, spec{team: team, pool: "small", cores: 1})
+			}
+		},
+		"a node that nobody selects": func(w *world) { w.addHost(host{pool: "other", cores: 500}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 0, time.Minute)
@@ -266,5 +273,53 @@ func TestAPodThatKeepsPreemptingPausesForLongerEachTime(t *testing.T) {
 		if brake.Count(now); max(brake.Until.Sub(now), 0) != want*time.Second {
 			t.Errorf("after round %d it pauses until %v, want %d s", round+1, brake.Until, want)
 		}
+	}
+}
+
+func TestAPreemptorGivesUpOnAVictimThatNeverEnds(t *testing.T) {
+	w := newWorld(t, 0, 0)
+	first, second := w.addHost(host{cores: 2}), w.addHost(host{cores: 2})
+	w.run(first, 1, spec{team: "x", cores: 2, priority: lowPriority, grace: forEver})
+	w.run(second, 1, spec{team: "x", cores: 2})
+	urgent := w.submit(1, spec{team: "x", cores: 2, priority: highPriority})[0]
+	if w.pass(nominationLife+time.Second, w.check); urgent.host != second {
+		t.Errorf("it was told %q%s", urgent.told, w)
+	}
+}
+
+func TestAGangOutlivesItsGroupWhileItGoesToItsSeats(t *testing.T) {
+	w := newWorld(t, 0, time.Second)
+	w.addHost(host{cores: 2})
+	member := w.submitGang(2, spec{team: "x", cores: 1}, nil)[0]
+	w.try(w.line.Next(w.now).Attempts[0].Pod.UID)
+	w.line.SetGroup(member.Gang, nil)
+	w.submit(1, spec{team: "y", cores: 2})
+	w.line.Next(w.now) // with the members' attempts, which never come
+	w.pass(2*defaultSeatingTime, w.check)
+	if w.expectCores(map[string]int64{"x": 0, "y": 2}); !strings.HasSuffix(member.told, "not found") {
+		t.Errorf("a member was told %q", member.told)
+	}
+}
+
+func TestJobsOfOnePodEachAreOneShapeUntilTheirLabelsAreRefused(t *testing.T) {
+	w := newWorld(t, 0, 0)
+	h := w.addHost(host{cores: 1})
+	var jobs []*job
+	for _, name := range []string{"shunned", "welcome", "last"} {
+		j := w.newJob(spec{team: "x", cores: 1})
+		j.Object = &corev1.Pod{}
+		j.Object.Labels = map[string]string{"job-name": name}
+		w.line.SetPod(j.Pod, w.now)
+		jobs = append(jobs, j)
+	}
+	if len(w.line.shapes) != 1 {
+		t.Fatalf("they have %d shapes", len(w.line.shapes))
+	}
+	for range 2 {
+		w.line.Next(w.now)
+		w.line.Refused(jobs[0].UID, []NodeRefusal{{Node: h.name, Reason: "anti-affinity", ByLabels: true}}, &gpuJudge{world: w}, w.now)
+	}
+	if w.settle(); jobs[1].host != h || !strings.Contains(jobs[0].told, "anti-affinity") {
+		t.Errorf("the first was told %q%s", jobs[0].told, w)
 	}
 }

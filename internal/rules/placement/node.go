@@ -22,6 +22,7 @@ type node struct {
 	used      Occupancy           // by the residents
 	online    Occupancy           // by those that are not reclaimed
 	smallest  reclaimed.Resources // the least CPU and memory that a reclaimed resident requests
+	usable    reclaimed.Resources // for shares, as of the last survey
 	rows      []*row
 
 	opened   bool      // it is in Line.opened

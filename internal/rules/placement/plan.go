@@ -113,14 +113,14 @@ func (l *Line) find(p plan) *plan {
 
 // byRole puts an online driver before its workers, whose room it lessens, and a member with an affinity after those that it may be to.
 func byRole(a, b *pod) int {
-	return cmp.Or(lastIf(a.shape.follows)-lastIf(b.shape.follows), lastIf(a.Reclaimed())-lastIf(b.Reclaimed()), cmp.Compare(b.Priority, a.Priority))
+	return cmp.Or(oneIf(a.shape.follows)-oneIf(b.shape.follows), oneIf(a.Reclaimed())-oneIf(b.Reclaimed()), cmp.Compare(b.Priority, a.Priority))
 }
 
 func bySize(a, b *pod) int {
 	return cmp.Or(cmp.Compare(a.Lent.CPU, b.Lent.CPU), cmp.Compare(a.Lent.Memory, b.Lent.Memory))
 }
 
-func lastIf(condition bool) int {
+func oneIf(condition bool) int {
 	if condition {
 		return 1
 	}
@@ -239,7 +239,7 @@ func (p *plan) freeNode(member *pod) *node {
 		n := nodes[(from+looked)%len(nodes)]
 		occupancy := p.occupancy(n, nil)
 		if l.fit(&member.Tenant, n, &occupancy) == Admitted && member.shape.suits(n) && p.accepts(member, n, nil) {
-			found = append(found, scored{n, l.score(&member.Tenant, n, &occupancy, p.claimant) - float64(lastIf(n.shunned))})
+			found = append(found, scored{n, l.score(&member.Tenant, n, &occupancy, p.claimant) - float64(oneIf(n.shunned))})
 		}
 	}
 	l.cursor = (l.cursor + looked) % max(len(l.nodes), 1)

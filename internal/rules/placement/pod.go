@@ -73,14 +73,19 @@ type pod struct {
 	gang      *gang
 	at        uint64 // the tick at which it came, or came to its node
 
-	node     *node
-	assumed  bool      // it is being bound to node
-	doomedAt time.Time // when it was chosen as a victim
-	start    *Start    // of its gang, until it is bound
+	node      *node
+	assumed   bool      // it is being bound to node
+	doomedAt  time.Time // when it was chosen as a victim
+	leavingAt time.Time
+	start     *Start // of its gang, until it is bound
 
 	shape    *shape    // while it waits
 	queue    *queue    // its shape's or, while that is not whole, its gang's
 	claimant *claimant // for a lone pod that has left its queue
+	// listens means that it has been refused, so that kube-scheduler tells it of changes that may help.
+	listens bool
+	// labelled means that it has been refused for its labels, which are then part of its shape.
+	labelled bool
 }
 
 // history is what a pod or a gang has been through.

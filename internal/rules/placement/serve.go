@@ -24,7 +24,7 @@ func (l *Line) Next(now time.Time) Decisions {
 	l.now, l.surveyed, l.weighed = now, false, false
 	l.expire()
 	if !now.Before(l.nextReview) {
-		l.nextReview = now.Add(max(reviewEvery, l.rest()))
+		l.nextReview = now.Add(max(reviewEvery, l.rest(len(l.order))))
 		l.review()
 	}
 	for range roundsAtOnce {
@@ -48,10 +48,10 @@ func (l *Line) Next(now time.Time) Decisions {
 // unsettled reports whether the last round left room or claimants that it had not looked at.
 func (l *Line) unsettled() bool { return l.again || len(l.opened)+len(l.staleGangs) > 0 }
 
-// rest is the time between two passes of all claimants over all nodes, which keeps them to a few percent of a core.
-func (l *Line) rest() time.Duration {
+// rest is the time between two passes of so many claimants over all nodes, which keeps them to a few percent of a core.
+func (l *Line) rest(claimants int) time.Duration {
 	const free = 10_000
-	if pairs := len(l.order) * len(l.nodes); pairs > free {
+	if pairs := claimants * len(l.nodes); pairs > free {
 		return time.Duration(pairs) * time.Microsecond
 	}
 	return 0
@@ -62,6 +62,9 @@ func (l *Line) wake() time.Time {
 		return l.now
 	}
 	wake := l.nextReview
+	if l.unexplained {
+		wake = l.now.Add(explainingRest)
+	}
 	for _, c := range l.active {
 		if c.until.Before(wake) {
 			wake = c.until
@@ -175,14 +178,14 @@ func (l *Line) serve() {
 	}
 	turns := l.newTurns()
 	var passed []*claimant // those who did not fit, and might gather
-	for c := turns.next(); c != nil && l.trying < attemptsAtOnce; c = turns.next() {
+	for c := turns.next(); c != nil && l.trying < attemptsAtOnce && !l.again; c = turns.next() {
 		if c.phase == ended {
 			continue
 		}
 		found := l.planAhead(c)
 		if found != nil && l.gatherBefore(&passed, found) {
-			if c.phase == ended {
-				continue
+			if l.again {
+				return // one who has lost its gathering may be ahead of this one
 			}
 			found = l.planNow(c, nil)
 		}
@@ -213,7 +216,7 @@ func (l *Line) passOver(c *claimant) {
 	if c.hopeful && !l.now.Before(c.notBefore) {
 		c.hopeful, c.hopes = false, nil
 		if c.whole() {
-			c.notBefore = l.now.Add(l.rest())
+			c.notBefore = l.now.Add(l.rest(len(l.gangs)))
 		}
 	}
 	switch {
@@ -246,7 +249,7 @@ func (l *Line) grant(c *claimant, found *plan) {
 }
 
 func (l *Line) ask(c *claimant, attempt Attempt) {
-	attempt.Pod = c.pods[0].Pod
+	attempt.Pod = c.pods[c.setbacks%len(c.pods)].Pod // the last member to speak for a gang may be what failed
 	c.attempt = attempt
 	c.queue.probed = c.queue.probed || attempt.Nodes == nil || !c.picky()
 	l.enter(c, trying, l.now.Add(attemptLife))

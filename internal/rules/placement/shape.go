@@ -118,7 +118,7 @@ func (s *shape) refusalOn(n *node) *refusal {
 // suits reports whether only room stands between the pods and the node.
 func (s *shape) suits(n *node) bool { return s.reach.has(n) && s.refusalOn(n) == nil }
 
-func keyOf(p *Pod) (key shapeKey, picky bool) {
+func keyOf(p *Pod, labelled bool) (key shapeKey, picky bool) {
 	key = shapeKey{Tenant: p.Tenant, namespace: p.Namespace, gang: p.Gang, mayPreempt: p.MayPreempt}
 	if p.Object == nil {
 		return key, false
@@ -128,9 +128,13 @@ func keyOf(p *Pod) (key shapeKey, picky bool) {
 	}
 	where, needs := constraints(p.Object)
 	picky = needs.Size() > new(corev1.PodSpec).Size() || !p.Reclaimed()
-	// Another pod's anti-affinity may be to its labels. Encoding these types cannot fail.
+	var labels map[string]string
+	if labelled || needs.Affinity != nil || needs.TopologySpreadConstraints != nil {
+		labels = sharedLabels(p.Object)
+	}
+	// Encoding these types cannot fail.
 	encodedWhere, _ := where.Marshal()
-	encodedNeeds, _ := (&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: sharedLabels(p.Object)}, Spec: needs}).Marshal()
+	encodedNeeds, _ := (&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: needs}).Marshal()
 	key.where, key.needs = string(encodedWhere), string(encodedNeeds)
 	return key, picky
 }
@@ -203,6 +207,10 @@ func (l *Line) dropShape(p *pod) {
 		return
 	}
 	p.shape = nil
+	if p.listens && l.refused[s] {
+		s.askAgain = s.askAfter // another must be tried, to listen in its place
+	}
+	p.listens = false
 	if s.pods--; s.pods > 0 {
 		return
 	}

@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -119,34 +118,6 @@ func TakeBack(stakes []Stake, standings map[string]Standing) (taken []Stake) {
 		taken, left[next.Team] = append(taken, next), without(next)
 		stakes = slices.DeleteFunc(stakes, func(stake Stake) bool { return stake.UID == next.UID })
 	}
-}
-
-// Precedence puts some gangs ahead of all others who wait at their priority.
-type Precedence int
-
-// The precedences, from last to first.
-const (
-	InTurn    Precedence = iota
-	Gathering            // it was next in line, and stays so until it has its room
-	Short                // its members hold room, and do nothing without one more
-)
-
-// Turn is the place in line of a waiting pod or gang.
-type Turn struct {
-	Priority   int32
-	Precedence Precedence
-	Team       string
-	Share      float64
-	Since      time.Time
-}
-
-// Compare is negative if room goes to t before other.
-func (t Turn) Compare(other Turn) int {
-	byShare := 0
-	if t.Team != other.Team {
-		byShare = cmp.Compare(t.Share, other.Share)
-	}
-	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Precedence, t.Precedence), byShare, t.Since.Compare(other.Since))
 }
 
 // GoesBefore reports whether the team has pods that wait, and less share than the other.

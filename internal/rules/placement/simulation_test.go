@@ -66,8 +66,8 @@ func (w *world) lacks(j *job) (need int, enough bool) {
 	need, waiting := w.quorums[j.Gang], 0
 	for _, other := range w.jobs {
 		if j.Gang != "" && other.Gang == j.Gang && !other.Leaving {
-			need -= lastIf(other.host != nil)
-			waiting += lastIf(other.host == nil)
+			need -= oneIf(other.host != nil)
+			waiting += oneIf(other.host == nil)
 		}
 	}
 	return max(need, 1), waiting >= need
@@ -236,7 +236,7 @@ func TestSharesSettleAndPreemptionStops(t *testing.T) {
 			if uniform {
 				w.submit(40, spec{team: team, cores: 1, priority: pick[int32](w, 0, highPriority), grace: pick(w, 0, 30*time.Second)})
 			}
-			for range 10 * lastIf(!uniform) {
+			for range 10 * oneIf(!uniform) {
 				for _, j := range w.randomClaimant(team) {
 					j.life = forEver
 				}
@@ -245,7 +245,7 @@ func TestSharesSettleAndPreemptionStops(t *testing.T) {
 		}
 		w.pass(30*time.Minute, w.checkBooks)
 		// A gathering that lapses after half an hour, and then after an hour, may let the last few move.
-		w.pass(time.Duration(lastIf(!uniform))*90*time.Minute, nil)
+		w.pass(time.Duration(oneIf(!uniform))*90*time.Minute, nil)
 		before := w.preempted
 		if w.pass(30*time.Minute, nil); w.preempted > before {
 			t.Fatalf("%d more pods were preempted, after %d", w.preempted-before, before)

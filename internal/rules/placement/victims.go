@@ -135,11 +135,11 @@ func (p *plan) lossOf(n *node, victims []*pod) loss {
 		}
 		if victim.gang != nil {
 			spare[victim.Gang]--
-			cost.brokenGangs += lastIf(spare[victim.Gang] == -1)
+			cost.brokenGangs += oneIf(spare[victim.Gang] == -1)
 		}
 	}
 	for _, violates := range p.violations(evicted) {
-		cost.violations += lastIf(violates)
+		cost.violations += oneIf(violates)
 	}
 	cost.evicted = len(evicted)
 	return cost
@@ -195,7 +195,8 @@ func (p *plan) takeable(member *pod, n *node) (stakes [][]*pod) {
 	c := p.claimant
 	var outranked, peers []*pod
 	for _, resident := range n.residents {
-		if p.victims[resident] || resident.Expected || resident.start != nil || c.gang != nil && resident.gang == c.gang {
+		stuck := resident.Leaving && p.line.now.Sub(resident.leavingAt) >= nominationLife
+		if stuck || p.victims[resident] || resident.Expected || resident.start != nil || c.gang != nil && resident.gang == c.gang {
 			continue
 		}
 		priority := c.rank
@@ -268,7 +269,7 @@ func (p *plan) spareMembers(pods []*pod) reclaimed.SpareMembers {
 		}
 		left := one.gang.live - one.gang.quorum
 		for victim := range p.victims {
-			left -= lastIf(victim.gang == one.gang && !victim.gone())
+			left -= oneIf(victim.gang == one.gang && !victim.gone())
 		}
 		if one.gang.indivisible() {
 			left = 0

@@ -283,7 +283,7 @@ func (w *world) prepare(j *job) {
 			if member.start == start {
 				w.bind(member)
 			}
-			live += lastIf(member.Gang == j.Gang && member.Node != "")
+			live += oneIf(member.Gang == j.Gang && member.Node != "")
 		}
 		if live < w.quorums[j.Gang] {
 			w.t.Fatalf("%d of the %d members of %s are bound", live, w.quorums[j.Gang], j.Gang)

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/pkg/plugins/internal/rehearsal"
@@ -158,7 +159,9 @@ func (s *State) refusals(attempt *placement.Attempt, statuses fwk.NodeToStatusRe
 		status := statuses.Get(name)
 		// The snapshot may not show a change that the line has heard of, and then nothing would lift the refusal.
 		if known, _ := latest.Get(name); status.IsRejected() && status.Plugin() != Headroom && known == node.Node() {
-			found = append(found, placement.NodeRefusal{Node: name, Reason: status.Message(), Busy: status.Code() == fwk.Unschedulable})
+			found = append(found, placement.NodeRefusal{
+				Node: name, Reason: status.Message(), Busy: status.Code() == fwk.Unschedulable, ByLabels: status.Plugin() == names.InterPodAffinity,
+			})
 		}
 	}
 	return found

@@ -56,10 +56,10 @@ func (s *State) WatchGangs() error {
 func (s *State) reportChanged(before, after *watches.Report, initial bool) {
 	var report placement.Report
 	if after != nil {
-		var news bool
-		if report, news = watches.Dated(before, after, initial, time.Now()); !news {
+		if before != nil && after.Repeats(before.WatchedReport) {
 			return
 		}
+		report = after.SeenAt(time.Now(), initial)
 	}
 	s.change(func(line *placement.Line, now time.Time) {
 		if line.SetReport(cmp.Or(after, before).Name, report, now) {

@@ -4,7 +4,6 @@ package watches
 
 import (
 	"context"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,9 +23,7 @@ const reportResource = "nodeheadrooms"
 type Report struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
-	Report     placement.Report
-	UpdateTime time.Time
-	Tracked    bool // the API server records the time of each write
+	placement.WatchedReport
 }
 
 // DeepCopyObject implements runtime.Object.
@@ -43,32 +40,15 @@ func Reports(config *rest.Config) (cache.SharedIndexInformer, error) {
 }
 
 func decodeReport(object *stored.Object) *Report {
-	kept := &Report{ObjectMeta: metav1.ObjectMeta{Name: object.Name, ResourceVersion: object.ResourceVersion, CreationTimestamp: object.CreationTimestamp}}
+	kept := &Report{ObjectMeta: metav1.ObjectMeta{Name: object.Name, ResourceVersion: object.ResourceVersion, UID: object.UID}}
 	headroom, err := stored.Report(object)
 	if err != nil {
 		klog.ErrorS(err, "A node is closed until its NodeHeadroom can be read", "node", object.Name)
 		kept.Report.Unreadable = true
 		return kept
 	}
-	kept.Report, kept.UpdateTime, kept.Tracked = placement.ReportOf(headroom), headroom.Status.UpdateTime.Time, len(headroom.ManagedFields) > 0
+	kept.WatchedReport = placement.WatchedReportOf(headroom)
 	return kept
-}
-
-// Dated is temporary.
-func Dated(before, after *Report, initial bool, now time.Time) (placement.Report, bool) {
-	if before != nil && before.Report == after.Report && before.UpdateTime.Equal(after.UpdateTime) {
-		return placement.Report{}, false
-	}
-	report := after.Report
-	switch {
-	case report.Time.IsZero():
-	case initial && !report.Time.After(now):
-	case initial && !after.Tracked && after.CreationTimestamp.Time.Before(now):
-		report.Time = after.CreationTimestamp.Time
-	default:
-		report.Time = now
-	}
-	return report, true
 }
 
 func nameMissingCRD(ctx context.Context, reflector *cache.Reflector, err error) {

@@ -323,3 +323,35 @@ func TestJobsOfOnePodEachAreOneShapeUntilTheirLabelsAreRefused(t *testing.T) {
 		t.Errorf("the first was told %q%s", jobs[0].told, w)
 	}
 }
+
+// The cases are those that a reader of docs/concepts/scheduling.md should be able to predict.
+func TestWhoStartsNext(t *testing.T) {
+	for name, test := range map[string]struct {
+		waiting spec    // one pod of team b, beside team a's flood on a node of 8 cores
+		want    []int64 // the cores of a and b together, after each of a's pods has ended
+	}{
+		"a small pod of a team with less":       {spec{cores: 1}, []int64{8}},
+		"a large one gathers":                   {spec{cores: 3}, []int64{7, 6, 8}},
+		"one that could never fit does not":     {spec{cores: 9}, []int64{8, 8}},
+		"nor does one of a low priority":        {spec{cores: 2, priority: lowPriority}, []int64{8, 8}},
+		"a high priority beyond the fair share": {spec{cores: 6, priority: highPriority}, []int64{7, 6, 5, 4, 3, 8}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 0, 0)
+			h := w.addHost(host{cores: 8})
+			w.submit(30, spec{team: "a", cores: 1})
+			w.settle()
+			test.waiting.team = "b"
+			w.submit(1, test.waiting)
+			w.settle()
+			for ended, want := range test.want {
+				if w.endOldest(h, "a"); w.cores("a")+w.cores("b") != want || w.preempted > 0 {
+					t.Fatalf("after %d have ended, want %d cores in use and nobody preempted%s", ended+1, want, w)
+				}
+			}
+			if starts := test.waiting.cores <= 8 && test.waiting.priority != lowPriority; starts != (w.cores("b") > 0) {
+				t.Errorf("team b has %d cores", w.cores("b"))
+			}
+		})
+	}
+}

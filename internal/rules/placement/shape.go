@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -75,12 +75,12 @@ func SelectorOf(pod *corev1.Pod) Selector {
 func (s *Selector) RulesOut(node *corev1.Node) string {
 	const comparisonOperators = true // the API server admits them only if they are on
 	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	if node.Spec.Unschedulable && !schedulinghelpers.TolerationsTolerateTaint(klog.Background(), s.tolerations, cordon, comparisonOperators) {
+	if node.Spec.Unschedulable && !schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), s.tolerations, cordon, comparisonOperators) {
 		return "node(s) were unschedulable"
 	}
 	for i, taint := range node.Spec.Taints {
 		if taint.Effect != corev1.TaintEffectPreferNoSchedule &&
-			!schedulinghelpers.TolerationsTolerateTaint(klog.Background(), s.tolerations, &node.Spec.Taints[i], comparisonOperators) {
+			!schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), s.tolerations, &node.Spec.Taints[i], comparisonOperators) {
 			return "node(s) had untolerated taint(s)"
 		}
 	}

@@ -164,8 +164,12 @@ func (l *Line) roomOf(where pool) reclaimed.Resources {
 		return room
 	}
 	for _, n := range l.nodes {
-		if l.lends(n) && where.reach.has(n) && (where.shape == nil || l.couldHold(where.shape, n)) {
+		switch {
+		case !l.lends(n) || !where.reach.has(n):
+		case where.shape == nil || where.shape.refusalOn(n) == nil:
 			room = room.Add(n.usable)
+		case l.couldHold(where.shape, n):
+			room = room.Add(where.shape.Lent) // what it waits for there, such as a device, comes free one at a time
 		}
 	}
 	l.pools[where] = room

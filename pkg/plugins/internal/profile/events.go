@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/pkg/plugins/internal/watches"
@@ -83,10 +84,7 @@ func (s *State) podChanged(before, after *corev1.Pod, _ bool) {
 	if after == nil || after.Spec.NodeName != "" {
 		s.gate.end(uid)
 	}
-	var latest placement.Pod
-	if after != nil {
-		latest = s.read(after)
-	}
+	latest := s.read(cmp.Or(after, before))
 	s.change(func(line *placement.Line, now time.Time) {
 		if after == nil || after.Spec.NodeName != "" {
 			delete(s.outside, uid)
@@ -94,6 +92,10 @@ func (s *State) podChanged(before, after *corev1.Pod, _ bool) {
 		if after != nil {
 			line.SetPod(latest, now)
 			return
+		}
+		if reclaimed.Disrupted(before) && before.Spec.NodeName != "" {
+			latest.Leaving = true // its gang is due a seat, though it was never seen terminating
+			line.SetPod(latest, now)
 		}
 		line.RemovePod(uid, now)
 		s.wakeOutside()

@@ -24,6 +24,12 @@ func (g *gate) close() {
 	g.closed = true
 }
 
+func (g *gate) isClosed() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.closed
+}
+
 func (g *gate) open(attempt placement.Attempt) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -19,7 +19,9 @@ type figures struct {
 func (s *State) figures() (f figures) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	f.pods, f.gangs = s.line.Waiting()
+	if s.gate.isClosed() { // so that the replicas' gauges add up
+		f.pods, f.gangs = s.line.Waiting()
+	}
 	f.reports, f.oldest = s.line.Reports(time.Now())
 	return f
 }

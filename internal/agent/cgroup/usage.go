@@ -41,6 +41,8 @@ type Memory struct {
 	// ActiveCache is the page cache in the working set. Neither kind of cache includes tmpfs.
 	ActiveCache   int64
 	InactiveCache int64
+	// Refaults counts the pages that it has ever lost from its cache and had to read again.
+	Refaults int64
 }
 
 // Held is what the kernel cannot reclaim.
@@ -54,7 +56,7 @@ func (m Memory) Cache() int64 { return m.ActiveCache + m.InactiveCache }
 
 // Add returns the sum.
 func (m Memory) Add(other Memory) Memory {
-	return Memory{m.WorkingSet + other.WorkingSet, m.ActiveCache + other.ActiveCache, m.InactiveCache + other.InactiveCache}
+	return Memory{m.WorkingSet + other.WorkingSet, m.ActiveCache + other.ActiveCache, m.InactiveCache + other.InactiveCache, m.Refaults + other.Refaults}
 }
 
 // Memory returns what is charged to a cgroup.
@@ -67,17 +69,19 @@ func (t *Tree) Memory(g Group) (Memory, error) {
 	if err != nil {
 		return Memory{}, err
 	}
-	cache, err := t.readKeys(memory, g, "memory.stat", prefix+"inactive_file", prefix+"active_file")
+	cache, err := t.readKeys(memory, g, "memory.stat", prefix+"inactive_file", prefix+"active_file", prefix+refaults, prefix+oldRefaults)
 	if err != nil {
 		return Memory{}, err
 	}
-	return Memory{WorkingSet: max(charged-cache[0], 0), InactiveCache: cache[0], ActiveCache: cache[1]}, nil
+	return Memory{WorkingSet: max(charged-cache[0], 0), InactiveCache: cache[0], ActiveCache: cache[1], Refaults: cache[2] + cache[3]}, nil
 }
+
+// Linux before 5.9 has the second name.
+const refaults, oldRefaults = "workingset_refault_file", "workingset_refault"
 
 // Refaults counts the pages that a cgroup has lost from its cache and had to read again.
 func (t *Tree) Refaults(g Group) (int64, error) {
-	// Linux before 5.9 has the second name.
-	values, err := t.readKeys(memory, g, "memory.stat", "inactive_file", "workingset_refault_file", "workingset_refault")
+	values, err := t.readKeys(memory, g, "memory.stat", "inactive_file", refaults, oldRefaults)
 	if err != nil {
 		return 0, err
 	}

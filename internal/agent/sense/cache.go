@@ -1,6 +1,8 @@
 package sense
 
 import (
+	"os"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
@@ -55,5 +57,5 @@ func (s *Sensor) pageCache(snapshot *Snapshot, free int64, fresh []*tracked) len
 }
 
 func holder(uid types.UID, memory cgroup.Memory) lending.Holder {
-	return lending.Holder{UID: uid, Fixed: max(memory.Held(), 0), Cache: memory.Cache()}
+	return lending.Holder{UID: uid, Fixed: max(memory.Held(), 0), Cache: memory.Cache(), Reread: memory.Refaults * int64(os.Getpagesize())}
 }

@@ -42,6 +42,8 @@ type Holder struct {
 	UID types.UID
 	// Fixed is what the kernel cannot take back, and Cache the rest.
 	Fixed, Cache int64
+	// Reread is all that it has ever lost from its cache and read again.
+	Reread int64
 	// Pods and Requests are those of the pods in it.
 	Pods     int
 	Requests int64
@@ -62,11 +64,12 @@ type cacheBound struct {
 
 	holders map[types.UID]boundHolder
 	pressed time.Time // when a holder was last at its bound
+	reread  int64     // by holders at their bounds, since the last reading of the stalls
 }
 
 type boundHolder struct {
-	fixed, lead, bound int64
-	seen               time.Time
+	fixed, lead, bound, reread int64
+	seen                       time.Time
 }
 
 // decide returns the bounds on all the memory of the cgroups that have just been measured.
@@ -81,12 +84,13 @@ func (b *cacheBound) decide(now time.Time, s *Sample) map[types.UID]int64 {
 	for _, h := range c.Holders {
 		if last, known := b.holders[h.UID]; known && h.Fixed+h.Cache >= last.bound-nearBound {
 			b.pressed = now
+			b.reread += max(h.Reread-last.reread, 0)
 			atBound++
 		}
 	}
 	for _, h := range c.Holders {
 		last, known := b.holders[h.UID]
-		next := boundHolder{fixed: h.Fixed, seen: now}
+		next := boundHolder{fixed: h.Fixed, reread: h.Reread, seen: now}
 		if known {
 			next.lead = max(heapLead*(h.Fixed-last.fixed), last.lead/2)
 		}
@@ -117,6 +121,9 @@ func (b *cacheBound) grow(s *Sample) {
 	}
 	b.read = now
 	maps.DeleteFunc(b.holders, func(_ types.UID, h boundHolder) bool { return now.Sub(h.seen) > time.Minute })
+	// Growing costs services a little before it shows, so it is only for pods that come back for what they have lost.
+	step := min(reclaimed.Scale(s.Capacity.Memory, cacheGrowth*StallEvery.Seconds()), b.reread)
+	b.reread = 0
 	switch {
 	case s.Stalls.Refaults > harmlessRefaults:
 		if b.allowance > 0 {
@@ -124,8 +131,7 @@ func (b *cacheBound) grow(s *Sample) {
 		}
 		b.pause = max(b.pause, firstCachePause)
 		b.allowance, b.growsAfter = 0, now.Add(b.pause)
-	case now.Sub(b.pressed) <= StallEvery && !now.Before(b.growsAfter):
-		step := reclaimed.Scale(s.Capacity.Memory, cacheGrowth*StallEvery.Seconds())
+	case step > 0 && !now.Before(b.growsAfter):
 		b.allowance = min(max(b.allowance, s.PageCache.Reclaimed), s.PageCache.Reclaimed+nearBound) + step
 	default:
 		// What they no longer hold has to be earned again.

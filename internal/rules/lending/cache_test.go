@@ -15,7 +15,9 @@ const gibibyte = 1 << 30
 type cacheNode struct {
 	*testNode
 
-	heap, cache, cold, lostHot int64
+	heap, cache, cold, lostHot, reread int64
+	// streams means that it reads nothing twice.
+	streams bool
 }
 
 func newCacheNode(t *testing.T, free, cold int64) *cacheNode {
@@ -27,7 +29,10 @@ func newCacheNode(t *testing.T, free, cold int64) *cacheNode {
 
 func (n *cacheNode) tick() (bound int64) {
 	c := &n.PageCache
-	c.Reclaimed, c.Holders = n.cache, []Holder{{UID: ThePool, Fixed: n.heap, Cache: n.cache, Pods: 1, Requests: gibibyte}}
+	if !n.streams {
+		n.reread += gibibyte
+	}
+	c.Reclaimed, c.Holders = n.cache, []Holder{{UID: ThePool, Fixed: n.heap, Cache: n.cache, Reread: n.reread, Pods: 1, Requests: gibibyte}}
 	bound = n.step(StallEvery).CacheBounds[ThePool]
 	c.Free, n.cache = c.Free+n.cache-(bound-n.heap), bound-n.heap
 	short := max(c.Watermark-c.Free, 0)
@@ -70,6 +75,14 @@ func TestTheCacheBoundGrowsIntoColdCacheAndGivesWayToHot(t *testing.T) {
 	}
 	if n.run(time.Hour); n.cache < 18*gibibyte || n.lostHot > 200*mebibyte {
 		t.Errorf("after an hour batch has %d MiB, and the service has lost %d", n.cache>>20, n.lostHot>>20)
+	}
+}
+
+func TestTheCacheBoundDoesNotGrowForPodsThatReadNothingTwice(t *testing.T) {
+	n := newCacheNode(t, 10*gibibyte, 0)
+	n.streams = true
+	if n.run(time.Hour); n.lostHot > 0 || n.PageCache.Free < n.PageCache.Watermark+percent/2 {
+		t.Errorf("the service has lost %d MiB, and %d are free", n.lostHot>>20, n.PageCache.Free>>20)
 	}
 }
 

@@ -11,7 +11,7 @@ bench-neighbours: bench-neighbours-guest ## the same beside each kind of neighbo
 bench-neighbours-guest: ARCH := amd64
 bench-neighbours-guest: IMAGE := gleaner.dev/gleaner
 bench-neighbours-guest: out/e2e/root.img image
-	go test -vet=off -tags e2e -count=1 -timeout 2h -v ./test/e2e -run TestNeighbours $(GUEST_FLAGS)
+	go test -vet=off -tags e2e -count=1 -timeout 2h -parallel 4 -v ./test/e2e -run TestNeighbours $(GUEST_FLAGS)
 
 bench-trial: ## run kubectl gleaner trial beside an upload, with the network lever off and on (root; needs prometheus)
 	$(GO_BUILD) -o bin/bench/ ./test/bench/node

@@ -115,13 +115,7 @@ func TestSharesCountOnlyDemandAndRoomThatCanMeet(t *testing.T) {
 		"pods for a GPU that none has": func(w *world) { w.submit(50, spec{team: "p", cores: 1, gpus: 1}) },
 		"a gang that is too large":     func(w *world) { w.submitGang(25, spec{team: "p", cores: 1}, nil) },
 		"pods of a low priority":       func(w *world) { w.submit(50, spec{team: "p", pool: "a", cores: 1, priority: lowPriority}) },
-		"pods that select one small node": func(w *world) {
-			w.addHost(host{pool: "small", cores: 1})
-			for _, team := range []string{"p", "q", "r", "s"} {
-				w.submit(50, spec{team: team, pool: "small", cores: 1})
-			}
-		},
-		"a node that nobody selects": func(w *world) { w.addHost(host{pool: "other", cores: 500}) },
+		"a node that nobody selects":   func(w *world) { w.addHost(host{pool: "other", cores: 500}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 0, time.Minute)
@@ -134,6 +128,21 @@ func TestSharesCountOnlyDemandAndRoomThatCanMeet(t *testing.T) {
 			w.expectCores(map[string]int64{"first": 12, "second": 12})
 		})
 	}
+}
+
+func TestThoseWhoWaitForOneSmallNodeCountForLittleMoreThanIt(t *testing.T) {
+	w := newWorld(t, 0, time.Minute)
+	w.addHost(host{pool: "a", cores: 24})
+	w.addHost(host{pool: "small", cores: 1})
+	w.submit(50, spec{team: "first", pool: "a", cores: 1})
+	for _, team := range []string{"p", "q", "r", "s"} {
+		w.submit(50, spec{team: team, pool: "small", cores: 1})
+	}
+	w.settle()
+	w.submit(50, spec{team: "second", pool: "a", cores: 1})
+	w.pass(10*time.Minute, w.check)
+	// The small node counts once as lent and once as waited for.
+	w.expectCores(map[string]int64{"first": 13, "second": 11})
 }
 
 func TestTakingBackLeavesWholeGangs(t *testing.T) {

@@ -103,6 +103,13 @@ func testWhatSharesCount(t *testing.T, c cluster) {
 				lost.expectRunning("job", 0, 4)
 			}
 		},
+		"pods that are not behind all others by their priority": func(s scene) {
+			for range 2 {
+				lowly := s.team("1", "")
+				lowly.batches("job", 4, "1", s.priority(-2000))
+				lowly.expectRunning("job", 0, 4)
+			}
+		},
 		"room that some waiting pod could use": func(s scene) {
 			s.node("reserved", reserve)
 			s.offer("reserved", "60")

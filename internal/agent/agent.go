@@ -15,6 +15,9 @@ import (
 	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/agent/state"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
+	"gleaner.dev/gleaner/internal/rules/lending/report"
 	"gleaner.dev/gleaner/internal/version"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -35,9 +38,9 @@ type agent struct {
 	metrics     *metrics
 	probes      *probes
 	changes     changeLog
-	lender      *lending.Lender
-	reporter    *lending.Reporter
-	kubelet     lending.KubeletWatch
+	lender      *decide.Lender
+	reporter    *report.Reporter
+	kubelet     evictions.KubeletWatch
 	checkpoints checkpointer
 
 	// These are nil until the kubelet's cgroups are found.
@@ -49,7 +52,7 @@ type agent struct {
 	// These are the last tick's.
 	view         *kube.View
 	snapshot     *sense.Snapshot
-	decision     lending.Decision
+	decision     decide.Decision
 	enforceError error
 }
 
@@ -60,7 +63,7 @@ func newAgent(o Options, clock clock.WithTicker) *agent {
 	a := &agent{
 		options: o, clock: clock, metrics: metrics, probes: &probes{clock: clock}, view: &kube.View{}, snapshot: &sense.Snapshot{},
 		cluster: kube.NewCluster(stored, outbox), outbox: outbox, plugin: isolate.NewPlugin(), saver: &state.Saver{Store: store},
-		lender: lending.NewLender(), reporter: lending.NewReporter(rand.Uint64()),
+		lender: decide.NewLender(), reporter: report.NewReporter(rand.Uint64()),
 	}
 	store.LoadHistory(a.lender)
 	for uid, tenant := range stored.Tenants {
@@ -122,7 +125,7 @@ func (a *agent) sense() *sense.Snapshot {
 	}
 }
 
-func (a *agent) decide(s *sense.Snapshot) lending.Decision {
+func (a *agent) decide(s *sense.Snapshot) decide.Decision {
 	if s.Census != nil {
 		a.lender.Observe(s.Now, &s.Census.Sample, s.Census.Pods)
 	}
@@ -143,8 +146,8 @@ func (a *agent) decide(s *sense.Snapshot) lending.Decision {
 	return decision
 }
 
-func (a *agent) kubeletFacts() lending.KubeletFacts {
-	facts := lending.KubeletFacts{
+func (a *agent) kubeletFacts() evictions.KubeletFacts {
+	facts := evictions.KubeletFacts{
 		Config:         a.view.Checkpoint.Kubelet,
 		PodsLimit:      cgroup.Unlimited,
 		HugePages:      a.view.Node.HugePages,
@@ -159,7 +162,7 @@ func (a *agent) kubeletFacts() lending.KubeletFacts {
 }
 
 // isolate returns why the limits are not in force.
-func (a *agent) isolate(s *sense.Snapshot, d *lending.Decision) error {
+func (a *agent) isolate(s *sense.Snapshot, d *decide.Decision) error {
 	if a.isolator == nil {
 		return a.enforceError
 	}
@@ -171,7 +174,7 @@ func (a *agent) isolate(s *sense.Snapshot, d *lending.Decision) error {
 	return err
 }
 
-func (a *agent) report(s *sense.Snapshot, d *lending.Decision) {
+func (a *agent) report(s *sense.Snapshot, d *decide.Decision) {
 	// The first report waits for the first full measurement, so that a restart does not dent the offer.
 	if !a.view.Synced || s.Settling {
 		a.outbox.Withdraw()

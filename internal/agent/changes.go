@@ -3,7 +3,7 @@ package agent
 import (
 	"k8s.io/klog/v2"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/report"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -14,7 +14,7 @@ type changeLog struct {
 	mode             v1alpha1.IsolationMode
 }
 
-func (c *changeLog) log(logger klog.Logger, o *lending.Outlook) {
+func (c *changeLog) log(logger klog.Logger, o *report.Outlook) {
 	lending := &o.Conditions.Lending
 	if o.Policy.Generation != c.generation || o.Policy.NodePool != c.nodePool {
 		logger.Info("The policy changed", "generation", o.Policy.Generation, "nodePool", o.Policy.NodePool)

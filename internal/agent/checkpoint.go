@@ -9,7 +9,7 @@ import (
 	"gleaner.dev/gleaner/internal/agent/kube"
 	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/agent/state"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
 )
 
 // checkpointer adds what the agent itself knows of each tenant to the API server's word.
@@ -20,7 +20,7 @@ type checkpointer struct {
 }
 
 // next returns the same checkpoint until something in it changes.
-func (c *checkpointer) next(v *kube.View, s *sense.Snapshot, lender *lending.Lender) *state.Checkpoint {
+func (c *checkpointer) next(v *kube.View, s *sense.Snapshot, lender *decide.Lender) *state.Checkpoint {
 	if v == c.view && s.Now.Sub(c.looked) < time.Second {
 		return c.last
 	}

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -52,7 +52,7 @@ func TestTheAgentEvictsAheadOfAKubeletWithHighThresholds(t *testing.T) {
 			}}, true)
 		},
 		"a soft one that the kubelet told of": func(h *harness) {
-			h.cluster.SetKubelet(&lending.KubeletConfig{Soft: map[string]string{"memory.available": "3Gi"}})
+			h.cluster.SetKubelet(&evictions.KubeletConfig{Soft: map[string]string{"memory.available": "3Gi"}})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

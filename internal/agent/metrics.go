@@ -13,7 +13,8 @@ import (
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/rules/forecast"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
+	"gleaner.dev/gleaner/internal/rules/lending/offer"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -83,7 +84,7 @@ func (m *metrics) handler() http.Handler {
 }
 
 // observe takes a nil writer while the cgroups have not been found.
-func (m *metrics) observe(s *sense.Snapshot, d *lending.Decision, lender *lending.Lender, writer *cgroup.Writer) {
+func (m *metrics) observe(s *sense.Snapshot, d *decide.Decision, lender *decide.Lender, writer *cgroup.Writer) {
 	if s.Now.Sub(m.observed) < time.Second {
 		return
 	}
@@ -117,9 +118,9 @@ func (m *metrics) observe(s *sense.Snapshot, d *lending.Decision, lender *lendin
 	}
 }
 
-func (m *metrics) observeResource(resource string, unit float64, terms *lending.Terms, isLending bool, history *forecast.History) {
+func (m *metrics) observeResource(resource string, unit float64, terms *offer.Terms, isLending bool, history *forecast.History) {
 	if terms == nil {
-		terms = &lending.Terms{}
+		terms = &offer.Terms{}
 	}
 	for gauge, value := range map[*prometheus.GaugeVec]int64{
 		m.capacity: terms.Capacity, m.onlineUse: terms.OnlineUse, m.onlineForecast: terms.OnlineForecast,

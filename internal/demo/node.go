@@ -14,6 +14,8 @@ import (
 	"gleaner.dev/gleaner/internal/cli/simulate"
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
+	"gleaner.dev/gleaner/internal/rules/lending/report"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -34,7 +36,7 @@ type node struct {
 	cluster  *sandbox.Cluster
 	agent    client.Client
 	model    *simulate.Node
-	reporter *lending.Reporter
+	reporter *report.Reporter
 	report   *v1alpha1.NodeHeadroom
 
 	services []trace.Pod
@@ -57,7 +59,7 @@ func addNode(ctx context.Context, cluster *sandbox.Cluster, index int, size trac
 		object:   sandbox.Node(fmt.Sprintf("simulated-%d", index+1), fmt.Sprintf("%dm", size.CPU), fmt.Sprintf("%dMi", size.Memory/trace.MiB)),
 		cluster:  cluster,
 		model:    simulate.NewNode(size),
-		reporter: lending.NewReporter(uint64(index)),
+		reporter: report.NewReporter(uint64(index)),
 		mirrored: map[service]*corev1.Pod{},
 	}
 	if err := cluster.AddNode(ctx, n.object); err != nil {
@@ -162,9 +164,9 @@ func (n *node) publish(ctx context.Context, status *v1alpha1.NodeHeadroomStatus)
 }
 
 // evict also stands in for killing, since a simulated pod has no processes.
-func (n *node) evict(ctx context.Context, evictions []lending.Eviction, pods []*corev1.Pod) (evicted []reclaimed.Pod, _ error) {
+func (n *node) evict(ctx context.Context, chosen []evictions.Eviction, pods []*corev1.Pod) (evicted []reclaimed.Pod, _ error) {
 	for _, pod := range pods {
-		for _, eviction := range evictions {
+		for _, eviction := range chosen {
 			if eviction.Pod.UID != pod.UID {
 				continue
 			}

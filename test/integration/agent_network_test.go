@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/cuts"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -140,7 +140,7 @@ func TestAgentLearnsALinkThatAPodReachesThroughAnotherTable(t *testing.T) {
 	}
 	findings := filepath.Join(agent.Flag("state-dir"), "findings.json")
 	eventually(t, func() error {
-		var stored lending.Findings
+		var stored cuts.Findings
 		text, _ := os.ReadFile(findings)
 		err := json.Unmarshal(text, &stored)
 		if found, limit := stored.Uplink.Bandwidth[0], n.limit(job, "gleaner-out"); err != nil || found < 12e6 || found > 24e6 || limit < 10e6 || limit > 20e6 {

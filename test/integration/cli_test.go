@@ -19,6 +19,8 @@ import (
 	"gleaner.dev/gleaner/internal/cli"
 	"gleaner.dev/gleaner/internal/cli/inspect"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
+	"gleaner.dev/gleaner/internal/rules/lending/report"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -108,11 +110,11 @@ func (c cluster) reportAsAgent(t *testing.T, namespace, name string, nodeLabels 
 	p.Settings, p.NodePool = policy.Resolve(&stored.Spec, node.Labels)
 	capacity, use := reclaimed.FromList(node.Status.Capacity), reclaimed.Resources{CPU: 4000, Memory: 16 << 30}
 	sample := &lending.Sample{Capacity: capacity, Allocatable: capacity, OnlinePodsUse: use}
-	lender, now := lending.NewLender(), time.Now()
+	lender, now := decide.NewLender(), time.Now()
 	lender.Observe(now, sample, []lending.OnlinePod{{UID: "service", Requests: reclaimed.OnlineRequests(service), Use: use}})
 	outlook := lender.Decide(now, sample, &p).Outlook
 	outlook.IsolationMode = v1alpha1.IsolationPool
-	status := lending.NewReporter(1).Next(now, &outlook)
+	status := report.NewReporter(1).Next(now, &outlook)
 	status.CgroupVersion, status.CgroupDriver, status.AgentVersion = 2, "systemd", "v0.1.0"
 	c.report(t, name, *status)
 }

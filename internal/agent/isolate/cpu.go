@@ -10,7 +10,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/sense"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/cuts"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -55,7 +55,7 @@ func (l *cpuLever) apply(r *round) error {
 	forgetGone(r, l.shares)
 	maps.DeleteFunc(l.holds, func(_ types.UID, h hold) bool { return h.at(r.Now) == 0 })
 	inPlace, claims := l.claims(r)
-	quotas := lending.Quotas(r.CPUBudget, claims)
+	quotas := cuts.Quotas(r.CPUBudget, claims)
 	var err error
 	if r.Pool.Exists {
 		l.pool = l.pool.next(quotas[len(quotas)-1], r.Pool.Use, r.IdleCPU)
@@ -83,15 +83,15 @@ func (l *cpuLever) apply(r *round) error {
 }
 
 // claims returns the tenants outside the pool with their claims, and after those the pool's.
-func (l *cpuLever) claims(r *round) (inPlace []*sense.Tenant, claims []lending.Claim) {
-	pool := lending.Claim{Limit: reclaimed.Saturated, Quota: l.pool.quota}
-	inPlace, claims = make([]*sense.Tenant, 0, len(l.shares)), make([]lending.Claim, 0, len(l.shares)+1)
+func (l *cpuLever) claims(r *round) (inPlace []*sense.Tenant, claims []cuts.Claim) {
+	pool := cuts.Claim{Limit: reclaimed.Saturated, Quota: l.pool.quota}
+	inPlace, claims = make([]*sense.Tenant, 0, len(l.shares)), make([]cuts.Claim, 0, len(l.shares)+1)
 	for _, t := range r.Tenants {
 		if t.InPool() || !t.InPlace {
 			pool.Request, pool.InTransit = reclaimed.Sum(pool.Request, t.Requests.CPU), pool.InTransit || t.InTransit()
 		}
 		if t.InPlace {
-			claim := lending.Claim{Request: t.Requests.CPU, Limit: t.Limits.CPU, InTransit: t.InTransit(), Quota: l.shares[t.UID].quota}
+			claim := cuts.Claim{Request: t.Requests.CPU, Limit: t.Limits.CPU, InTransit: t.InTransit(), Quota: l.shares[t.UID].quota}
 			inPlace, claims = append(inPlace, t), append(claims, withUse(claim, t.OwnUse))
 		}
 	}
@@ -101,7 +101,7 @@ func (l *cpuLever) claims(r *round) (inPlace []*sense.Tenant, claims []lending.C
 	return inPlace, claims
 }
 
-func withUse(c lending.Claim, use sense.Usage) lending.Claim {
+func withUse(c cuts.Claim, use sense.Usage) cuts.Claim {
 	c.Use, c.Throttled = use.Millicores, use.Throttled || !use.Known
 	return c
 }
@@ -110,7 +110,7 @@ func withUse(c lending.Claim, use sense.Usage) lending.Claim {
 // one only along with a new quota, since every write refills the quota.
 func (b bandwidth) next(quota int64, use sense.Usage, idle int64) bandwidth {
 	quota = cgroup.RoundQuota(quota)
-	switch longest := lending.QuotaPeriod(quota, idle); {
+	switch longest := cuts.QuotaPeriod(quota, idle); {
 	case use.ThrottledPeriods == 0:
 		return bandwidth{quota, 0}
 	case quota != b.quota || b.period == 0:

@@ -11,7 +11,8 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/sense"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 )
 
 // lever is one way to hold reclaimed pods back. It owns its state. What it sets through the writer is undone by that.
@@ -29,7 +30,7 @@ type cgroups struct {
 // round is one tick, as a lever sees it.
 type round struct {
 	*sense.Snapshot
-	*lending.Decision
+	*decide.Decision
 
 	visited []*sense.Tenant     // whose limits are to be read back in this tick
 	faults  map[types.UID]error // since each tenant's last visit
@@ -58,7 +59,7 @@ type Isolator struct {
 }
 
 // New returns an isolator that tells killed of each local kill.
-func New(tree *cgroup.Tree, writer *cgroup.Writer, killed func(lending.Eviction, error)) *Isolator {
+func New(tree *cgroup.Tree, writer *cgroup.Writer, killed func(evictions.Eviction, error)) *Isolator {
 	c := cgroups{tree, writer}
 	cpu := &cpuLever{cgroups: c, shares: map[types.UID]bandwidth{}}
 	network := &networkLever{queues: map[types.UID]*queue{}}
@@ -76,7 +77,7 @@ func New(tree *cgroup.Tree, writer *cgroup.Writer, killed func(lending.Eviction,
 }
 
 // Apply returns why the limits are not all in force.
-func (i *Isolator) Apply(s *sense.Snapshot, d *lending.Decision) error {
+func (i *Isolator) Apply(s *sense.Snapshot, d *decide.Decision) error {
 	r := &round{Snapshot: s, Decision: d, faults: i.faults}
 	for _, t := range s.Tenants {
 		if t.Visited.Equal(s.Now) {

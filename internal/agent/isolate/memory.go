@@ -5,14 +5,14 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/sense"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 )
 
 // memoryLever kills the decision's victims, and limits each tenant and the pool.
 type memoryLever struct {
 	cgroups
 
-	killed    func(lending.Eviction, error)
+	killed    func(evictions.Eviction, error)
 	poolLimit int64
 }
 

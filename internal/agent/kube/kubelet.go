@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 )
 
 // kubeletPoll is how soon the agent learns of a kubelet that has restarted with other thresholds.
@@ -55,7 +55,7 @@ func (c *Cluster) WatchKubelet(ctx context.Context, config *rest.Config, nodeIP 
 	}, kubeletPoll, 0.1, true)
 }
 
-func readKubeletConfig(ctx context.Context, client *http.Client, address string) (*lending.KubeletConfig, error) {
+func readKubeletConfig(ctx context.Context, client *http.Client, address string) (*evictions.KubeletConfig, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/configz", nil)
@@ -71,7 +71,7 @@ func readKubeletConfig(ctx context.Context, client *http.Client, address string)
 		return nil, fmt.Errorf("%s answered %s", request.URL, response.Status)
 	}
 	var body struct {
-		Config *lending.KubeletConfig `json:"kubeletconfig"`
+		Config *evictions.KubeletConfig `json:"kubeletconfig"`
 	}
 	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&body); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", request.URL, err)
@@ -83,7 +83,7 @@ func readKubeletConfig(ctx context.Context, client *http.Client, address string)
 }
 
 // SetKubelet takes the kubelet's thresholds.
-func (c *Cluster) SetKubelet(config *lending.KubeletConfig) {
+func (c *Cluster) SetKubelet(config *evictions.KubeletConfig) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !reflect.DeepEqual(config, c.facts.Kubelet) {

@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -64,7 +64,7 @@ type Mail struct {
 
 // QueuedEviction is an eviction that has yet to be asked for.
 type QueuedEviction struct {
-	lending.Eviction
+	evictions.Eviction
 
 	queued time.Time
 }
@@ -108,14 +108,14 @@ func (o *Outbox) event(pod reclaimed.Pod, reason, message string) {
 }
 
 // Evict asks for evictions.
-func (o *Outbox) Evict(evictions []lending.Eviction) {
-	for _, eviction := range evictions {
+func (o *Outbox) Evict(chosen []evictions.Eviction) {
+	for _, eviction := range chosen {
 		o.put(func() { o.mail.Evictions = append(o.mail.Evictions, QueuedEviction{eviction, time.Now()}) })
 	}
 }
 
 // Killed records the outcome of a local kill.
-func (o *Outbox) Killed(kill lending.Eviction, err error) {
+func (o *Outbox) Killed(kill evictions.Eviction, err error) {
 	if err != nil {
 		klog.ErrorS(err, "Cannot kill a reclaimed pod", "pod", kill.Pod.Name)
 		o.ended.WithLabelValues(kill.Reason, "refused").Inc()

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -53,7 +53,7 @@ func TestOnlyAnAnswerRefusesAnEviction(t *testing.T) {
 				t.Fatal(err)
 			}
 			o := NewOutbox(prometheus.NewCounterVec(prometheus.CounterOpts{Name: "ended"}, []string{"reason", "result"}), nil)
-			o.sendEviction(t.Context(), api, QueuedEviction{lending.Eviction{Pod: reclaimed.Pod{Name: "test/job", UID: "a"}}, time.Now().Add(-c.waited)})
+			o.sendEviction(t.Context(), api, QueuedEviction{evictions.Eviction{Pod: reclaimed.Pod{Name: "test/job", UID: "a"}}, time.Now().Add(-c.waited)})
 			if refusals, events := o.Refusals(), o.Take().Events; (len(refusals) > 0) != c.refused || len(events) != len(refusals) {
 				t.Errorf("the refusals are %v, and the events %v", refusals, events)
 			}

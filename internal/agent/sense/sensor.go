@@ -11,6 +11,7 @@ import (
 	"gleaner.dev/gleaner/internal/agent/kube"
 	"gleaner.dev/gleaner/internal/agent/network"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -56,7 +57,7 @@ func New(tree *cgroup.Tree, openNetwork func() (*network.Node, error), clock clo
 
 // Read returns the node as it is now, or nil if it has only started the meters.
 // The last decision says what is short, and so is to be read of every reclaimed pod.
-func (s *Sensor) Read(v *kube.View, pooling bool, last *lending.Decision) *Snapshot {
+func (s *Sensor) Read(v *kube.View, pooling bool, last *decide.Decision) *Snapshot {
 	changed := v != s.view
 	if changed {
 		s.follow(v)
@@ -126,7 +127,7 @@ func unmeasured(what string, err error, capacity int64) error {
 	}
 }
 
-func (s *Sensor) readMemory(snapshot *Snapshot, last *lending.Decision) error {
+func (s *Sensor) readMemory(snapshot *Snapshot, last *decide.Decision) error {
 	sample := &snapshot.Sample
 	pods, err := s.memory(s.tree.Pods, &s.podsHold)
 	if err != nil {

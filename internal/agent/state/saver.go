@@ -13,7 +13,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/rules/forecast"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/cuts"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
 )
 
 const (
@@ -31,13 +32,13 @@ type Saver struct {
 	failed  bool
 
 	saved         *Checkpoint
-	savedFindings lending.Findings
+	savedFindings cuts.Findings
 	checkpointDue time.Time
 	historyDue    time.Time
 }
 
 // Save starts a round if one is due. A checkpoint is never changed, so a new one is another pointer.
-func (s *Saver) Save(now time.Time, c *Checkpoint, lender *lending.Lender) {
+func (s *Saver) Save(now time.Time, c *Checkpoint, lender *decide.Lender) {
 	if now.Before(s.checkpointDue) || !s.writing.TryLock() {
 		return
 	}
@@ -56,12 +57,12 @@ func (s *Saver) Save(now time.Time, c *Checkpoint, lender *lending.Lender) {
 }
 
 // Flush saves everything, and waits.
-func (s *Saver) Flush(c *Checkpoint, lender *lending.Lender) {
+func (s *Saver) Flush(c *Checkpoint, lender *decide.Lender) {
 	s.writing.Lock()
 	s.write(*c, lender.Cuts.Findings(), encodeHistory(lender))
 }
 
-func (s *Saver) write(c Checkpoint, findings lending.Findings, histories map[string][]byte) {
+func (s *Saver) write(c Checkpoint, findings cuts.Findings, histories map[string][]byte) {
 	defer s.writing.Unlock()
 	c.Format = checkpointFormat
 	errs := []error{s.writeJSON(checkpointFile, c), s.writeJSON(findingsFile, storedFindings{findings, findingsFormat})}
@@ -92,7 +93,7 @@ func (s *Saver) writeJSON(name string, value any) error {
 	return nil
 }
 
-func encodeHistory(lender *lending.Lender) map[string][]byte {
+func encodeHistory(lender *decide.Lender) map[string][]byte {
 	files := map[string][]byte{}
 	for name, history := range map[string]*forecast.History{cpuHistoryFile: lender.CPUHistory, memoryHistoryFile: lender.MemoryHistory} {
 		if data, err := history.MarshalBinary(); err != nil {

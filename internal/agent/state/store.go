@@ -15,7 +15,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"gleaner.dev/gleaner/internal/rules/forecast"
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/cuts"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -46,8 +48,8 @@ type Checkpoint struct {
 	Draining         bool                        `json:"draining,omitempty"`
 	Pods             []*corev1.Pod               `json:"pods,omitempty"` // the reclaimed ones, and those that may have pinned cores
 	// Kubelet has its thresholds as they were last read.
-	Kubelet *lending.KubeletConfig `json:"kubelet,omitempty"`
-	Tenants map[types.UID]Tenant   `json:"tenants,omitempty"`
+	Kubelet *evictions.KubeletConfig `json:"kubelet,omitempty"`
+	Tenants map[types.UID]Tenant     `json:"tenants,omitempty"`
 }
 
 // Tenant is what only the agent knows of a reclaimed pod.
@@ -121,13 +123,13 @@ func (s Store) LoadCheckpoint() Checkpoint {
 }
 
 type storedFindings struct {
-	lending.Findings
+	cuts.Findings
 
 	Format int `json:"format"`
 }
 
 // LoadHistory gives a lender the stored histories and findings that are sound.
-func (s Store) LoadHistory(lender *lending.Lender) {
+func (s Store) LoadHistory(lender *decide.Lender) {
 	s.load(findingsFile, func(data []byte) error {
 		var stored storedFindings
 		if err := json.Unmarshal(data, &stored); err != nil {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/offer"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -128,7 +128,7 @@ func (n *Node) terms(from sources) []Term {
 	}
 
 	capacity := reclaimed.FromList(n.Node.Status.Capacity)
-	cpuRule, memoryRule := lending.Rules(&from.merged, capacity)
+	cpuRule, memoryRule := offer.Rules(&from.merged, capacity)
 	ceilingFrom := from.text("thresholds.cpuSuppressPercent", "thresholds.memoryEvictLowerPercent")
 	// The report is rounded down to mebibytes.
 	if n.Status.Memory != nil && reclaimed.Value(n.Status.Memory.Ceiling) < memoryRule.Ceiling-1<<20 {

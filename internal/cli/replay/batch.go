@@ -9,6 +9,8 @@ import (
 	"gleaner.dev/gleaner/internal/cli/simulate"
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
+	"gleaner.dev/gleaner/internal/rules/lending/report"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -19,7 +21,7 @@ import (
 type batch struct {
 	own, peer           *simulate.Cluster
 	ownNodes, peerNodes []*simulate.Node
-	reporters           []*lending.Reporter
+	reporters           []*report.Reporter
 	statuses            []placement.Report
 	peerPolicy          lending.Policy
 }
@@ -28,7 +30,7 @@ func newBatch(nodes []node, jobs []trace.Job, copies int) *batch {
 	b := &batch{statuses: make([]placement.Report, len(nodes))}
 	for i := range nodes {
 		b.ownNodes, b.peerNodes = append(b.ownNodes, nodes[i].model), append(b.peerNodes, simulate.NewNode(nodes[i].Capacity))
-		b.reporters = append(b.reporters, lending.NewReporter(uint64(i)))
+		b.reporters = append(b.reporters, report.NewReporter(uint64(i)))
 	}
 	b.own, b.peer = simulate.NewCluster(b.ownNodes, jobs, copies), simulate.NewCluster(b.peerNodes, jobs, copies)
 	// Koordinator suppresses and evicts at these marks. By default it evicts nothing for being slow.
@@ -53,7 +55,7 @@ func (b *batch) miss(node int, gone bool) {
 	}
 }
 
-func (b *batch) report(node int, now time.Time, decision *lending.Decision, peerOffer reclaimed.Resources) {
+func (b *batch) report(node int, now time.Time, decision *decide.Decision, peerOffer reclaimed.Resources) {
 	if b == nil {
 		return
 	}
@@ -67,7 +69,7 @@ func (b *batch) report(node int, now time.Time, decision *lending.Decision, peer
 	b.peer.Report(node, placement.Report{Time: now, Lending: true, Offered: peerOffer, MaxRate: reclaimed.AnyRate}, victims(&peers))
 }
 
-func victims(d *lending.Decision) (pods []types.UID) {
+func victims(d *decide.Decision) (pods []types.UID) {
 	for _, eviction := range slices.Concat(d.Kills, d.Evictions) {
 		pods = append(pods, eviction.Pod.UID)
 	}

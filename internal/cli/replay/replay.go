@@ -14,6 +14,7 @@ import (
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/offer"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -177,7 +178,7 @@ func (r *run) observe(i int, now time.Time, pods []trace.Pod) {
 	outlook := &decision.Outlook
 	n.cpu.peak, n.memory.peak = outlook.CPU.OnlineForecast, outlook.Memory.OnlineForecast
 	cpu.guesses[byPolicy], memory.guesses[byPolicy] = n.guess(outlook.CPU), n.guess(outlook.Memory)
-	n.model.Lender.AtRisks(&outlook.Policy.Settings, *outlook.CPU, *outlook.Memory, curveRisks[:], func(i int, cpuTerms, memoryTerms *lending.Terms) {
+	n.model.Lender.AtRisks(&outlook.Policy.Settings, *outlook.CPU, *outlook.Memory, curveRisks[:], func(i int, cpuTerms, memoryTerms *offer.Terms) {
 		cpu.guesses[byRisk+i], memory.guesses[byRisk+i] = n.guess(cpuTerms), n.guess(memoryTerms)
 	})
 	cpuKind.guessAsPeers(&cpu, float64(n.Capacity.CPU))
@@ -188,7 +189,7 @@ func (r *run) observe(i int, now time.Time, pods []trace.Pod) {
 	n.memory.add(&memory)
 }
 
-func (n *node) guess(terms *lending.Terms) guess {
+func (n *node) guess(terms *offer.Terms) guess {
 	if !n.lends() {
 		return guess{peak: float64(terms.OnlineForecast)}
 	}

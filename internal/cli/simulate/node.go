@@ -8,6 +8,8 @@ import (
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/cuts"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -24,7 +26,7 @@ type Pod struct {
 // Node stands in for a node's cgroups and for the agent's sensing. The decisions are the agent's own.
 type Node struct {
 	Capacity reclaimed.Resources
-	Lender   *lending.Lender
+	Lender   *decide.Lender
 	// Services is the latest step of the trace.
 	Services lending.Sample
 	Pods     []*Pod
@@ -35,7 +37,7 @@ type Node struct {
 
 // NewNode returns a node that has never been observed.
 func NewNode(capacity trace.Resources) *Node {
-	return &Node{Capacity: reclaimed.Resources(capacity), Lender: lending.NewLender()}
+	return &Node{Capacity: reclaimed.Resources(capacity), Lender: decide.NewLender()}
 }
 
 // Observe takes one step of the trace.
@@ -57,7 +59,7 @@ func (n *Node) Observe(now time.Time, services []trace.Pod) {
 }
 
 // Decide is one round of the agent's loop. The caller removes the victims, and then calls ShareCPU.
-func (n *Node) Decide(now time.Time, policy *lending.Policy) lending.Decision {
+func (n *Node) Decide(now time.Time, policy *lending.Policy) decide.Decision {
 	n.reclaimed = n.reclaimed[:0]
 	for _, pod := range n.Pods {
 		pod.Use.Memory, pod.Throttled = pod.Demand.Memory, pod.Use.CPU > 0 && pod.Use.CPU < pod.Demand.CPU
@@ -72,11 +74,11 @@ func (n *Node) Decide(now time.Time, policy *lending.Policy) lending.Decision {
 
 // ShareCPU sets each pod's use to its part of the last budget.
 func (n *Node) ShareCPU() {
-	claims := make([]lending.Claim, len(n.Pods))
+	claims := make([]cuts.Claim, len(n.Pods))
 	for i, pod := range n.Pods {
-		claims[i] = lending.Claim{Request: pod.Requests.CPU, Limit: pod.Demand.CPU}
+		claims[i] = cuts.Claim{Request: pod.Requests.CPU, Limit: pod.Demand.CPU}
 	}
-	for i, quota := range lending.Quotas(n.budget, claims) {
+	for i, quota := range cuts.Quotas(n.budget, claims) {
 		n.Pods[i].Use.CPU = quota
 	}
 }

@@ -23,16 +23,16 @@ type Policy struct {
 // LongestHold is how far ahead a hold may end, so that whoever set it can die and leave nothing in force.
 const LongestHold = 30 * time.Minute
 
-// held is whether a trial holds reclaimed pods to a tenth of their budgets.
-func (p *Policy) held(now time.Time) bool {
+// Held is whether a trial holds reclaimed pods to a tenth of their budgets.
+func (p *Policy) Held(now time.Time) bool {
 	return now.Before(p.HeldUntil) && p.HeldUntil.Sub(now) <= LongestHold
 }
 
 // LimitsTraffic is whether the uplink is to be measured and protected. A hold limits traffic even with the protection
 // off: a trial could not otherwise show what it would spare.
-func (p *Policy) LimitsTraffic(now time.Time) bool { return *p.Settings.Protect.Network || p.held(now) }
+func (p *Policy) LimitsTraffic(now time.Time) bool { return *p.Settings.Protect.Network || p.Held(now) }
 
-// percentOf divides first, so that no amount overflows.
-func percentOf(amount int64, percent v1alpha1.Percent) int64 {
+// PercentOf divides first, so that no amount overflows.
+func PercentOf(amount int64, percent v1alpha1.Percent) int64 {
 	return amount/100*int64(percent) + amount%100*int64(percent)/100
 }

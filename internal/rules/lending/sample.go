@@ -1,5 +1,5 @@
-// Package lending makes a node's decisions: its budget and offer, and which pods to evict.
-// It does no I/O and reads no clock, so the agent and simulations share it.
+// Package lending has what a node's decisions start from: a Sample of the node, and its Policy. The packages below it
+// make the decisions, and decide puts those together. None of them does I/O or reads a clock.
 package lending
 
 import (
@@ -91,39 +91,39 @@ type ReclaimedPod struct {
 	Grace time.Duration
 }
 
-// held is the memory that only the pod's end would free.
-func (p *ReclaimedPod) held() int64 {
+// Held is the memory that only the pod's end would free.
+func (p *ReclaimedPod) Held() int64 {
 	return reclaimed.Sum(max(p.Use.Memory-p.ActiveCache, 0), p.Unconfined)
 }
 
-// system counts what the kubelet reserves as used.
-func system(use, capacity, allocatable reclaimed.Resources) reclaimed.Resources {
+// System counts what the kubelet reserves as used.
+func System(use, capacity, allocatable reclaimed.Resources) reclaimed.Resources {
 	reserved := capacity.Sub(allocatable)
 	return reclaimed.Resources{CPU: max(use.CPU, reserved.CPU), Memory: max(use.Memory, reserved.Memory)}
 }
 
-// totals are a sample's sums.
-type totals struct {
-	system, online    reclaimed.Resources
-	boosted           int64 // the part of online.CPU that is there for boosts
-	requests, use     reclaimed.Resources
-	heldMemory        int64
-	anyPodIsThrottled bool
+// Totals are a sample's sums.
+type Totals struct {
+	System, Online    reclaimed.Resources
+	Boosted           int64 // the part of Online.CPU that is there for boosts
+	Requests, Use     reclaimed.Resources
+	HeldMemory        int64
+	AnyPodIsThrottled bool
 }
 
-// totals sums up the sample.
-func (s *Sample) totals() totals {
-	t := totals{system: system(s.SystemUse, s.Capacity, s.Allocatable)}
-	t.online = t.system.Add(s.OnlinePodsUse).Add(reclaimed.Resources{CPU: s.PinnedCPU})
+// Totals sums up the sample.
+func (s *Sample) Totals() Totals {
+	t := Totals{System: System(s.SystemUse, s.Capacity, s.Allocatable)}
+	t.Online = t.System.Add(s.OnlinePodsUse).Add(reclaimed.Resources{CPU: s.PinnedCPU})
 	for _, boost := range s.Boosts {
-		t.online.CPU = reclaimed.Sum(t.online.CPU, max(boost.Whole-boost.Use, 0))
-		t.boosted = reclaimed.Sum(t.boosted, max(boost.Whole, boost.Use))
+		t.Online.CPU = reclaimed.Sum(t.Online.CPU, max(boost.Whole-boost.Use, 0))
+		t.Boosted = reclaimed.Sum(t.Boosted, max(boost.Whole, boost.Use))
 	}
 	for i := range s.Reclaimed {
 		pod := &s.Reclaimed[i]
-		t.requests, t.use = t.requests.Add(pod.Requests), t.use.Add(pod.Use)
-		t.heldMemory = reclaimed.Sum(t.heldMemory, pod.held()-pod.Unconfined)
-		t.anyPodIsThrottled = t.anyPodIsThrottled || pod.Throttled
+		t.Requests, t.Use = t.Requests.Add(pod.Requests), t.Use.Add(pod.Use)
+		t.HeldMemory = reclaimed.Sum(t.HeldMemory, pod.Held()-pod.Unconfined)
+		t.AnyPodIsThrottled = t.AnyPodIsThrottled || pod.Throttled
 	}
 	return t
 }

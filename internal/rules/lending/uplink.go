@@ -43,7 +43,7 @@ func LabelledBandwidth(labels map[string]string) int64 {
 }
 
 // A lost packet costs a request about this much, which is TCP's shortest wait before it sends one again.
-const lossCosts = 200 * time.Millisecond
+const LossCosts = 200 * time.Millisecond
 
 // Connection is what the kernel knows of one TCP connection.
 type Connection struct {
@@ -69,7 +69,7 @@ func (c Connection) DelaySince(before Connection) (delay time.Duration, known bo
 	}
 	delay = max(rtt-c.LeastRTT, 0)
 	if resent > 0 {
-		delay += time.Duration(float64(lossCosts) * resent / (acked + resent))
+		delay += time.Duration(float64(LossCosts) * resent / (acked + resent))
 	}
 	return delay, true
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/decide"
+	"gleaner.dev/gleaner/internal/rules/lending/report"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -29,8 +31,8 @@ func printAgentWrites() {
 
 // agent runs the real agent's decisions on a 32-core node whose services use half of it, give or take the noise.
 type agent struct {
-	lender   *lending.Lender
-	reporter *lending.Reporter
+	lender   *decide.Lender
+	reporter *report.Reporter
 	policy   lending.Policy
 	random   *rand.Rand
 	noise    float64
@@ -39,8 +41,8 @@ type agent struct {
 
 func newAgent(seed uint64, noise float64) *agent {
 	a := &agent{
-		lender:   lending.NewLender(),
-		reporter: lending.NewReporter(seed),
+		lender:   decide.NewLender(),
+		reporter: report.NewReporter(seed),
 		policy:   lending.Policy{Settings: policy.Merge(policy.Defaults(), v1alpha1.Settings{EnableReclaim: new(true)})},
 		random:   rand.New(rand.NewPCG(seed, 1)),
 		noise:    noise,

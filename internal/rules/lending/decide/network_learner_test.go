@@ -1,0 +1,221 @@
+package decide
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/cuts"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+)
+
+func TestAFullLinkIsLearnedWithinThreeSeconds(t *testing.T) {
+	for name, c := range map[string]struct {
+		settings string
+		change   func(*simulatedLink)
+	}{
+		"an upload":                       {"{}", func(*simulatedLink) {}},
+		"a download":                      {"{}", func(l *simulatedLink) { l.way = 1 }},
+		"a link that polices":             {"{}", func(l *simulatedLink) { l.polices = true }},
+		"and a sender that overshoots it": {"{}", func(l *simulatedLink) { l.polices, l.overshoot = true, 1.55 }},
+		"one that claims no speed":        {"{}", func(l *simulatedLink) { l.Uplink.Speed = 0 }},
+		"one slower than stated":          {"networkBandwidth: 1G", func(*simulatedLink) {}},
+		"one slower than labelled":        {"{}", func(l *simulatedLink) { l.Uplink.Labelled = 750 * megabit }},
+		"a fast one":                      {"{}", func(l *simulatedLink) { l.carries, l.Uplink.Speed = 12_500, 0 }},
+		"one half full already":           {"{}", func(l *simulatedLink) { l.online = 30 }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newSimulatedLink(t, c.settings)
+			c.change(l)
+			l.run(3 * time.Second)
+			l.expect(time.Minute, 0.005, 0.75)
+			l.expect(20*time.Minute, 0.001, 0.75)
+			if found := l.Cuts.Findings().Uplink.Bandwidth; found[1-l.way] != 0 {
+				t.Errorf("acknowledgements were taken for a full link: %v", found)
+			}
+			if got := l.decision.Outlook.Protections.Network; got.State != v1alpha1.ProtectionLimiting || !strings.Contains(got.Message, "found to carry") {
+				t.Errorf("got %+v", got)
+			}
+		})
+	}
+}
+
+func TestASenderThatIgnoresLossIsBroughtUnderTheLink(t *testing.T) {
+	for _, wants := range []float64{150, 350, 2000} {
+		l := newSimulatedLink(t, "{}")
+		l.wants, l.ignoresLoss = wants, true
+		l.run(10 * time.Second)
+		l.expect(5*time.Minute, 0.005, 0.7)
+	}
+}
+
+func TestADownloadThatOvershootsItsLimitGetsALowerOne(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.way = 1 // what it receives
+	l.run(3 * time.Second)
+	l.ignoresLoss, l.pastLimit = true, 0.2
+	l.run(time.Second)
+	l.expect(10*time.Second, 0, 0.7)
+}
+
+func TestALinkThatSlowsAndRecoversIsFollowed(t *testing.T) {
+	for _, settings := range []string{"{}", "networkBandwidth: 100M"} {
+		for _, slowFor := range []time.Duration{15 * time.Second, time.Minute, 15 * time.Minute} {
+			l := newSimulatedLink(t, settings)
+			l.run(18 * time.Second)
+			l.carries = 33
+			l.run(500 * time.Millisecond)
+			l.expect(slowFor, 0.01, 0.75)
+			l.carries = 100
+			l.run(min(slowFor/2, 6*time.Minute))
+			l.expect(time.Minute, 0.005, 0.8)
+		}
+	}
+}
+
+func TestALinkThatSlowsALittleIsFollowed(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.run(time.Minute)
+	l.carries = 82
+	l.run(3 * time.Second)
+	l.expect(time.Minute, 0.005, 0.75)
+}
+
+func TestABottleneckOfBatchsOwnStartsNoCut(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.wants = 20
+	l.expect(10*time.Minute, 0, 0.999)
+	if len(l.decision.Network.Limits) > 0 || l.Cuts.Findings().Uplink != (cuts.UplinkFindings{}) {
+		t.Errorf("it has the limits %v and the findings %v", l.decision.Network.Limits, l.Cuts.Findings())
+	}
+}
+
+// internet has some connections that are clean, and more that are delayed at random.
+func (l *simulatedLink) internet() (delays []time.Duration) {
+	for range 4 {
+		delays = append(delays, l.upTo(200*time.Microsecond), l.upTo(5*time.Millisecond), l.upTo(40*time.Millisecond))
+	}
+	return delays
+}
+
+func TestNoiseThatIsNotBatchsCostsItLittle(t *testing.T) {
+	spells := func(on, off int) func(l *simulatedLink) []time.Duration {
+		return func(l *simulatedLink) []time.Duration {
+			if l.ticks%(on+off) < off {
+				return []time.Duration{0}
+			}
+			return []time.Duration{20 * time.Millisecond}
+		}
+	}
+	for name, noise := range map[string]func(*simulatedLink) []time.Duration{
+		"a steady delay":      spells(1, 0),
+		"blips":               spells(2, 15),
+		"spells of a second":  spells(10, 30),
+		"spells of 3 seconds": spells(30, 100),
+		"spells of a minute":  spells(600, 600),
+		"the internet":        (*simulatedLink).internet,
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newSimulatedLink(t, "{}")
+			l.wants, l.noise = 50, func() []time.Duration { return noise(l) }
+			l.expect(30*time.Minute, 0, 0.9)
+		})
+	}
+}
+
+func TestATrialThatFailsIsNotReported(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.wants, l.noise = 50, func() []time.Duration { return []time.Duration{20 * time.Millisecond} }
+	if got := l.run(10 * time.Second); got.harvest > 0.99 || l.decision.Outlook.Protections.Network.State != "Ready" {
+		t.Errorf("the harvest is %.2f, under %+v", got.harvest, l.decision.Outlook.Protections.Network)
+	}
+}
+
+func TestAFullLinkIsToldFromTheInternetsNoise(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.wants, l.noise = 0, l.internet
+	l.run(time.Minute)
+	l.wants = 1e5
+	l.run(3 * time.Second)
+	l.expect(10*time.Minute, 0.005, 0.75)
+}
+
+func TestACutIsKeptIfServicesUseWhatItFrees(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.onlineFills = true
+	l.run(10 * time.Second)
+	if got := l.run(10 * time.Minute); got.harvest > 0.05 {
+		t.Errorf("beside a service that fills the link, the harvest is %.2f", got.harvest)
+	}
+	l.onlineFills = false
+	l.run(5 * time.Second)
+	l.expect(time.Minute, 0.005, 0.75)
+}
+
+func TestWhatWasFoundOutlastsARestartAndIsTested(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	l.run(10 * time.Second)
+	found := l.Cuts.Findings()
+	for range 6000 {
+		if l.tick(); l.Cuts.Findings().Uplink != found.Uplink {
+			t.Fatalf("on a steady link the findings went from %v to %v", found, l.Cuts.Findings())
+		}
+	}
+	l.restart(found)
+	l.expect(time.Minute, 0.005, 0.8)
+
+	for _, stored := range []int64{-1, 1, 5 * megabit, 900 * megabit, 1 << 62} {
+		l.restart(cuts.Findings{Uplink: cuts.UplinkFindings{Bandwidth: lending.Traffic{stored}}})
+		l.run(8 * time.Second)
+		l.expect(time.Minute, 0.005, 0.7)
+	}
+}
+
+func TestAStatedBandwidthWinsAndThenALabel(t *testing.T) {
+	for settings, want := range map[string]int64{"networkBandwidth: 80M": 67, "{}": 33} {
+		l := newSimulatedLink(t, settings)
+		l.Uplink.Labelled = lending.LabelledBandwidth(map[string]string{"karpenter.k8s.aws/instance-network-bandwidth": "40"})
+		l.run(time.Second)
+		l.expect(time.Minute, 0, 0)
+		if got := l.decision.Network.Limits["a"][0] / megabit; got < want-1 || got > want {
+			t.Errorf("with %s the limit is %d Mbit/s, want %d", settings, got, want)
+		}
+	}
+	for _, bad := range []string{"", "fast", "-5", "99999999999999"} {
+		if got := lending.LabelledBandwidth(map[string]string{"karpenter.k8s.aws/instance-network-bandwidth": bad}); got != 0 {
+			t.Errorf("%q is taken for %d", bad, got)
+		}
+	}
+}
+
+func TestALinkThatNoServiceIsHeardOnIsNotCalledReady(t *testing.T) {
+	l := newSimulatedLink(t, "{}")
+	heard := l.noise
+	l.noise = func() []time.Duration { return nil }
+	l.run(2 * time.Minute)
+	if got := l.decision.Outlook.Protections.Network; got.Reason != "NotMeasured" {
+		t.Errorf("got %+v", got)
+	}
+	// One request a second is enough, given the time.
+	l.noise = func() []time.Duration {
+		if l.ticks%10 != 0 {
+			return nil
+		}
+		return heard()
+	}
+	l.run(15 * time.Second)
+	l.expect(10*time.Minute, 0.02, 0.75)
+}
+
+func TestAHoldLeavesATenthOfTheUseOnALinkThatOnlyClaimsASpeed(t *testing.T) {
+	l := newSimulatedLink(t, "protect: {network: false}")
+	if l.run(10 * time.Second); len(l.decision.Network.Limits) > 0 {
+		t.Errorf("with the protection off there are the limits %v", l.decision.Network.Limits)
+	}
+	l.policy.HeldUntil = l.now.Add(time.Minute)
+	l.run(30 * time.Second)
+	if got := l.decision.Network.Limits["a"][0] / megabit; got != 10 {
+		t.Errorf("the limit is %d Mbit/s", got)
+	}
+}

@@ -126,7 +126,7 @@ dryRun: false
 isolationMode: Auto
 victimOrder: [Priority, CPURequest, StartTime, Name]
 reservedResourceForAllocate: {cpu: 0, memory: 4Gi}
-cpuHeadroom: {riskPercent: "5", maxCapacityPercent: 100, oversell: {targetUtilizationPercent: 60, maxRate: "1"}}
+cpuHeadroom: {acceptedSlowdown: "1.1", riskPercent: "5", maxCapacityPercent: 100, oversell: {targetUtilizationPercent: 60, maxRate: "1"}}
 memoryHeadroom: {riskPercent: "0.1", maxCapacityPercent: 100, cacheLendPercent: 50, maxLimitRatio: "2"}
 thresholds: {cpuSuppressPercent: 90, memoryEvictPercent: 80, memoryEvictLowerPercent: 75, maxSuppressionToleranceRate: "5", minSuppressionToleranceDuration: 5m,
   networkSuppressPercent: 85}

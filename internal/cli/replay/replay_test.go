@@ -178,10 +178,10 @@ func TestThePolicyShapesTheOffer(t *testing.T) {
 	gained := func(settings v1alpha1.Settings) float64 {
 		return mustRun(t, generated(2, 2*day), Options{Policy: &v1alpha1.ReclaimPolicySpec{Settings: settings}}).CPU.Methods[byPolicy].Gained
 	}
-	defaults := mustRun(t, generated(2, 2*day), Options{}).CPU
-	usual := defaults.Methods[byPolicy].Gained
-	bold := v1alpha1.Settings{}
-	bold.CPUHeadroom.RiskPercent = "10"
+	usual := mustRun(t, generated(2, 2*day), Options{}).CPU.Methods[byPolicy].Gained
+	if got := gained(v1alpha1.Settings{CPUHeadroom: v1alpha1.CPUHeadroom{AcceptedSlowdown: "1"}}); got >= usual {
+		t.Errorf("without a slowdown it gained %.2f cores, and with one %.2f", got, usual)
+	}
 	for name, c := range map[string]struct {
 		settings v1alpha1.Settings
 		want     float64
@@ -190,7 +190,6 @@ func TestThePolicyShapesTheOffer(t *testing.T) {
 		"dry run":     {v1alpha1.Settings{DryRun: new(true)}, usual},
 		"reclaim off": {v1alpha1.Settings{EnableReclaim: new(false)}, 0},
 		"reserve":     {v1alpha1.Settings{ReservedResourceForReport: v1alpha1.Amounts{"cpu": apiresource.MustParse("1")}}, usual - 2},
-		"risk":        {bold, defaults.ByRisk[len(curveRisks)-1].Gained},
 	} {
 		if got := gained(c.settings); usual < 10 || math.Abs(got-c.want) > 0.01 {
 			t.Errorf("%s: gained %.2f cores, want %.2f", name, got, c.want)
@@ -203,10 +202,12 @@ func TestTheCurveOfRisksIsWhatThoseSettingsWouldGive(t *testing.T) {
 	settings := v1alpha1.Settings{Thresholds: v1alpha1.Thresholds{MemoryEvictPercent: new(v1alpha1.Percent(100)), MemoryEvictLowerPercent: new(v1alpha1.Percent(99))}}
 	settings.CPUHeadroom.RiskPercent, settings.MemoryHeadroom.RiskPercent = "0.05", "0.05"
 	result := mustRun(t, generated(1, 2*day), Options{Policy: &v1alpha1.ReclaimPolicySpec{Settings: settings}})
-	for _, o := range []Outcome{result.CPU, result.Memory} {
-		if own, curve := o.Methods[byPolicy], o.ByRisk[0]; own.Gained == 0 || own.Gained != curve.Gained || own.Captured != curve.Captured {
-			t.Errorf("the policy gives %+v, and the curve %+v", own, curve)
-		}
+	if own, curve := result.Memory.Methods[byPolicy], result.Memory.ByRisk[0]; own.Gained == 0 || own.Gained != curve.Gained || own.Captured != curve.Captured {
+		t.Errorf("for memory the policy gives %+v, and the curve %+v", own, curve)
+	}
+	// Of the CPU offer, only the firm part follows the risk.
+	if own, curve := result.CPU.Methods[byPolicy], result.CPU.ByRisk[0]; curve.Gained == 0 || own.Gained <= curve.Gained || own.Captured != curve.Captured {
+		t.Errorf("for CPU the policy gives %+v, and the curve %+v", own, curve)
 	}
 }
 

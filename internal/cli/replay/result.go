@@ -41,7 +41,7 @@ type Outcome struct {
 	ByHour   [24]float64 `json:"byHour"`
 	// Methods are Gleaner under the policy, then the peers' formulas.
 	Methods []Score `json:"methods"`
-	// ByRisk is Gleaner at other risks, the lowest first.
+	// ByRisk is Gleaner at other risks, the lowest first. For CPU, it gains only the firm part of the offer.
 	ByRisk []Score `json:"byRisk"`
 }
 

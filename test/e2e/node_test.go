@@ -45,7 +45,8 @@ func startNode(t *testing.T, driver string, speed speed) *node {
 		"kube-controller-manager": {
 			"--root-ca-file=" + cluster.CAFile,
 			"--service-account-private-key-file=" + cluster.ServiceAccountKeyFile,
-			"--node-monitor-grace-period=5m", // an emulated node stalls
+			"--node-monitor-grace-period=5m",             // an emulated node stalls
+			"--controllers=*,-taint-eviction-controller", // and a benchmark stops its kubelet for longer still
 		},
 	} {
 		binary := check(sandbox.Build(t.Context(), "k8s.io/kubernetes/cmd/"+name))(t)

@@ -180,6 +180,8 @@ type Holder struct {
 	UID types.UID
 	// Fixed is what the kernel cannot take back, and Cache the rest.
 	Fixed, Cache int64
+	// Reread is all that it has ever lost from its cache and read again.
+	Reread int64
 	// Pods and Requests are those of the pods in it.
 	Pods     int
 	Requests int64

@@ -3,7 +3,8 @@ package placement
 import (
 	"cmp"
 	"slices"
-	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
@@ -90,7 +91,7 @@ func (s Standing) Surplus() float64 {
 
 // Stake is a running pod, and what its team would lose with it: its whole gang's requests, if that would break.
 type Stake struct {
-	reclaimed.Pod
+	UID  types.UID
 	Team string
 	Loss reclaimed.Resources
 }
@@ -119,30 +120,7 @@ func TakeBack(stakes []Stake, standings map[string]Standing) (taken []Stake) {
 	}
 }
 
-// Precedence puts some gangs ahead of all others who wait at their priority.
-type Precedence int
-
-// The precedences, from last to first.
-const (
-	InTurn    Precedence = iota
-	Gathering            // it was next in line, and stays so until it has its room
-	Short                // its members hold room, and do nothing without one more
-)
-
-// Turn is the place in line of a waiting pod or gang.
-type Turn struct {
-	Priority   int32
-	Precedence Precedence
-	Team       string
-	Share      float64
-	Since      time.Time
-}
-
-// Compare is negative if room goes to t before other.
-func (t Turn) Compare(other Turn) int {
-	byShare := 0
-	if t.Team != other.Team {
-		byShare = cmp.Compare(t.Share, other.Share)
-	}
-	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Precedence, t.Precedence), byShare, t.Since.Compare(other.Since))
+// GoesBefore reports whether the team has pods that wait, and less share than the other.
+func (s Standing) GoesBefore(other Standing) bool {
+	return s.Waiting != (reclaimed.Resources{}) && s.Share(s.Offered) < other.Share(other.Offered)
 }

@@ -172,9 +172,6 @@ func (l *Line) refreshGang(g *gang) {
 
 // groupOf returns the gang's PodGroup, or else the one that its members imply, or nil.
 func (l *Line) groupOf(g *gang, bound, unbound []*pod) *Group {
-	if stored := l.groups[g.key]; stored != nil {
-		return stored
-	}
 	objects := func(pods []*pod) (all []*corev1.Pod) {
 		for _, p := range pods {
 			if p.Object != nil {
@@ -182,6 +179,14 @@ func (l *Line) groupOf(g *gang, bound, unbound []*pod) *Group {
 			}
 		}
 		return all
+	}
+	if stored := l.groups[g.key]; stored != nil {
+		if !reclaimed.OfEarlierRun(&stored.Status, objects(slices.Concat(bound, unbound))) {
+			return stored
+		}
+		present := *stored
+		present.Status = podgroup.PodGroupStatus{}
+		return &present
 	}
 	if implied := reclaimed.ImpliedGroup(objects(bound), objects(unbound)); implied != nil {
 		return &Group{PodGroup: *implied}

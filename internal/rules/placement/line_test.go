@@ -8,6 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 )
 
 func (w *world) expectCores(want map[string]int64) {
@@ -362,5 +365,22 @@ func TestWhoStartsNext(t *testing.T) {
 				t.Errorf("team b has %d cores", w.cores("b"))
 			}
 		})
+	}
+}
+
+func TestTheLastRunsSuccessesDoNotCountForANewRun(t *testing.T) {
+	for owner, want := range map[types.UID]int64{"last-job": 1, "new-job": 0} {
+		w := newWorld(t, 0, 0)
+		w.addHost(host{cores: 4})
+		group := &Group{}
+		group.Spec.MinMember = 3
+		group.Status = podgroup.PodGroupStatus{Phase: podgroup.PodGroupRunning, Succeeded: 2, OccupiedBy: "last-job"}
+		w.line.SetGroup("x/nightly", group)
+		j := w.newJob(spec{team: "x", gang: "nightly", cores: 1})
+		j.Object = &corev1.Pod{}
+		j.Object.OwnerReferences = []metav1.OwnerReference{{UID: owner, Controller: new(true)}}
+		w.line.SetPod(j.Pod, w.now)
+		w.settle()
+		w.expectCores(map[string]int64{"x": want})
 	}
 }

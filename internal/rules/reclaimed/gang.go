@@ -26,15 +26,19 @@ func GangName(pod *corev1.Pod) string {
 // Quorum returns how many live members a gang needs, when this many are waiting for a node. It goes by the group's status,
 // which lags, so a caller that has the gang's pods uses PresentRun.
 //
-// Members that have succeeded
-// count towards minMember, or an evicted straggler's replacement could never start. They count only while their run
-// goes on, and a full set of waiting members is a new run, whatever the status says.
+// Members that have succeeded count towards minMember, or an evicted straggler's replacement could never start.
+// They count only while their run goes on, and a full set of waiting members is a new run, whatever the status says.
 func Quorum(group *podgroup.PodGroup, waiting int) int {
 	quorum, phase := int(max(group.Spec.MinMember, 1)), group.Status.Phase
 	if waiting < quorum && (phase == podgroup.PodGroupScheduling || phase == podgroup.PodGroupRunning) {
 		quorum -= int(max(group.Status.Succeeded, 0))
 	}
 	return max(quorum, 0)
+}
+
+// OfEarlierRun reports whether a stored status has yet to catch up with these live members, who all have other owners.
+func OfEarlierRun(status *podgroup.PodGroupStatus, live []*corev1.Pod) bool {
+	return status.OccupiedBy != "" && !ownersOf(live).HasAny(strings.Split(status.OccupiedBy, ",")...)
 }
 
 // Spare returns how many members a gang can lose, for a caller that sees its PodGroup but not all its pods.

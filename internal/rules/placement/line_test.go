@@ -384,3 +384,18 @@ func TestTheLastRunsSuccessesDoNotCountForANewRun(t *testing.T) {
 		w.expectCores(map[string]int64{"x": want})
 	}
 }
+
+func TestPreemptorsThatComeAtOnceEachPreemptOnce(t *testing.T) {
+	w := newWorld(t, 0, 0)
+	h := w.addHost(host{cores: 16})
+	w.run(h, 16, spec{team: "x", cores: 1, grace: time.Second})
+	for range 4 {
+		w.submit(1, spec{team: "x", cores: 4, priority: highPriority})
+		w.settle()
+	}
+	if w.preempted != 16 {
+		t.Errorf("%d pods were preempted, want all 16%s", w.preempted, w)
+	}
+	w.pass(time.Second, w.check)
+	w.expectCores(map[string]int64{"x": 16})
+}

@@ -64,8 +64,8 @@ func (c *claimant) respects(r *row) bool {
 		return false
 	case r.kind == turnRow:
 		return true
-	case slices.ContainsFunc(r.node.rows, func(own *row) bool { return own.claimant == c && own.kind == turnRow }):
-		return false // rows that wait for room may have been laid on top of its turn's
+	case c.hadTurnBefore(r):
+		return false // a row that waits for room may be laid on top of a turn's
 	case r.kind == gatheringRow && (c.short || c.preempted || c.gang != nil && len(c.gang.kept) > 0):
 		return r.rank > c.rank // a gathering may lie on top of the room that is kept for others
 	case r.namespace.team == c.team():
@@ -73,6 +73,12 @@ func (c *claimant) respects(r *row) bool {
 	default:
 		return r.rank >= c.rank
 	}
+}
+
+// hadTurnBefore reports whether the claimant's turn on the row's node is older than the row.
+func (c *claimant) hadTurnBefore(r *row) bool {
+	older := r.node.rows[:slices.Index(r.node.rows, r)]
+	return slices.ContainsFunc(older, func(own *row) bool { return own.claimant == c && own.kind == turnRow })
 }
 
 // overtakes reports whether the claimant may take room that is reserved for someone else.

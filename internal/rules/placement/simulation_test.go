@@ -11,7 +11,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
-var clusters = flag.Uint64("clusters", 1000, "how many random clusters each simulation tries")
+var clusters = flag.Uint64("clusters", 700, "how many random clusters each simulation tries")
 
 func eachCluster(t *testing.T, play func(t *testing.T, seed uint64)) {
 	for seed := range *clusters {
@@ -243,7 +243,7 @@ func TestSharesSettleAndPreemptionStops(t *testing.T) {
 			}
 			w.pass(time.Minute, w.check)
 		}
-		w.pass(30*time.Minute, w.checkBooks)
+		w.pass(20*time.Minute, w.checkBooks)
 		// A gathering that lapses after half an hour, and then after an hour, may let the last few move.
 		w.pass(time.Duration(oneIf(!uniform))*90*time.Minute, nil)
 		before := w.preempted

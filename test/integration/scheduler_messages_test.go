@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	gpu           corev1.ResourceName = "example.com/gpu"
-	wrongSelector                     = "didn't match Pod's node affinity/selector"
+	gpu           = corev1.ResourceName("example.com/gpu")
+	wrongSelector = "didn't match Pod's node affinity/selector"
 )
 
 func wantsGPU(pod *corev1.Pod) {

@@ -42,7 +42,7 @@ func LabelledBandwidth(labels map[string]string) int64 {
 	return 0
 }
 
-// A lost packet costs a request about this much, which is TCP's shortest wait before it sends one again.
+// LossCosts is about what a lost packet costs a request: TCP's shortest wait before it sends one again.
 const LossCosts = 200 * time.Millisecond
 
 // Connection is what the kernel knows of one TCP connection.

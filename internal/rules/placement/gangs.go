@@ -104,23 +104,21 @@ func (g *gang) bound() []*pod {
 }
 
 func (l *Line) refreshGangs() {
-	for i := 0; i < len(l.staleGangs); i++ {
-		l.refreshGang(l.staleGangs[i])
-		l.staleGangs[i].stale = false
+	for len(l.staleGangs) > 0 {
+		g := l.staleGangs[0]
+		l.staleGangs = l.staleGangs[1:]
+		l.refreshGang(g)
+		g.stale = false
 	}
-	l.staleGangs = nil
 }
 
-// refreshGang works out how many more members the gang needs, and puts each that waits in the queue that follows from that.
-func (l *Line) refreshGang(g *gang) {
-	var bound, unbound, ready []*pod
-	unwinding := false
+// roll sorts the members that are staying into bound and unbound. Those that wait in the line are also ready.
+func (g *gang) roll() (bound, unbound, ready []*pod) {
 	for p := range g.members {
 		switch {
 		case p.gone():
 		case p.node != nil && !p.Expected:
 			bound = append(bound, p)
-			unwinding = unwinding || p.start != nil && p.start.Failure != ""
 		default:
 			unbound = append(unbound, p)
 		}
@@ -128,6 +126,13 @@ func (l *Line) refreshGang(g *gang) {
 			ready = append(ready, p)
 		}
 	}
+	return bound, unbound, ready
+}
+
+// refreshGang works out how many more members the gang needs, and puts each that waits in the queue that follows from that.
+func (l *Line) refreshGang(g *gang) {
+	bound, unbound, ready := g.roll()
+	unwinding := slices.ContainsFunc(bound, func(p *pod) bool { return p.start != nil && p.start.Failure != "" })
 	c := g.queue.front
 	starting := unwinding || c != nil && c.phase == seated
 	if group := l.groupOf(g, bound, unbound); group != nil || !starting {

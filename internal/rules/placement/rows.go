@@ -64,7 +64,7 @@ func (c *claimant) respects(r *row) bool {
 		return false
 	case r.kind == turnRow:
 		return true
-	case c.hadTurnBefore(r):
+	case c.hasTurnBeneath(r):
 		return false // a row that waits for room may be laid on top of a turn's
 	case r.kind == gatheringRow && (c.short || c.preempted || c.gang != nil && len(c.gang.kept) > 0):
 		return r.rank > c.rank // a gathering may lie on top of the room that is kept for others
@@ -75,10 +75,14 @@ func (c *claimant) respects(r *row) bool {
 	}
 }
 
-// hadTurnBefore reports whether the claimant's turn on the row's node is older than the row.
-func (c *claimant) hadTurnBefore(r *row) bool {
-	older := r.node.rows[:slices.Index(r.node.rows, r)]
-	return slices.ContainsFunc(older, func(own *row) bool { return own.claimant == c && own.kind == turnRow })
+// hasTurnBeneath reports whether the claimant has a turn on the row's node that the row cannot displace.
+// A nomination that is older than the turn can: the turn may count on the room of its victims.
+func (c *claimant) hasTurnBeneath(r *row) bool {
+	rows := r.node.rows
+	if r.kind == nominationRow {
+		rows = rows[:slices.Index(rows, r)]
+	}
+	return slices.ContainsFunc(rows, func(own *row) bool { return own.claimant == c && own.kind == turnRow })
 }
 
 // overtakes reports whether the claimant may take room that is reserved for someone else.

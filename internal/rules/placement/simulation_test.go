@@ -244,8 +244,10 @@ func TestSharesSettleAndPreemptionStops(t *testing.T) {
 			w.pass(time.Minute, w.check)
 		}
 		w.pass(20*time.Minute, w.checkBooks)
-		// A gathering that lapses after half an hour, and then after an hour, may let the last few move.
-		w.pass(time.Duration(oneIf(!uniform))*90*time.Minute, nil)
+		// A gathering lapses after half an hour, and each later one lasts longer. Each may let a last few pods move.
+		for hours := 0; hours < 4 && len(w.line.gatherers) > 0; hours++ {
+			w.pass(time.Hour, nil)
+		}
 		before := w.preempted
 		if w.pass(30*time.Minute, nil); w.preempted > before {
 			t.Fatalf("%d more pods were preempted, after %d", w.preempted-before, before)

@@ -200,11 +200,12 @@ func (p *plan) takeable(member *pod, n *node) (stakes [][]*pod) {
 			continue
 		}
 		priority := c.rank
-		if !member.Reclaimed() {
+		switch {
+		case !member.Reclaimed():
 			priority = member.Priority
-		} else if !resident.Reclaimed() {
+		case !resident.Reclaimed():
 			continue
-		} else if resident.namespace.team == c.team() {
+		case resident.namespace.team == c.team():
 			priority = c.priority
 		}
 		// Above its fair share, a team's priority counts for no more than the default.

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// Reports and tolerances follow use averaged over steadySpan, so that one busy or idle instant moves neither.
+	// SteadySpan is what reports and tolerances average use over, so that one busy or idle instant moves neither.
 	SteadySpan = 5 * time.Second
 	// Overselling follows reclaimed pods' utilization over oversellSpan, and rests as long after any throttling.
 	oversellSpan = 5 * time.Minute

@@ -16,11 +16,11 @@ import (
 	"gleaner.dev/gleaner/internal/stored"
 )
 
-// Group is a PodGroup of scheduler-plugins, and Native one of Kubernetes. The factory tells informers apart by their types.
-type (
-	Group  struct{ placement.Group }
-	Native struct{ placement.Group }
-)
+// Group is a PodGroup of scheduler-plugins.
+type Group struct{ placement.Group }
+
+// Native is a PodGroup of Kubernetes. The factory tells informers apart by their types.
+type Native struct{ placement.Group }
 
 // DeepCopyObject implements runtime.Object.
 func (g *Group) DeepCopyObject() runtime.Object { return new(*g) }

@@ -266,8 +266,10 @@ type turns struct {
 
 func (l *Line) newTurns() *turns {
 	t := &turns{line: l, byTeam: map[*team][]*claimant{}}
+	// Those who might gather matter only if someone might take room.
+	contested := slices.ContainsFunc(l.order, func(c *claimant) bool { return c.hopeful && c.asks() })
 	for _, c := range l.order {
-		if c.asks() || c.phase == waiting && c.mayGather {
+		if c.asks() || contested && c.phase == waiting && c.mayGather {
 			t.byTeam[c.team()] = append(t.byTeam[c.team()], c)
 		}
 	}

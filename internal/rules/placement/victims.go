@@ -365,6 +365,10 @@ func (l *Line) nominationHolds(c *claimant) bool {
 		if r.pod == nil {
 			continue
 		}
+		// A turn may lie on pods that are not its victims yet, so the node cannot be judged until that turn has ended.
+		if slices.ContainsFunc(r.node.rows, func(other *row) bool { return other.kind == turnRow && other.claimant.phase == trying }) {
+			continue
+		}
 		occupancy := after.occupancy(r.node, (*pod).gone)
 		if !r.pod.shape.reach.has(r.node) || l.fit(&r.Tenant, r.node, &occupancy) != Admitted {
 			return false

@@ -166,15 +166,16 @@ func total(counts map[string]int) (sum int) {
 func (l *Line) countNodes(s *shape, c *claimant) (counts map[string]int, matter []string) {
 	counts = map[string]int{}
 	var refusals [Refusals]int
-	for _, n := range l.nodes {
-		switch r := s.refusalOn(n); {
-		case n.object == nil:
-		case !s.reach.has(n):
-			counts[s.reach.RulesOut(n.object)]++
-		case r != nil:
+	for _, n := range l.within(s.reach) {
+		if r := s.refusalOn(n); r != nil {
 			counts[r.reason]++
-		default:
+		} else {
 			refusals[l.refusalOf(&s.Tenant, n, c)]++
+		}
+	}
+	for v := cordoned; v < verdicts; v++ {
+		if count := s.reach.counts[v]; count > 0 {
+			counts[v.cause()] += count
 		}
 	}
 	for _, r := range s.refusals {

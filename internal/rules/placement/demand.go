@@ -27,32 +27,35 @@ func (l *Line) survey() {
 			}
 		}
 	}
-	shapes := slices.Concat(slices.Collect(maps.Values(smallest))...)
+	for _, n := range l.nodes {
+		n.least, n.wanted = n.smallest, false
+	}
+	for _, s := range slices.Concat(slices.Collect(maps.Values(smallest))...) {
+		for _, n := range l.within(s.reach) {
+			if (!n.wanted || !n.least.Within(s.Lent)) && l.couldHold(s, n) {
+				n.least, n.wanted = n.least.Least(s.Lent), true
+			}
+		}
+	}
 	l.offered, l.pools = reclaimed.Resources{}, map[pool]reclaimed.Resources{}
 	for _, n := range l.nodes {
-		n.usable = countable(l.usable(n, shapes))
+		n.usable = countable(n.usableRoom())
 		l.offered = l.offered.Add(n.usable)
 	}
 }
 
-// usable is the node's room that counts for shares. That is its offer, less a remainder which is too small for any pod
+// usableRoom is the node's room that counts for shares. That is its offer, less a remainder which is too small for any pod
 // that runs or could run there. If no waiting pod could, it is only what the node has lent.
-func (l *Line) usable(n *node, waiting []*shape) reclaimed.Resources {
-	smallest, wanted := n.smallest, false
-	for _, s := range waiting {
-		if (!wanted || !smallest.Within(s.Lent)) && l.couldHold(s, n) {
-			smallest, wanted = smallest.Least(s.Lent), true
-		}
-	}
-	if !wanted {
+func (n *node) usableRoom() reclaimed.Resources {
+	if !n.wanted {
 		return n.seenBy(nil).Lent
 	}
 	room := n.report.Lendable(&n.online)
 	free := room.Sub(n.used.Lent)
-	if free.CPU < smallest.CPU {
+	if free.CPU < n.least.CPU {
 		room.CPU -= free.CPU
 	}
-	if free.Memory < smallest.Memory {
+	if free.Memory < n.least.Memory {
 		room.Memory -= free.Memory
 	}
 	return room
@@ -82,7 +85,7 @@ func (l *Line) holdable(c *claimant) bool {
 
 // vacantSeats counts how many such pods the nodes could hold, up to the number wanted.
 func (l *Line) vacantSeats(s *shape, wanted int) (seats int) {
-	for _, n := range l.nodes {
+	for _, n := range l.within(s.reach) {
 		if !l.couldHold(s, n) {
 			continue
 		}
@@ -163,9 +166,9 @@ func (l *Line) roomOf(where pool) reclaimed.Resources {
 	if known {
 		return room
 	}
-	for _, n := range l.nodes {
+	for _, n := range l.within(where.reach) {
 		switch {
-		case !l.lends(n) || !where.reach.has(n):
+		case !l.lends(n):
 		case where.shape == nil || where.shape.refusalOn(n) == nil:
 			room = room.Add(n.usable)
 		case l.couldHold(where.shape, n):

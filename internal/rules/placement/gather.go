@@ -81,7 +81,7 @@ func (p *plan) await(member *pod) (*node, float64) {
 func (p *plan) nearestFirst(member *pod) []*node {
 	l, c := p.line, p.claimant
 	var found []scored
-	for _, n := range l.nodes {
+	for _, n := range l.within(member.shape.reach) {
 		if !p.suits(member, n) || l.fit(&member.Tenant, n, &n.online) != Admitted {
 			continue
 		}

@@ -235,11 +235,13 @@ func TestAReportShowsOnlyItsNodeToThoseWhoWait(t *testing.T) {
 	w.submit(1000, spec{team: "x", pool: "none", cores: 1})
 	w.settle()
 	reach := w.line.pods[w.jobs[0].UID].shape.reach
-	reach.known.SetInt64(0)
+	clear(reach.bySlot)
 	w.hosts[7].cores++
 	w.report(w.hosts[7])
-	if w.settle(); reach.known.BitLen() != 8 || reach.known.TrailingZeroBits() != 7 {
-		t.Errorf("it looked at the nodes %b", &reach.known)
+	only := make([]verdict, len(w.hosts))
+	only[7] = unselected
+	if w.settle(); !slices.Equal(reach.bySlot, only) {
+		t.Errorf("it looked at the nodes %v", reach.bySlot)
 	}
 }
 

@@ -22,8 +22,12 @@ type node struct {
 	used      Occupancy           // by the residents
 	online    Occupancy           // by those that are not reclaimed
 	smallest  reclaimed.Resources // the least CPU and memory that a reclaimed resident requests
-	usable    reclaimed.Resources // for shares, as of the last survey
 	rows      []*row
+
+	// As of the last survey.
+	wanted bool                // a waiting pod could run there
+	least  reclaimed.Resources // smallest, with those pods
+	usable reclaimed.Resources // for shares
 
 	opened   bool      // it is in Line.opened
 	exitTick uint64    // when a reclaimed pod last left it
@@ -56,9 +60,7 @@ func (l *Line) SetNode(object *corev1.Node) (changed bool) {
 		return false
 	}
 	n.shunned = slices.ContainsFunc(object.Spec.Taints, func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectPreferNoSchedule })
-	for _, r := range l.reaches {
-		r.known.SetBit(&r.known, n.slot, 0)
-	}
+	l.judgeAgain(n)
 	l.liftRefusals(n, func(*refusal) bool { return true })
 	l.recount(n)
 	l.open(n)
@@ -69,6 +71,7 @@ func (l *Line) SetNode(object *corev1.Node) (changed bool) {
 func (l *Line) RemoveNode(name string) {
 	if n := l.byName[name]; n != nil {
 		n.object = nil
+		l.judgeAgain(n)
 		l.prune(n)
 	}
 }

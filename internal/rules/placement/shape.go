@@ -6,11 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -48,61 +45,6 @@ type refusal struct {
 	reason string
 	busy   bool // a pod that leaves the node may lift it
 	nodes  big.Int
-}
-
-// reach is the nodes that a selector, an affinity and tolerations allow. Each node is looked at once, when first asked about.
-type reach struct {
-	Selector
-	shapes       int
-	known, suits big.Int
-}
-
-// Selector applies a pod's own constraints on nodes.
-type Selector struct {
-	affinity    nodeaffinity.RequiredNodeAffinity
-	tolerations []corev1.Toleration
-}
-
-// SelectorOf reads a pod, which may be nil.
-func SelectorOf(pod *corev1.Pod) Selector {
-	if pod == nil {
-		return Selector{}
-	}
-	return Selector{nodeaffinity.GetRequiredNodeAffinity(pod), pod.Spec.Tolerations}
-}
-
-// RulesOut says in kube-scheduler's words why the pod may not run on the node, or returns "".
-func (s *Selector) RulesOut(node *corev1.Node) string {
-	const comparisonOperators = true // the API server admits them only if they are on
-	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	if node.Spec.Unschedulable && !schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), s.tolerations, cordon, comparisonOperators) {
-		return "node(s) were unschedulable"
-	}
-	for i, taint := range node.Spec.Taints {
-		if taint.Effect != corev1.TaintEffectPreferNoSchedule &&
-			!schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), s.tolerations, &node.Spec.Taints[i], comparisonOperators) {
-			return "node(s) had untolerated taint(s)"
-		}
-	}
-	if matches, _ := s.affinity.Match(node); !matches { // a malformed term matches nothing
-		return "node(s) didn't match Pod's node affinity/selector"
-	}
-	return ""
-}
-
-func (r *reach) has(n *node) bool {
-	if n.object == nil {
-		return false
-	}
-	if r.known.Bit(n.slot) == 0 {
-		var suits uint
-		if r.RulesOut(n.object) == "" {
-			suits = 1
-		}
-		r.known.SetBit(&r.known, n.slot, 1)
-		r.suits.SetBit(&r.suits, n.slot, suits)
-	}
-	return r.suits.Bit(n.slot) == 1
 }
 
 // refusalOn returns why other plugins refuse the node, or nil.

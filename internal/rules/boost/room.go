@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -33,8 +33,10 @@ func MayPreempt(pod *corev1.Pod, classes []schedulingv1.PriorityClass) bool {
 }
 
 // RequestedCPU is the native CPU that the pod's spec asks of a node, in millicores.
-func RequestedCPU(pod *corev1.Pod) int64 {
-	return reclaimed.FromList(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})).CPU
+func RequestedCPU(pod *corev1.Pod) int64 { return requested(pod).CPU }
+
+func requested(pod *corev1.Pod) reclaimed.Resources {
+	return reclaimed.FromList(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 }
 
 // Refusal returns why a scheduler found no node for the pod, and whether one has said so.
@@ -65,13 +67,13 @@ func Room(pod *corev1.Pod, node *corev1.Node, bound, waiting []corev1.Pod) int64
 	if ptr.Deref(pod.Spec.Priority, 0) >= criticalPriority {
 		return 0
 	}
-	room := reclaimed.FromList(node.Status.Allocatable).CPU
-	spare := room
+	spare := reclaimed.FromList(node.Status.Allocatable)
+	room := spare.CPU
 	for i := range bound {
 		if reclaimed.Finished(&bound[i]) {
 			continue
 		}
-		spare = max(spare-RequestedCPU(Unboosted(&bound[i])), 0)
+		spare = spare.Sub(requested(Unboosted(&bound[i])))
 		if bound[i].UID != pod.UID {
 			held := resourcehelper.PodRequests(&bound[i], resourcehelper.PodResourcesOptions{UseStatusResources: true})
 			room = max(room-reclaimed.FromList(held).CPU, 0)
@@ -82,9 +84,9 @@ func Room(pod *corev1.Pod, node *corev1.Node, bound, waiting []corev1.Pod) int64
 		if LacksCPU(other) {
 			other = Unboosted(other) // it is about to be
 		}
-		wantsNode, _ := nodeaffinity.GetRequiredNodeAffinity(other).Match(node)
-		if need := RequestedCPU(other); wantsNode && need <= spare && other.UID != pod.UID {
-			room, spare = max(room-need, 0), spare-need
+		selector := placement.SelectorOf(other)
+		if need := requested(other); selector.RulesOut(node) == "" && need.Within(spare) && other.UID != pod.UID {
+			room, spare = max(room-need.CPU, 0), spare.Sub(need)
 		}
 	}
 	return room

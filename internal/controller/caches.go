@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"gleaner.dev/gleaner/internal/controller/deadlines"
 	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -61,7 +62,7 @@ func trimReclaimed(object any) (any, error) {
 		return object, nil
 	}
 	requests := reclaimed.Requests(pod)
-	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return key != v1alpha1.AnnotationFallbackAfter })
+	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return !deadlines.Reads(key) })
 	pod.Labels, pod.ManagedFields = nil, nil
 	whole := pod.Spec
 	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, SchedulingGates: pod.Spec.SchedulingGates, Containers: []corev1.Container{{

@@ -3,9 +3,11 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -19,6 +21,7 @@ import (
 	"gleaner.dev/gleaner/internal/controller/ticket"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 // withDeadline is a pod as an owner makes it from a template.
@@ -27,7 +30,7 @@ func withDeadline(namespace, name, owner, after string) *corev1.Pod {
 	pod.Spec.PriorityClassName = v1alpha1.PriorityClassReclaimedLow
 	pod.Annotations = map[string]string{v1alpha1.AnnotationFallbackAfter: after, v1alpha1.AnnotationSuppressionTolerance: "2"}
 	if owner != "" {
-		pod.Finalizers = []string{batchv1.JobTrackingFinalizer}
+		pod.Finalizers = []string{"test.gleaner.dev/keep"} // so that its eviction can be seen
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: owner, UID: types.UID(owner), Controller: new(true)}}
 	}
 	return pod
@@ -117,13 +120,87 @@ func TestFallback(t *testing.T) {
 		c.gleaner(t, "explain", "-n", ns, "job/job").says(t, 0, "has 10 pods: 2 Evicted, 2 FellBack, 5 Pending, 1 Placed", "found no room within its gleaner.dev/fallback-after")
 	})
 
+	t.Run("the ordinary pod is the replacement of the one that was removed, and not its owner's next step", func(t *testing.T) {
+		step := func(name, cpu, index, after string) *corev1.Pod {
+			pod := withDeadline(ns, name, "workflow", after)
+			pod.Spec.Containers[0].Resources = sandbox.Pod("", "", cpu, "1Gi").Spec.Containers[0].Resources
+			pod.Annotations[batchv1.JobCompletionIndexAnnotation] = index
+			c.create(t, pod)
+			return pod
+		}
+		c.waitEvicted(t, step("large", "16", "0", "1ms"))
+		small, other, retry := step("small", "100m", "0", "1h"), step("other-index", "16", "1", "1h"), step("retry", "16", "0", "1h")
+		if reclaimed.FellBack(small) || reclaimed.FellBack(other) || !reclaimed.FellBack(retry) {
+			t.Errorf("the small step has the labels %v, another index %v, and the retry %v", small.Labels, other.Labels, retry.Labels)
+		}
+	})
+
+	t.Run("the ticket of a pod that was stored without a key is good for any pod of its owner", func(t *testing.T) {
+		stored := withDeadline(ns, "stored", "earlier", "1h")
+		c.create(t, stored)
+		c.update(t, stored, func() {
+			delete(stored.Annotations, reclaimed.AnnotationFallbackKey)
+			stored.Annotations[v1alpha1.AnnotationFallbackAfter] = "1ms"
+		})
+		c.waitEvicted(t, stored)
+		next := withDeadline(ns, "after-stored", "earlier", "1h")
+		if c.create(t, next); !reclaimed.FellBack(next) {
+			t.Errorf("its labels are %v", next.Labels)
+		}
+	})
+
+	t.Run("a deadline counts from the lifting of a gate, and waits while room is reserved", func(t *testing.T) {
+		gated := func(name, after string) *corev1.Pod {
+			pod := withDeadline(ns, name, name, after)
+			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/queue"}}
+			c.create(t, pod)
+			return pod
+		}
+		lifted, nominated := gated("lifted", "2s"), gated("nominated", "1ms")
+		c.updateStatus(t, nominated, func(status *corev1.PodStatus) { status.NominatedNodeName = "somewhere" })
+		c.update(t, nominated, func() { nominated.Spec.SchedulingGates = nil })
+		later := withDeadline(ns, "later", "later", "3s")
+		c.create(t, later)
+		c.waitEvicted(t, later)
+		c.gleaner(t, "explain", "-n", ns, "lifted").says(t, 0, "does not count the time behind a scheduling gate")
+		c.gleaner(t, "explain", "-n", ns, "nominated").says(t, 0, "so it stays past its deadline")
+
+		liftedAt := time.Now().Truncate(time.Second)
+		c.update(t, lifted, func() { lifted.Spec.SchedulingGates = nil })
+		c.updateStatus(t, nominated, func(status *corev1.PodStatus) { status.NominatedNodeName = "" })
+		c.waitEvicted(t, nominated)
+		c.waitEvicted(t, lifted)
+		if waited := lifted.DeletionTimestamp.Sub(liftedAt); waited < 2*time.Second {
+			t.Errorf("it was removed %s after its gate was lifted", waited)
+		}
+	})
+
+	t.Run("a pod that is placed while it is being removed is counted by its Job again", func(t *testing.T) {
+		probe, pod := sandbox.Pod(ns, "probe", "", ""), withDeadline(ns, "just-in-time", "racing", "1ms")
+		c.create(t, probe)
+		defer c.refuseEvictions(t, probe)()
+		pod.Finalizers = []string{batchv1.JobTrackingFinalizer}
+		c.create(t, pod)
+		waitTracked := func(want bool) {
+			eventually(t, func() error {
+				if c.get(t, pod); slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) != want {
+					return fmt.Errorf("its finalizers are %v", pod.Finalizers)
+				}
+				return nil
+			})
+		}
+		waitTracked(false)
+		must(t, c.Client.SubResource("binding").Create(t.Context(), pod, &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: "somewhere"}}))
+		waitTracked(true)
+	})
+
 	t.Run("a malformed deadline is refused", func(t *testing.T) {
 		for _, text := range []string{"30", "soon", "-1m", "0s", ""} {
 			c.refusesEventually(t, withDeadline(ns, "malformed", "job", text), `such as "30m"`)
 		}
 	})
 
-	t.Run("whoever applies a Job that the removal would fail is warned", func(t *testing.T) {
+	t.Run("whoever applies a Job whose retries a removal would use is warned", func(t *testing.T) {
 		var said strings.Builder
 		config := rest.CopyConfig(c.Config)
 		config.WarningHandler = rest.NewWarningWriter(&said, rest.WarningWriterOptions{})
@@ -134,15 +211,19 @@ func TestFallback(t *testing.T) {
 				Action: action, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
 			}}}
 		}
+		byIndex := func(retries int32, policy *batchv1.PodFailurePolicy) batchv1.JobSpec {
+			return batchv1.JobSpec{CompletionMode: new(batchv1.IndexedCompletion), Completions: new(int32(7)), BackoffLimitPerIndex: &retries, PodFailurePolicy: policy}
+		}
 		for name, test := range map[string]struct {
-			spec  batchv1.JobSpec
-			fails bool
+			spec   batchv1.JobSpec
+			warned bool
 		}{
-			"defaults":   {batchv1.JobSpec{}, false},
-			"no-retries": {batchv1.JobSpec{BackoffLimit: new(int32(0))}, true},
-			"many-pods":  {batchv1.JobSpec{Parallelism: new(int32(7))}, true},
-			"ignores":    {batchv1.JobSpec{BackoffLimit: new(int32(0)), PodFailurePolicy: onDisruption("Ignore")}, false},
-			"fails":      {batchv1.JobSpec{PodFailurePolicy: onDisruption("FailJob")}, true},
+			"defaults":      {batchv1.JobSpec{}, false},
+			"no-retries":    {batchv1.JobSpec{BackoffLimit: new(int32(0))}, false},
+			"none-by-index": {byIndex(0, nil), false},
+			"by-index":      {byIndex(1, nil), true},
+			"ignores":       {byIndex(1, onDisruption("Ignore")), false},
+			"fails":         {byIndex(1, onDisruption("FailJob")), true},
 		} {
 			pod, meta := withDeadline(ns, "", "", "1h"), metav1.ObjectMeta{Namespace: ns, Name: name}
 			pod.Spec.RestartPolicy = corev1.RestartPolicyNever
@@ -153,7 +234,7 @@ func TestFallback(t *testing.T) {
 			} {
 				eventually(t, func() error { // the webhook fails open
 					said.Reset()
-					if must(t, warned.Create(t.Context(), object.DeepCopyObject().(client.Object), client.DryRunAll)); strings.Contains(said.String(), "would fail the Job") != test.fails {
+					if must(t, warned.Create(t.Context(), object.DeepCopyObject().(client.Object), client.DryRunAll)); strings.Contains(said.String(), "uses a retry") != test.warned {
 						return fmt.Errorf("%T %s got the warnings %q", object, name, said.String())
 					}
 					return nil

@@ -15,22 +15,27 @@ import (
 	"gleaner.dev/gleaner/internal/stored/live"
 )
 
-func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) error {
+// gangOf returns all the members of a pod's gang, finished ones too, or else the pod alone.
+func gangOf(ctx context.Context, c client.Reader, pod *corev1.Pod) (pods []*corev1.Pod, err error) {
+	name := pod.Labels[podgroup.PodGroupLabel]
+	if name == "" {
+		return []*corev1.Pod{pod}, nil
+	}
+	err = EachPage(ctx, c, func(page *corev1.PodList) {
+		for i := range page.Items {
+			pods = append(pods, &page.Items[i])
+		}
+	}, client.InNamespace(pod.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: name})
+	return pods, err
+}
+
+func explainGang(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod, pods []*corev1.Pod) error {
 	name := pod.Labels[podgroup.PodGroupLabel]
 	if name == "" {
 		if native := reclaimed.GangName(pod); native != "" {
 			e.detail("It belongs to Kubernetes' PodGroup %s.", native)
 		}
 		return nil
-	}
-	// The members that have finished count too.
-	var pods []*corev1.Pod
-	if err := EachPage(ctx, c, func(page *corev1.PodList) {
-		for i := range page.Items {
-			pods = append(pods, &page.Items[i])
-		}
-	}, client.InNamespace(pod.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: name}); err != nil {
-		return err
 	}
 	var group *podgroup.PodGroup
 	switch object, err := live.Get(ctx, c, stored.PodGroupKind(), client.ObjectKey{Namespace: pod.Namespace, Name: name}); {

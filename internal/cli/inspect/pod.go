@@ -87,8 +87,12 @@ func explainReclaimed(ctx context.Context, c client.Reader, now time.Time, e *Po
 	if pod.Spec.NodeName == "" {
 		s.explainPending(e, pod)
 		s.explainTurn(e, pod)
-		explainDeadline(e, pod, now)
-		return explainGang(ctx, c, e, pod)
+		together, err := gangOf(ctx, c, pod)
+		if err != nil {
+			return err
+		}
+		explainDeadline(e, pod, together, now)
+		return explainGang(ctx, c, e, pod, together)
 	}
 	if s.reportsHidden {
 		explainUnseen(e, pod)

@@ -14,7 +14,6 @@ import (
 
 	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/rules/placement"
-	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -112,17 +111,5 @@ func (s *Snapshot) explainTurn(e *PodExplanation, pod *corev1.Pod) {
 		e.detail("It waits for its turn: team %s, of weight %g, has %.0f%% of the offer and a fair share of %.0f%%. At equal priority, room goes first to %s with less.",
 			team, own.Weight, 100*placement.Part(own.Lent, own.Offered), 100*own.Fair, Count(ahead, "waiting team"))
 		e.advise("wait for the team's own pods to end, or ask an administrator for a larger " + v1alpha1.AnnotationShareWeight)
-	}
-}
-
-func explainDeadline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
-	switch after, err := reclaimed.FallbackAfter(pod.Annotations); {
-	case err != nil:
-		e.detail("It has no deadline: %v.", err)
-	case after == 0:
-	case metav1.GetControllerOfNoCopy(pod) == nil:
-		e.detail("Its %s has no effect, since it has no owner that would replace it.", v1alpha1.AnnotationFallbackAfter)
-	default:
-		e.detail("If it is still waiting in %s, an ordinary pod replaces it.", Age(pod.CreationTimestamp.Add(after), now))
 	}
 }

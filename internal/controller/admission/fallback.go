@@ -11,23 +11,23 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-const failsTheJob = "removing its pods at their " + v1alpha1.AnnotationFallbackAfter + " would fail the Job: " +
-	"give it a podFailurePolicy rule that ignores DisruptionTarget"
+const usesRetries = "when an index has failed, removing its next pod at its " + v1alpha1.AnnotationFallbackAfter + " uses a retry: " +
+	"give the Job a podFailurePolicy rule that ignores DisruptionTarget"
 
-// fallsBack reports whether the pod replaces one that was removed at its deadline.
+// fallsBack gives a pod with a deadline its key, and reports whether it replaces one that was removed.
 func (w *Webhooks) fallsBack(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	after, err := reclaimed.FallbackAfter(pod.Annotations)
 	// A pod with our label has been through here already.
 	if err != nil || after == 0 || metav1.GetControllerOfNoCopy(pod) == nil || pod.Labels[v1alpha1.LabelReclaimed] != "" {
 		return false, err
 	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, reclaimed.AnnotationFallbackKey, reclaimed.FallbackKey(pod))
 	request, err := admission.RequestFromContext(ctx)
 	if err != nil {
 		return false, err
@@ -39,17 +39,14 @@ func (w *Webhooks) fallsBack(ctx context.Context, pod *corev1.Pod) (bool, error)
 	return due, nil
 }
 
-func (w *Webhooks) deadlineWarnings(ctx context.Context, pod *corev1.Pod) []string {
-	if !metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationFallbackAfter) {
-		return nil
-	}
-	owner, job := metav1.GetControllerOfNoCopy(pod), &batchv1.Job{}
+func deadlineWarnings(pod *corev1.Pod) []string {
 	switch {
-	case owner == nil:
+	case !metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationFallbackAfter):
+		return nil
+	case metav1.GetControllerOfNoCopy(pod) == nil:
 		return []string{v1alpha1.AnnotationFallbackAfter + " has no effect: the pod has no owner that would replace it"}
-	case owner.APIVersion+"/"+owner.Kind == "batch/v1/Job" &&
-		w.Live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: owner.Name}, job) == nil && reclaimed.RemovalFails(&job.Spec):
-		return []string{failsTheJob}
+	case pod.Spec.SchedulingGroup != nil:
+		return []string{v1alpha1.AnnotationFallbackAfter + " has no effect on a member of Kubernetes' own PodGroup"}
 	}
 	return nil
 }
@@ -74,8 +71,8 @@ func warnOfDeadline(_ context.Context, request admission.Request) admission.Resp
 		return verdict([]string{"its pods will be refused: " + err.Error()}, nil)
 	case after == 0:
 		return verdict([]string{v1alpha1.AnnotationFallbackAfter + " has no effect here: put it on the pod template"}, nil)
-	case reclaimed.RemovalFails(job):
-		return verdict([]string{failsTheJob}, nil)
+	case reclaimed.RemovalUsesRetries(job):
+		return verdict([]string{usesRetries}, nil)
 	}
 	return verdict(nil, nil)
 }

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,12 +60,17 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 		return append(warnings, more...), err
 	}
 	delete(pod.Annotations, v1alpha1.AnnotationUnconfined)
-	if due, err := w.fallsBack(ctx, pod); due || err != nil {
+	due, err := w.fallsBack(ctx, pod)
+	if err != nil {
+		return nil, err
+	}
+	if due {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LabelFellBack, "true")
-		return append(warnings, reclaimed.DropPriorityClass(pod)...), cmp.Or(err, passThrough(pod))
+		more, err := w.makeOrdinary(pod, peer != nil)
+		return append(warnings, more...), err
 	}
 	delete(pod.Labels, v1alpha1.LabelFellBack)
-	warnings = append(warnings, w.deadlineWarnings(ctx, pod)...)
+	warnings = append(warnings, deadlineWarnings(pod)...)
 	if err := w.checkLimitRanges(ctx, pod.Namespace); err != nil {
 		return nil, err
 	}
@@ -75,6 +79,27 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 	}
 	more, err := convert(pod, maxLimitRatio(spec))
 	return append(warnings, more...), err
+}
+
+// makeOrdinary has a pod that opted in run on the cpu and memory that it requests.
+func (w *Webhooks) makeOrdinary(pod *corev1.Pod, ofPeer bool) (warnings []string, err error) {
+	warnings = reclaimed.DropPriorityClass(pod)
+	// A peer's class for batch work is in the thousands, with which an ordinary pod would preempt services.
+	if ofPeer {
+		warnings = append(warnings, reclaimed.DropRaisedPriority(pod)...)
+	}
+	ours := w.SchedulerNames[0]
+	if w.namesOurScheduler(pod) {
+		ours = pod.Spec.SchedulerName
+	}
+	if err := passThrough(pod); err != nil {
+		return nil, err
+	}
+	// The default scheduler would start a member without the rest of its gang.
+	if reclaimed.GangName(pod) != "" {
+		pod.Spec.SchedulerName = ours
+	}
+	return warnings, nil
 }
 
 // keepOnline takes off what a template says for the sake of its reclaimed pods, so that one label is enough to opt out.

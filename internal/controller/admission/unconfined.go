@@ -30,26 +30,14 @@ func unconfinedMessage(why string) string {
 
 // keepOrdinary makes an ordinary pod of one that opted in and cannot be confined.
 func (w *Webhooks) keepOrdinary(ctx context.Context, pod *corev1.Pod, why string, ofPeer bool) (warnings []string, err error) {
-	warnings = append([]string{unconfinedMessage(why)}, reclaimed.DropPriorityClass(pod)...)
-	// A peer's class for batch work is in the thousands, with which an ordinary pod would preempt services.
-	if ofPeer {
-		warnings = append(warnings, reclaimed.DropRaisedPriority(pod)...)
-	}
-	ours := w.SchedulerNames[0]
-	if w.namesOurScheduler(pod) {
-		ours = pod.Spec.SchedulerName
-	}
-	if err := passThrough(pod); err != nil {
+	warnings, err = w.makeOrdinary(pod, ofPeer)
+	if err != nil {
 		return nil, err
-	}
-	// The default scheduler would start a member without the rest of its gang.
-	if reclaimed.GangName(pod) != "" {
-		pod.Spec.SchedulerName = ours
 	}
 	delete(pod.Labels, v1alpha1.LabelFellBack)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AnnotationUnconfined, why)
 	w.tellOwner(ctx, pod, why)
-	return warnings, nil
+	return append([]string{unconfinedMessage(why)}, warnings...), nil
 }
 
 // tellOwner leaves an event, since the warnings for a workload's pod go to its controller, where nobody reads them.

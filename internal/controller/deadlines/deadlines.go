@@ -19,7 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"gleaner.dev/gleaner/internal/controller/gangpods"
 	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/controller/ticket"
 	"gleaner.dev/gleaner/internal/controller/writes"
@@ -27,10 +29,11 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// ticketLife is how long an owner has to replace a pod. A Job takes up to ten minutes.
+// ticketLife is how long an owner has to replace a pod. A Job that is backing off takes up to ten minutes.
 const ticketLife = time.Hour
 
 type deadlines struct {
+	// pods has every reclaimed pod, trimmed. The client's cache has gangs' members, whole.
 	pods    client.Reader
 	client  client.Client
 	tickets ticket.Office
@@ -42,55 +45,87 @@ type deadlines struct {
 func Register(mgr manager.Manager, pods cache.Cache, tickets ticket.Office, removed func(namespace string)) error {
 	d := &deadlines{pods: pods, client: mgr.GetClient(), tickets: tickets, events: mgr.GetEventRecorder(installed.Controller), removed: removed}
 	hasDeadline := predicate.NewTypedPredicateFuncs(func(pod *corev1.Pod) bool {
-		return metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationFallbackAfter)
+		return metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationFallbackAfter) || metav1.HasAnnotation(pod.ObjectMeta, annotationUntracked)
 	})
 	return errors.Join(
 		builder.ControllerManagedBy(mgr).Named("fallback").
 			WatchesRawSource(source.Kind(pods, &corev1.Pod{}, &handler.TypedEnqueueRequestForObject[*corev1.Pod]{}, hasDeadline)).
-			WithOptions(controller.Options{MaxConcurrentReconciles: 4}).Complete(d),
+			WithOptions(controller.Options{MaxConcurrentReconciles: 4}).Complete(reconcile.Func(d.reconcilePod)),
+		builder.ControllerManagedBy(mgr).Named("fallback-gangs").
+			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(gangpods.GangOf)).
+			WithOptions(controller.Options{MaxConcurrentReconciles: 4}).Complete(reconcile.Func(d.reconcileGang)),
 		builder.ControllerManagedBy(mgr).Named("fallback-tickets").For(&coordinationv1.Lease{}).
 			Complete(reconcile.AsReconciler(mgr.GetClient(), reconcile.ObjectReconciler[*coordinationv1.Lease](ticketExpiry{tickets}))),
 	)
 }
 
-// timeLeft reports false for a pod that has no deadline, or does not wait for a node. One that a gate holds waits for its queue.
-func timeLeft(pod *corev1.Pod, now time.Time) (time.Duration, bool) {
-	after, _ := reclaimed.FallbackAfter(pod.Annotations)
-	waits := pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && !reclaimed.Finished(pod) && len(pod.Spec.SchedulingGates) == 0
-	return pod.CreationTimestamp.Add(after).Sub(now), after > 0 && waits
+// Reads reports whether this job reads an annotation of the pods in its cache.
+func Reads(annotation string) bool {
+	return annotation == v1alpha1.AnnotationFallbackAfter || annotation == reclaimed.AnnotationWaitingSince || annotation == annotationUntracked
 }
 
-func (d *deadlines) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pod := &corev1.Pod{}
-	// The API server has the last word, or a pod that was just removed could get a second ticket.
-	for _, reader := range []client.Reader{d.pods, d.tickets.Live} {
-		*pod = corev1.Pod{}
-		if err := reader.Get(ctx, request.NamespacedName, pod); err != nil {
-			return reconcile.Result{}, client.IgnoreNotFound(err)
-		}
-		if _, err := reclaimed.FallbackAfter(pod.Annotations); err != nil {
-			d.events.Eventf(pod, nil, corev1.EventTypeWarning, v1alpha1.EventInvalidAnnotation, "FallBack", "%s", err.Error())
-		}
-		if left, due := timeLeft(pod, time.Now()); !due {
-			return reconcile.Result{}, nil
-		} else if left > 0 {
-			return reconcile.Result{RequeueAfter: left}, nil
-		}
+func (d *deadlines) reconcilePod(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	pod, now := &corev1.Pod{}, time.Now()
+	if err := d.pods.Get(ctx, request.NamespacedName, pod); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	after := pod.Annotations[v1alpha1.AnnotationFallbackAfter]
-	if metav1.GetControllerOfNoCopy(pod) == nil {
-		d.events.Eventf(pod, nil, corev1.EventTypeWarning, "FallbackImpossible", "FallBack", "The pod has waited for more than %.40s, and stays, since it has no owner that would replace it", after)
-		return reconcile.Result{}, nil
+	if _, err := reclaimed.FallbackAfter(pod.Annotations); err != nil {
+		d.events.Eventf(pod, nil, corev1.EventTypeWarning, v1alpha1.EventInvalidAnnotation, "FallBack", "%s", err.Error())
 	}
-	if err := client.IgnoreAlreadyExists(d.client.Create(ctx, d.tickets.For(pod))); err != nil {
+	if !reclaimed.Waits(pod) {
+		return writes.RetryIfStale(d.trackAgain(ctx, pod))
+	}
+	if _, known := reclaimed.WaitingSince(pod); !known && len(pod.Spec.SchedulingGates) == 0 {
+		return writes.RetryIfStale(d.writeMarks(ctx, pod, reclaimed.AnnotationWaitingSince, new(now.UTC().Format(time.RFC3339))))
+	}
+	if deadline := reclaimed.DeadlineOf(now, pod); !deadline.Passed(now) {
+		return wakeAt(deadline, now), nil
+	}
+	// Only the whole pod shows whether it is in a gang, or what would keep it from falling back.
+	whole := &corev1.Pod{}
+	if err := d.tickets.Live.Get(ctx, request.NamespacedName, whole); err != nil || whole.Labels[podgroup.PodGroupLabel] != "" {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	return d.enforce(ctx, now, whole)
+}
+
+func (d *deadlines) reconcileGang(ctx context.Context, gang reconcile.Request) (reconcile.Result, error) {
+	cached, err := gangpods.List(ctx, d.client, gang)
+	if err != nil {
 		return reconcile.Result{}, err
 	}
-	// The version keeps it from a pod that has just been placed.
-	if err := writes.Evict(ctx, d.client, pod, metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}); err != nil {
-		return writes.RetryIfStale(err)
+	now := time.Now()
+	if deadline := reclaimed.DeadlineOf(now, cached...); !deadline.Passed(now) {
+		return wakeAt(deadline, now), nil
 	}
-	d.removed(pod.Namespace)
-	d.events.Eventf(pod, nil, corev1.EventTypeNormal, reclaimed.EventFellBack, "FallBack", "No lent room came within %.40s, so the pod is removed, and its replacement will be an ordinary pod", after)
+	// The API server has the last word, or a pod that was just removed could get a second ticket.
+	members, err := gangpods.List(ctx, d.tickets.Live, gang)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return d.enforce(ctx, now, members...)
+}
+
+func wakeAt(deadline reclaimed.Deadline, now time.Time) reconcile.Result {
+	if deadline.At.IsZero() {
+		return reconcile.Result{}
+	}
+	return reconcile.Result{RequeueAfter: deadline.At.Sub(now)}
+}
+
+// enforce removes all of these pods that wait, or none.
+func (d *deadlines) enforce(ctx context.Context, now time.Time, pods ...*corev1.Pod) (reconcile.Result, error) {
+	deadline := reclaimed.DeadlineOf(now, pods...)
+	if !deadline.Passed(now) {
+		return wakeAt(deadline, now), nil
+	}
+	for _, pod := range reclaimed.WaitingForLentRoom(pods) {
+		if deadline.Obstacle != "" {
+			d.events.Eventf(pod, nil, corev1.EventTypeWarning, "FallbackImpossible", "FallBack", "The pod has passed its deadline, and stays, since %s", deadline.Obstacle)
+		} else if err := d.remove(ctx, pod); err != nil {
+			return writes.RetryIfStale(err)
+		}
+	}
 	return reconcile.Result{}, nil
 }
 
@@ -102,9 +137,10 @@ func (e ticketExpiry) Reconcile(ctx context.Context, written *coordinationv1.Lea
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	left := time.Until(written.CreationTimestamp.Add(ticketLife))
+	now := time.Now()
+	left := written.CreationTimestamp.Add(ticketLife).Sub(now)
 	if pod != nil {
-		if _, due := timeLeft(pod, time.Now()); due {
+		if reclaimed.DeadlineOf(now, pod).Passed(now) {
 			return reconcile.Result{RequeueAfter: writes.StaleRetry}, nil
 		}
 	} else if left > 0 {

@@ -15,10 +15,10 @@ func GangOf(_ context.Context, pod client.Object) []reconcile.Request {
 	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: pod.GetLabels()[podgroup.PodGroupLabel]}}}
 }
 
-// List returns the cache's own pods, which must not be changed.
-func List(ctx context.Context, cache client.Reader, gang reconcile.Request) (pods []*corev1.Pod, err error) {
+// List returns a gang's pods. Those from a cache are its own, and must not be changed.
+func List(ctx context.Context, from client.Reader, gang reconcile.Request) (pods []*corev1.Pod, err error) {
 	var list corev1.PodList
-	err = cache.List(ctx, &list, client.InNamespace(gang.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: gang.Name}, client.UnsafeDisableDeepCopy)
+	err = from.List(ctx, &list, client.InNamespace(gang.Namespace), client.MatchingLabels{podgroup.PodGroupLabel: gang.Name}, client.UnsafeDisableDeepCopy)
 	for i := range list.Items {
 		pods = append(pods, &list.Items[i])
 	}

@@ -4,6 +4,7 @@ package ticket
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/google/uuid"
@@ -11,13 +12,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 const (
-	// LabelOwner stands for the owner.
+	// LabelOwner stands for the owner, together with the pod's reclaimed.FallbackKey if it has one.
 	LabelOwner = "gleaner.dev/fallback-owner"
 
 	labelNamespace = "gleaner.dev/fallback-namespace"
@@ -36,16 +40,16 @@ func (o Office) For(pod *corev1.Pod) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: o.Namespace, Name: "gleaner-fallback-" + string(pod.UID),
-			Labels: ownedLike(pod), Annotations: map[string]string{annotationPod: pod.Name},
+			Labels:      map[string]string{labelNamespace: pod.Namespace, LabelOwner: ownerLabel(pod, pod.Annotations[reclaimed.AnnotationFallbackKey])},
+			Annotations: map[string]string{annotationPod: pod.Name},
 		},
 		Spec: coordinationv1.LeaseSpec{HolderIdentity: new(string(pod.UID))},
 	}
 }
 
-func ownedLike(pod *corev1.Pod) client.MatchingLabels {
-	// A UID is the owner's to write, and need not be a valid label.
-	owner := uuid.NewSHA1(uuid.NameSpaceOID, []byte(metav1.GetControllerOfNoCopy(pod).UID))
-	return client.MatchingLabels{labelNamespace: pod.Namespace, LabelOwner: owner.String()}
+// ownerLabel is a hash, since a UID is the owner's to write, and need not be a valid label.
+func ownerLabel(pod *corev1.Pod, key string) string {
+	return uuid.NewSHA1(uuid.NameSpaceOID, []byte(string(metav1.GetControllerOfNoCopy(pod).UID)+key)).String()
 }
 
 // Remaining returns the pod for which the ticket was written, or nil once that has been removed.
@@ -58,12 +62,18 @@ func (o Office) Remaining(ctx context.Context, ticket *coordinationv1.Lease) (*c
 	return &pod, nil
 }
 
-// Redeem uses up one of the tickets of the new pod's owner, and reports whether there was any.
+// Redeem uses up the ticket of a pod that the new one replaces, and reports whether there was any.
 func (o Office) Redeem(ctx context.Context, pod *corev1.Pod, dryRun bool) (bool, error) {
 	const pageSize = 100
+	// The ticket of a pod that was stored without a key is good for any pod of its owner.
+	selector, err := labels.Parse(fmt.Sprintf("%s=%s,%s in (%s,%s)",
+		labelNamespace, pod.Namespace, LabelOwner, ownerLabel(pod, pod.Annotations[reclaimed.AnnotationFallbackKey]), ownerLabel(pod, "")))
+	if err != nil {
+		return false, err
+	}
 	for next := ""; ; {
 		var page coordinationv1.LeaseList
-		if err := o.Live.List(ctx, &page, client.InNamespace(o.Namespace), ownedLike(pod), client.Limit(pageSize), client.Continue(next)); err != nil {
+		if err := o.Live.List(ctx, &page, client.InNamespace(o.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.Limit(pageSize), client.Continue(next)); err != nil {
 			return false, err
 		}
 		// An owner makes many pods at once, which should not all reach for the same ticket.

@@ -2,10 +2,13 @@ package reclaimed
 
 import (
 	"fmt"
+	"hash/fnv"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -28,21 +31,32 @@ func FallbackAfter(annotations map[string]string) (time.Duration, error) {
 
 // FellBack reports whether admission has made the pod an ordinary one, in place of one that passed its deadline.
 func FellBack(pod *corev1.Pod) bool {
-	return pod.Labels[v1alpha1.LabelFellBack] == "true" && pod.Spec.SchedulerName == corev1.DefaultSchedulerName && !Is(pod)
+	// A gang's member stays with Gleaner's scheduler.
+	handedOver := pod.Spec.SchedulerName == corev1.DefaultSchedulerName || GangName(pod) != ""
+	return pod.Labels[v1alpha1.LabelFellBack] == "true" && handedOver && !Is(pod)
 }
 
-// RemovalFails reports whether the Job would fail if each of its pods were removed at its deadline.
-func RemovalFails(job *batchv1.JobSpec) bool {
-	if job.PodFailurePolicy != nil {
-		rules := job.PodFailurePolicy.Rules
-		// The first rule that matches decides.
-		if at := slices.IndexFunc(rules, matchesDisruption); at >= 0 && rules[at].Action != batchv1.PodFailurePolicyActionCount {
-			return rules[at].Action != batchv1.PodFailurePolicyActionIgnore
-		}
+// AnnotationFallbackKey has the FallbackKey of a pod as it came to admission, since later webhooks may change the pod.
+const AnnotationFallbackKey = "gleaner.dev/fallback-key"
+
+// FallbackKey stands for the work that a pod does, so that a fallback goes to its replacement and not to its owner's next step.
+// Commands and variables are left out, since they often name the attempt.
+func FallbackKey(pod *corev1.Pod) string {
+	hash := fnv.New64a()
+	fmt.Fprintln(hash, pod.Annotations[batchv1.JobCompletionIndexAnnotation], pod.Labels[appsv1.PodIndexLabel], GangName(pod))
+	for container := range Containers(pod) {
+		fmt.Fprintln(hash, container.Name, container.Image, FromList(container.Resources.Requests), ContainerRequests(container))
 	}
-	pods := ptr.Deref(job.Completions, ptr.Deref(job.Parallelism, 1))
-	const defaultBackoffLimit = 6
-	return ptr.Deref(job.BackoffLimitPerIndex, 1) == 0 || job.BackoffLimitPerIndex == nil && ptr.Deref(job.BackoffLimit, defaultBackoffLimit) < pods
+	return strconv.FormatUint(hash.Sum64(), 36)
+}
+
+// RemovalUsesRetries reports whether the Job can have a pod that CarriesRetries, and would count its removal as a failure.
+func RemovalUsesRetries(job *batchv1.JobSpec) bool {
+	rules := ptr.Deref(job.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules
+	// The first rule that matches decides.
+	at := slices.IndexFunc(rules, matchesDisruption)
+	ignored := at >= 0 && rules[at].Action == batchv1.PodFailurePolicyActionIgnore
+	return ptr.Deref(job.BackoffLimitPerIndex, 0) > 0 && !ignored
 }
 
 func matchesDisruption(rule batchv1.PodFailurePolicyRule) bool {

@@ -173,8 +173,9 @@ func (b *neighbourBench) try(t *testing.T, n *guestNeighbour, way string, round 
 		cat /run/p99 /run/throughput; echo $(($(%[1]s) - throttled)); rm -f /mnt/spill; sync`,
 		throttled, round, service, headStart+n.settling, length, n.service, headStart/time.Second, b.neighbourScript(t, n, way, length))
 	var throttles int
-	check(fmt.Sscan(b.quietly(t, script), &result.P99, &result.Throughput, &throttles))(t)
-	t.Logf("%s, %s: %+v, throttled in %d periods", n.key, way, result, throttles)
+	var slowestAt float64
+	check(fmt.Sscan(b.quietly(t, script), &slowestAt, &result.P99, &result.Throughput, &throttles))(t)
+	t.Logf("%s, %s: %+v, slowest at %.1f s, throttled in %d periods", n.key, way, result, slowestAt, throttles)
 	if periods := int(length / (100 * time.Millisecond)); n.innocent && throttles < periods/20 {
 		t.Errorf("the service reached its CPU limit in only %d of %d periods", throttles, periods)
 	}

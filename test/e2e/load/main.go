@@ -1,7 +1,8 @@
 //go:build linux
 
-// Command load plays a service or a neighbour on a disk, inside a container's cgroup, and prints one figure:
-// a service's 99th-percentile latency in milliseconds, or a neighbour's MiB a second.
+// Command load plays a service or a neighbour on a disk, inside a container's cgroup, and prints its figures.
+// A service's are the second in which its slowest request came, and its 99th-percentile latency in milliseconds.
+// A neighbour's is its MiB a second.
 package main
 
 import (
@@ -134,7 +135,7 @@ func (l *load) serve(request func()) float64 {
 	const perSecond = 25
 	must(os.WriteFile(cmp.Or(l.ready, os.DevNull), nil, 0o600))
 	arrivals, start := rand.New(rand.NewPCG(l.seed, 1)), time.Now()
-	var latencies []time.Duration
+	var latencies, came []time.Duration
 	for due := time.Duration(0); due < l.warmUp+l.duration; due += time.Duration(arrivals.ExpFloat64() / perSecond * float64(time.Second)) {
 		if time.Sleep(due - time.Since(start)); time.Since(start) < l.warmUp+l.duration {
 			request()
@@ -142,8 +143,10 @@ func (l *load) serve(request func()) float64 {
 		}
 		if due >= l.warmUp {
 			latencies = append(latencies, time.Since(start)-due)
+			came = append(came, due-l.warmUp)
 		}
 	}
+	fmt.Println(came[slices.Index(latencies, slices.Max(latencies))].Seconds())
 	slices.Sort(latencies)
 	return latencies[len(latencies)*99/100].Seconds() * 1000
 }
@@ -180,6 +183,8 @@ func (l *load) write() float64 {
 
 func (l *load) flood(threads, size int, step func(bytes []byte, done int64)) float64 {
 	l.enter()
+	// On one CPU, Go may never notice that a thread is waiting for a quick disk, and so run only one at a time.
+	runtime.GOMAXPROCS(threads + 1)
 	var done atomic.Int64
 	var all sync.WaitGroup
 	end := time.Now().Add(l.warmUp + l.duration)

@@ -24,3 +24,12 @@ test-kueue: ## run manifests/examples/kueue.yaml against Kueue's real controller
 	module=$$(go mod download -json sigs.k8s.io/kueue@$(KUEUE_VERSION) | sed -n 's/.*"Dir": "\(.*\)".*/\1/p') && \
 	go -C "$$module" build -mod=readonly -ldflags '-s -w' -o '$(abspath bin/kueue)' ./cmd/kueue && \
 	GLEANER_KUEUE='$(abspath bin/kueue)' GLEANER_KUEUE_MODULE="$$module" go test -vet=off -count=1 ./test/integration -run '^TestKueue' $(TEST_ARGS)
+
+.PHONY: test-karpenter
+KARPENTER_VERSION ?= v1.14.1
+
+test-karpenter: ## run Karpenter's real controller on its kwok provider, beside reclaimed pods and without (root)
+	module=$$(go mod download -json sigs.k8s.io/karpenter@$(KARPENTER_VERSION) | sed -n 's/.*"Dir": "\(.*\)".*/\1/p') && \
+	go -C "$$module" build -mod=readonly -ldflags '-s -w' -o '$(abspath bin/karpenter)' ./kwok && \
+	GLEANER_KARPENTER='$(abspath bin/karpenter)' GLEANER_KARPENTER_MODULE="$$module" \
+	go test -vet=off -count=1 -timeout 1h -parallel 8 -v -exec '$(abspath hack/in-own-network.sh)' ./test/integration -run '^TestKarpenter' $(TEST_ARGS)

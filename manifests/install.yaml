@@ -559,7 +559,7 @@ spec:
                 - type: string
                 description: |-
                   FirmCPU is the part of the offered cpu that the forecast peak leaves. It is all that may be promised
-                  where a pod states a suppression tolerance. Absent, all of the offer is firm.
+                  to pods that state a suppression tolerance. Absent, all of the offer is firm.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               isolationMode:
@@ -756,6 +756,35 @@ spec:
                   OnlineRequests sums the native requests of the online pods that this report knows.
                   The scheduler takes any excess over it off the offer.
                 type: object
+              overuse:
+                description: Overuse lists the namespaces whose reclaimed pods here
+                  hold most memory beyond what they are lent. That counts towards
+                  a team's share.
+                items:
+                  description: Overuse is the memory that one namespace's reclaimed
+                    pods hold beyond what they are lent.
+                  properties:
+                    memory:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Memory is how much more they hold.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    namespace:
+                      description: Namespace is the pods'.
+                      type: string
+                  required:
+                  - memory
+                  - namespace
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              podFormat:
+                description: PodFormat is the newest form of reclaimed pod that the
+                  agent can limit. A pod that requests nothing needs 2.
+                format: int32
+                type: integer
               policyGeneration:
                 description: PolicyGeneration is the generation of the ReclaimPolicy
                   in force here.
@@ -802,6 +831,36 @@ spec:
                 x-kubernetes-list-map-keys:
                 - resource
                 x-kubernetes-list-type: map
+              services:
+                description: Services sums up the online pods, for the controller
+                  to tell whether an autoscaler could do without the node.
+                properties:
+                  otherPods:
+                    description: OtherPods counts the other online pods, which take
+                      pod slots too.
+                    format: int32
+                    type: integer
+                  pinned:
+                    description: Pinned says that one of them asks Karpenter not to
+                      disrupt it.
+                    type: boolean
+                  pods:
+                    description: Pods is how many there are.
+                    format: int32
+                    type: integer
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Requests sums their native requests.
+                    type: object
+                required:
+                - otherPods
+                - pods
+                type: object
               updateTime:
                 description: UpdateTime is when the agent wrote the report, by the
                   node's clock.
@@ -1102,7 +1161,8 @@ spec:
                               type: integer
                             maxLimitRatio:
                               description: MaxLimitRatio caps a reclaimed pod's memory
-                                limit at this multiple of its request. Default "2".
+                                limit at this multiple of its request. By default
+                                there is no cap.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?$
                               type: string
@@ -1406,7 +1466,8 @@ spec:
                         type: integer
                       maxLimitRatio:
                         description: MaxLimitRatio caps a reclaimed pod's memory limit
-                          at this multiple of its request. Default "2".
+                          at this multiple of its request. By default there is no
+                          cap.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?$
                         type: string
@@ -1788,7 +1849,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
-  # To remove a reclaimed pod at its deadline, and to release a gang that stays short.
+  # To tell a pod's Job that an agent has killed it, or has evicted it for its own growth.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  # To remove a reclaimed pod at its deadline, to release a gang that stays short, and to vacate a node for Karpenter.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -1816,6 +1881,13 @@ rules:
   - apiGroups: [gleaner.dev]
     resources: [reclaimpolicies/status]
     verbs: [update]
+  # To have a node rest, so that Karpenter can remove it.
+  - apiGroups: [gleaner.dev]
+    resources: [nodeheadrooms]
+    verbs: [patch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims]
+    verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
@@ -1832,11 +1904,12 @@ rules:
   - apiGroups: [scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.godel.kubewharf.io]
     resources: [podgroups]
     verbs: [get]
+  # For that too, and to warn a pod's workload.
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
     verbs: [get]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [deployments, replicasets, statefulsets]
     verbs: [get]
   # For the entry that follows --compat and --scheduler-names, and for the certificate authority.
   - apiGroups: [admissionregistration.k8s.io]
@@ -1864,6 +1937,9 @@ metadata:
     app.kubernetes.io/name: gleaner
     app.kubernetes.io/component: scheduler
 rules:
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   - apiGroups: [gleaner.dev]
     resources: [nodeheadrooms]
     verbs: [get, list, watch]
@@ -2315,6 +2391,7 @@ spec:
         app.kubernetes.io/component: scheduler
       annotations:
         checksum/config: d4a23f1aa0fd0103549031b88670dae8a9a2b403c688de3ffd68f6d4d3b4629e
+        gleaner.dev/pod-format: "2"
     spec:
       serviceAccountName: gleaner-scheduler
       nodeSelector:
@@ -2416,7 +2493,7 @@ webhooks:
           object.metadata.?labels[?'gleaner.dev/class'].orValue('') == 'reclaimed'
   - name: boost.gleaner.dev
     admissionReviewVersions: [v1]
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     clientConfig:
       service: {namespace: gleaner-system, name: gleaner-webhook, path: /boost-pod}
     rules:
@@ -2427,6 +2504,19 @@ webhooks:
     matchConditions:
       - name: asks-for-a-boost
         expression: object.metadata.?annotations[?'gleaner.dev/startup-boost'].hasValue()
+  # Has a Job of reclaimed pods ignore their disruptions. With compat, only the controller can tell which Jobs those are.
+  - name: retries.gleaner.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: gleaner-system, name: gleaner-webhook, path: /convert-job}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    matchConditions:
+      - name: names-our-scheduler
+        expression: object.spec.template.spec.?schedulerName.orValue('') in ["gleaner"]
 
 ---
 # Source: gleaner/templates/webhooks.yaml
@@ -2512,6 +2602,21 @@ webhooks:
         expression: >-
           [object.spec.?template, object.spec.?jobTemplate.?spec.?template]
           .exists(template, template.orValue({}).?spec.?schedulerName.orValue('') in ["gleaner"])
+  # Only warns.
+  - name: autoscalers.gleaner.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service: {namespace: gleaner-system, name: gleaner-webhook, path: /validate-autoscaler}
+    rules:
+      - {apiGroups: [autoscaling], apiVersions: [v2], resources: [horizontalpodautoscalers], operations: [CREATE, UPDATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    matchConditions:
+      - name: scales-by-utilization
+        expression: >-
+          object.spec.?metrics.orValue([]).exists(metric,
+          metric.?resource.?target.?averageUtilization.hasValue() || metric.?containerResource.?target.?averageUtilization.hasValue())
   # Fails open, for the first install and for emergencies: the agents check the policy again. A pause alone never waits.
   - name: policy.gleaner.dev
     admissionReviewVersions: [v1]
@@ -2565,6 +2670,8 @@ spec:
       # A status update can change labels and annotations too.
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
   validations:
+    - expression: object.metadata.?annotations[?'gleaner.dev/lent'] == oldObject.metadata.?annotations[?'gleaner.dev/lent']
+      message: annotation gleaner.dev/lent cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?annotations[?'gleaner.dev/original-resources'] == oldObject.metadata.?annotations[?'gleaner.dev/original-resources']
       message: annotation gleaner.dev/original-resources cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?annotations[?'gleaner.dev/suppression-tolerance'] == oldObject.metadata.?annotations[?'gleaner.dev/suppression-tolerance']

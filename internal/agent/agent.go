@@ -142,6 +142,7 @@ func (a *agent) decide(s *sense.Snapshot) decide.Decision {
 	}
 	sample.Kubelet = a.kubelet.Threshold(s.Now, &sample, a.kubeletFacts())
 	decision := a.lender.Decide(s.Now, &sample, &a.view.Policy)
+	decision.Outlook.Services = a.view.Services
 	decision.Outlook.IsolationMode, decision.Outlook.IsolationReason = a.isolation()
 	return decision
 }
@@ -180,7 +181,7 @@ func (a *agent) report(s *sense.Snapshot, d *decide.Decision) {
 		a.outbox.Withdraw()
 		a.reporter.Reset()
 	} else if status := a.reporter.Next(s.Now, &d.Outlook); status != nil {
-		status.AgentVersion = version.String()
+		status.AgentVersion, status.Overuse = version.String(), report.Overuse(s.Sample.Reclaimed)
 		if a.tree != nil {
 			status.CgroupVersion, status.CgroupDriver = a.tree.Version, a.tree.Driver()
 		}

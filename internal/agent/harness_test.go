@@ -94,12 +94,14 @@ func service(name string, millicores int64) *corev1.Pod {
 	return testPod(name, reclaimed.Resources{CPU: millicores}.List())
 }
 
+// batch is limited to twice its memory request.
 func batch(name string, millicores, memory int64) *corev1.Pod {
 	pod := testPod(name, corev1.ResourceList{
 		v1alpha1.ResourceMilliCPU: *resource.NewQuantity(millicores, resource.DecimalSI),
 		v1alpha1.ResourceMemory:   *resource.NewQuantity(memory, resource.BinarySI),
 	})
 	pod.Labels[v1alpha1.LabelReclaimed] = "true"
+	reclaimed.Original{"main": {Limits: corev1.ResourceList{corev1.ResourceMemory: reclaimed.MemoryQuantity(2 * memory)}}}.WriteTo(pod)
 	return pod
 }
 

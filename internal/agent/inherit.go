@@ -60,7 +60,7 @@ func containerQuota(pod *corev1.Pod, g cgroup.Group) int64 {
 	original, _ := reclaimed.OriginalResources(pod) // one that is malformed counts as absent
 	for container := range reclaimed.Containers(pod) {
 		if container.Name == name {
-			return cmp.Or(reclaimed.FromList(container.Resources.Limits).CPU, reclaimed.FromList(original[name].Limits).CPU, cgroup.Unlimited)
+			return cmp.Or(reclaimed.FromList(container.Resources.Limits).CPU, original.ContainerLimits(container, 0).CPU)
 		}
 	}
 	return cgroup.Unlimited

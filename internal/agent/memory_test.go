@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -99,6 +100,32 @@ func TestTheCacheOfPodsThatHaveGoneIsNotOnline(t *testing.T) {
 	}
 }
 
+func TestAMemoryLimitIsTheUsersOrWhatTheNodeLends(t *testing.T) {
+	h := newHarness(t, cgrouptest.Systemd())
+	lent := func(name, recorded string) string {
+		pod := testPod(name, nil)
+		pod.Labels[v1alpha1.LabelReclaimed], pod.Annotations[v1alpha1.AnnotationOriginalResources] = "true", recorded
+		reclaimed.WriteLent(pod, reclaimed.Resources{CPU: 1000, Memory: gi})
+		return h.runPod("besteffort", pod)
+	}
+	stated, bare := lent("stated", `{"main":{"limits":{"memory":"8Gi"}}}`), lent("bare", `{"main":{}}`)
+	web := h.runPod("burstable", service("web", 1000))
+	h.files.SetMemory(bare, cgrouptest.Memory{Anonymous: 3 * gi})
+	for _, online := range []int64{2 * gi, 9 * gi} {
+		h.files.SetMemory(web, cgrouptest.Memory{Anonymous: online})
+		h.pass(3 * time.Second)
+		h.writer.Background.Wait()
+		h.expectFile(stated, "memory.max", 8*gi)
+		if limit, _ := strconv.ParseInt(h.files.MemoryLimit(bare), 10, 64); limit <= 15*gi-online || limit >= 16*gi-online {
+			t.Errorf("beside %d online, a pod with no limit has %d", online, limit)
+		}
+	}
+	h.pass(time.Minute + 10*time.Second)
+	if status := h.mail.Status; len(h.mail.Evictions) > 0 || len(status.Overuse) != 1 || status.Overuse[0].Memory.Value() != gi || status.Services.Pods != 1 {
+		t.Errorf("the evictions are %v, and the report %+v", h.mail.Evictions, status)
+	}
+}
+
 func TestALowerRatioWaitsForAPodToShrink(t *testing.T) {
 	h := newHarness(t, cgrouptest.Systemd())
 	job := h.runPod("besteffort", batch("job", 1000, 2*gi))
@@ -119,6 +146,7 @@ func TestAPodFoundAboveItsLimitIsEvictedAndGrowsNoFurther(t *testing.T) {
 	for name, recorded := range map[string]string{"its own": `{"main":{"limits":{"memory":"1Gi"}}}`, "the policy's": "{}"} {
 		t.Run(name, func(t *testing.T) {
 			h, pod := newHarness(t, cgrouptest.Systemd()), batch("job", 1000, gi/2)
+			h.setPolicy(`settings: {memoryHeadroom: {maxLimitRatio: "2"}}`)
 			pod.Annotations[v1alpha1.AnnotationOriginalResources] = recorded
 			job, cached := h.runPod("besteffort", pod), h.runPod("besteffort", batch("cached", 1000, gi/2))
 			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: 10 * gi})

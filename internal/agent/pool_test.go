@@ -108,13 +108,15 @@ func TestAContainerStartsInThePoolWithItsLimits(t *testing.T) {
 }
 
 func TestOnlyAReclaimedPodsContainerIsAdjusted(t *testing.T) {
+	labelled := service("job", 100)
+	labelled.Labels[v1alpha1.LabelReclaimed] = "true"
 	for name, c := range map[string]struct {
 		pod     *corev1.Pod
 		unknown bool
 	}{
-		"an online pod":                   {pod: service("web", 100)},
-		"a pod that only has the label":   {pod: batch("job", 0, 0)},
-		"a pod that the agent never sees": {pod: batch("job", 100, gi), unknown: true},
+		"an online pod":                    {pod: service("web", 100)},
+		"an online pod that has the label": {pod: labelled},
+		"a pod that the agent never sees":  {pod: batch("job", 100, gi), unknown: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, cgrouptest.Systemd())

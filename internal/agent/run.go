@@ -40,7 +40,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	go keepServing(ctx, o.MetricsAddress, a.metrics.handler())
 	go keepServing(ctx, o.ProbeAddress, a.probes.handler())
 	go a.cluster.Watch(ctx, api, o.NodeName)
-	go a.outbox.Deliver(ctx, api, o.NodeName)
+	go a.outbox.Deliver(ctx, api, o.NodeName, a.cluster.SetReport)
 	if o.NodeIP != "" {
 		go a.cluster.WatchKubelet(ctx, config, o.NodeIP)
 	}

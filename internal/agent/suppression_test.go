@@ -151,7 +151,7 @@ func TestAPodKeepsItsRecordedLimits(t *testing.T) {
 	h.expectQuota(limitedGroup, 1200)
 	h.expectFile(limitedGroup, "memory.max", 3*gi/2)
 	h.expectQuota(garbledGroup, 2400)
-	h.expectFile(garbledGroup, "memory.max", 2*gi)
+	h.expectFile(garbledGroup, "memory.max", 16*gi*197/200>>12<<12) // all that the node can lend
 	if events := h.mail.Events; len(events) != 1 || events[0].Reason != v1alpha1.EventInvalidAnnotation {
 		t.Errorf("got the events %+v", events)
 	}
@@ -210,7 +210,7 @@ func TestOnlineDemandBeyondUse(t *testing.T) {
 				pod.Annotations["vpaCpuStartupBoost/main"] = `{"requests":{"cpu":"500m"}}`
 				h.load[h.runPod("burstable", pod)] = 100
 			},
-			quota: 600,
+			quota: 1550, // what it does not use takes half of the idle CPU
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -127,7 +127,7 @@ isolationMode: Auto
 victimOrder: [Priority, CPURequest, StartTime, Name]
 reservedResourceForAllocate: {cpu: 0, memory: 4Gi}
 cpuHeadroom: {acceptedSlowdown: "1.1", riskPercent: "5", maxCapacityPercent: 100, oversell: {targetUtilizationPercent: 60, maxRate: "1"}}
-memoryHeadroom: {riskPercent: "0.1", maxCapacityPercent: 100, cacheLendPercent: 50, maxLimitRatio: "2"}
+memoryHeadroom: {riskPercent: "0.1", maxCapacityPercent: 100, cacheLendPercent: 50}
 thresholds: {cpuSuppressPercent: 90, memoryEvictPercent: 80, memoryEvictLowerPercent: 75, maxSuppressionToleranceRate: "5", minSuppressionToleranceDuration: 5m,
   networkSuppressPercent: 85}
 protect: {disk: true, pageCache: true, network: true}

@@ -55,7 +55,7 @@ func podCache(mgr manager.Manager, byLabel string, byField fields.Selector, trim
 	return pods, mgr.Add(manager.RunnableFunc(pods.Start))
 }
 
-// trimReclaimed keeps what deadlines and accounts read, since a backlog is large.
+// trimReclaimed keeps what deadlines, accounts and rests read, since a backlog is large.
 func trimReclaimed(object any) (any, error) {
 	pod, isPod := object.(*corev1.Pod)
 	if !isPod {
@@ -70,7 +70,8 @@ func trimReclaimed(object any) (any, error) {
 			v1alpha1.ResourceMilliCPU: *resource.NewQuantity(requests.CPU, resource.DecimalSI), v1alpha1.ResourceMemory: reclaimed.MemoryQuantity(requests.Memory),
 		}},
 	}}}
-	if whole.NodeName == "" {
+	if whole.NodeName == "" || reclaimed.Tied(&corev1.Pod{Spec: whole}) {
+		pod.Spec.TopologySpreadConstraints = whole.TopologySpreadConstraints
 		pod.Spec.Priority, pod.Spec.NodeSelector, pod.Spec.Affinity, pod.Spec.Tolerations = whole.Priority, whole.NodeSelector, whole.Affinity, whole.Tolerations
 	}
 	pod.Status = corev1.PodStatus{
@@ -80,15 +81,19 @@ func trimReclaimed(object any) (any, error) {
 	return pod, nil
 }
 
-// trimNode keeps what the policy, boosts and shares are judged by. A whole Node is tens of kilobytes.
+// trimNode keeps what the policy, boosts, shares and rests are judged by. A whole Node is tens of kilobytes.
 func trimNode(object any) (any, error) {
 	node, isNode := object.(*corev1.Node)
 	if !isNode {
 		return object, nil
 	}
+	maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return key != reclaimed.AnnotationDoNotDisrupt })
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, Labels: node.Labels},
-		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
-		Status:     corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, DeletionTimestamp: node.DeletionTimestamp,
+			Labels: node.Labels, Annotations: node.Annotations,
+		},
+		Spec:   corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		Status: corev1.NodeStatus{Capacity: node.Status.Capacity, Allocatable: node.Status.Allocatable},
 	}, nil
 }

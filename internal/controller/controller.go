@@ -38,8 +38,10 @@ import (
 	"gleaner.dev/gleaner/internal/controller/gangrelease"
 	"gleaner.dev/gleaner/internal/controller/gangstatus"
 	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/controller/karpenter"
 	"gleaner.dev/gleaner/internal/controller/kueue"
 	"gleaner.dev/gleaner/internal/controller/peergangs"
+	"gleaner.dev/gleaner/internal/controller/podformat"
 	"gleaner.dev/gleaner/internal/controller/policystatus"
 	"gleaner.dev/gleaner/internal/controller/reports"
 	"gleaner.dev/gleaner/internal/controller/ticket"
@@ -74,8 +76,12 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
+	schedulers, err := podformat.Watch(mgr, options.Namespace)
+	if err != nil {
+		return err
+	}
 	if err := errors.Join(
-		serveWebhooks(ctx, mgr, webhook.NewServer(serverOptions), webhooks),
+		serveWebhooks(ctx, mgr, webhook.NewServer(serverOptions), webhooks, schedulers),
 		registerJobs(ctx, mgr, webhooks, options),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 	); err != nil {
@@ -105,6 +111,7 @@ func registerJobs(ctx context.Context, mgr manager.Manager, webhooks *admission.
 		gangrelease.Register(mgr, groups, options.GangReleaseAfter),
 		peergangs.Register(mgr, webhooks.Dialects),
 		kueue.Register(mgr, nodes),
+		karpenter.Register(mgr, pods.reclaimed, nodes),
 	)
 }
 
@@ -138,8 +145,9 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 	})
 }
 
-func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Server, webhooks *admission.Webhooks) (err error) {
-	webhooks.Cache, webhooks.Live = mgr.GetCache(), mgr.GetAPIReader()
+func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Server, webhooks *admission.Webhooks, schedulers *podformat.Schedulers) (err error) {
+	webhooks.Cache, webhooks.Live, webhooks.Statuses = mgr.GetCache(), mgr.GetAPIReader(), mgr.GetClient().Status()
+	webhooks.EarlierScheduler = schedulers.Earlier
 	webhooks.Events = mgr.GetEventRecorder(installed.Controller)
 	if webhooks.CanResize, err = canResize(mgr); err != nil {
 		return fmt.Errorf("asking the API server for pods/resize: %w", err)
@@ -154,7 +162,7 @@ func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Serv
 		}
 	}
 	synced := func(request *http.Request) error {
-		if !mgr.GetCache().WaitForCacheSync(request.Context()) || !webhooks.Policies.HasSynced() {
+		if !mgr.GetCache().WaitForCacheSync(request.Context()) || !webhooks.Policies.HasSynced() || !schedulers.HasSynced() {
 			return errors.New("the caches are not filled yet")
 		}
 		return nil

@@ -133,7 +133,7 @@ func (m *machine) startService(ctx context.Context, cpu string) error {
 // so the node offers no memory, and the scheduler would place no batch pod here.
 func (m *machine) runPod(ctx context.Context, pod *corev1.Pod, process *sandbox.Process) error {
 	pod.Spec.NodeName = machineName
-	if err := m.cluster.Client.Create(ctx, pod); err != nil {
+	if err := m.cluster.CreatePod(ctx, pod); err != nil {
 		return err
 	}
 	m.objects, m.processes = append(m.objects, pod), append(m.processes, process)

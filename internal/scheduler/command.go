@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/server"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/cli/globalflag"
 	"k8s.io/component-base/logs"
@@ -70,6 +71,11 @@ func run(ctx context.Context, opts *options.Options, ours runtime.Registry) erro
 	config, scheduler, err := app.Setup(ctx, opts, func(registry runtime.Registry) error { return registry.Merge(ours) })
 	if err != nil {
 		return err
+	}
+	if election := config.LeaderElection; election != nil {
+		if lease, isLease := election.Lock.(*resourcelock.LeaseLock); isLease {
+			lease.LockConfig.Identity += version.LeaderSuffix
+		}
 	}
 	if err := plugins.QuietenQueue(ctx, scheduler); err != nil {
 		return fmt.Errorf("wrapping the scheduling queue: %w", err)

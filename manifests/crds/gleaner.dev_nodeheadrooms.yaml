@@ -299,7 +299,7 @@ spec:
                 - type: string
                 description: |-
                   FirmCPU is the part of the offered cpu that the forecast peak leaves. It is all that may be promised
-                  where a pod states a suppression tolerance. Absent, all of the offer is firm.
+                  to pods that state a suppression tolerance. Absent, all of the offer is firm.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
               isolationMode:
@@ -496,6 +496,35 @@ spec:
                   OnlineRequests sums the native requests of the online pods that this report knows.
                   The scheduler takes any excess over it off the offer.
                 type: object
+              overuse:
+                description: Overuse lists the namespaces whose reclaimed pods here
+                  hold most memory beyond what they are lent. That counts towards
+                  a team's share.
+                items:
+                  description: Overuse is the memory that one namespace's reclaimed
+                    pods hold beyond what they are lent.
+                  properties:
+                    memory:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: Memory is how much more they hold.
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    namespace:
+                      description: Namespace is the pods'.
+                      type: string
+                  required:
+                  - memory
+                  - namespace
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              podFormat:
+                description: PodFormat is the newest form of reclaimed pod that the
+                  agent can limit. A pod that requests nothing needs 2.
+                format: int32
+                type: integer
               policyGeneration:
                 description: PolicyGeneration is the generation of the ReclaimPolicy
                   in force here.
@@ -542,6 +571,36 @@ spec:
                 x-kubernetes-list-map-keys:
                 - resource
                 x-kubernetes-list-type: map
+              services:
+                description: Services sums up the online pods, for the controller
+                  to tell whether an autoscaler could do without the node.
+                properties:
+                  otherPods:
+                    description: OtherPods counts the other online pods, which take
+                      pod slots too.
+                    format: int32
+                    type: integer
+                  pinned:
+                    description: Pinned says that one of them asks Karpenter not to
+                      disrupt it.
+                    type: boolean
+                  pods:
+                    description: Pods is how many there are.
+                    format: int32
+                    type: integer
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Requests sums their native requests.
+                    type: object
+                required:
+                - otherPods
+                - pods
+                type: object
               updateTime:
                 description: UpdateTime is when the agent wrote the report, by the
                   node's clock.

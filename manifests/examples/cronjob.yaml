@@ -11,11 +11,6 @@ spec:
     spec:
       # Counts the time spent Pending too, so a run that finds no room of either kind fails visibly before the next.
       activeDeadlineSeconds: 21600
-      podFailurePolicy:
-        rules:
-          - action: Ignore
-            onPodConditions:
-              - type: DisruptionTarget
       template:
         metadata:
           annotations:

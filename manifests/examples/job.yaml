@@ -1,4 +1,4 @@
-# A Job on lent resources. schedulerName is all that it needs; the rest is good practice.
+# A Job on lent resources. schedulerName is all that it needs. Evictions will not use up its retries.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -6,12 +6,6 @@ metadata:
 spec:
   completions: 4
   parallelism: 2
-  # Being evicted or preempted is normal here, so it does not count towards backoffLimit.
-  podFailurePolicy:
-    rules:
-      - action: Ignore
-        onPodConditions:
-          - type: DisruptionTarget
   template:
     spec:
       schedulerName: gleaner

@@ -41,11 +41,6 @@ metadata:
     kueue.x-k8s.io/queue-name: lent
 spec:
   suspend: true # until Kueue admits it
-  podFailurePolicy:
-    rules:
-      - action: Ignore
-        onPodConditions:
-          - type: DisruptionTarget
   template:
     spec:
       schedulerName: gleaner

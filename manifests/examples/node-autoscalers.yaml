@@ -7,11 +7,6 @@ metadata:
   name: waits-for-room
 spec:
   activeDeadlineSeconds: 14400
-  podFailurePolicy:
-    rules:
-      - action: Ignore
-        onPodConditions:
-          - type: DisruptionTarget
   template:
     spec:
       schedulerName: gleaner

@@ -15,6 +15,7 @@ spec:
     requests.cpu: "4"
     requests.memory: 16Gi
 ---
+# Gleaner's scheduler enforces this one: a pod that would pass it waits.
 apiVersion: v1
 kind: ResourceQuota
 metadata:

@@ -45,7 +45,14 @@ func lendsByDefault(t *testing.T, s *scene) {
 	s.waitUntilGivenWay(t, pool, path.Dir(s.containerCgroup(t, service)))
 	s.calm(t)
 
-	s.sh(t, "pkill -x head")
+	t.Log(s.gleaner(t, "drain", nodeName))
+	s.waitUntilGone(t, pod)
+	s.gleaner(t, "resume", nodeName)
+	s.podOf(t, job)
+	eventually(t, "the replacement reads", func() error {
+		_, err := s.try("pkill -x head")
+		return err
+	})
 	eventually(t, "the Job completes", func() error {
 		s.refresh(t, job)
 		return expect(job.Status.CompletionTime != nil && job.Status.Failed == 0, "its status is %+v", job.Status)
@@ -57,6 +64,9 @@ func lendsByDefault(t *testing.T, s *scene) {
 // applyExampleJob sizes the shipped Job for one core. It reads until the test ends its input, however fast the guest is.
 func (s *scene) applyExampleJob(t *testing.T) *batchv1.Job {
 	text := string(check(os.ReadFile(sandbox.Path("manifests", "examples", "job.yaml")))(t))
+	if strings.Contains(text, "podFailurePolicy:") {
+		t.Fatal("the example has a podFailurePolicy of its own, so an eviction would show nothing")
+	}
 	for shipped, sized := range map[string]string{
 		"busybox:1.37": "localhost/busybox:1", "-c 2000000000": "-c 2000000000000",
 		"completions: 4": "completions: 1", "parallelism: 2": "parallelism: 1",

@@ -22,7 +22,17 @@ import (
 func givesMemoryBack(t *testing.T, s *scene) {
 	resume := func() {}
 	defer func() { resume() }()
-	takeLentMemory(t, s, func() { resume = s.pauseLending(t) })
+	jobs := takeLentMemory(t, s, func() { resume = s.pauseLending(t) })
+	eventually(t, "a Job has replaced its pod, at no cost in retries", func() error {
+		var pods corev1.PodList
+		must(t, s.Client.List(t.Context(), &pods, client.InNamespace(s.namespace), client.MatchingFields{"spec.nodeName": ""}))
+		for _, job := range jobs {
+			if s.refresh(t, job); job.Status.Failed > 0 {
+				t.Fatalf("Job %s has the status %+v", job.Name, job.Status)
+			}
+		}
+		return expect(len(pods.Items) > 0, "no replacement waits")
+	})
 	eventually(t, "the agent has said why", func() error {
 		reasons := s.eventReasons(t)
 		return expect(slices.Contains(reasons, v1alpha1.EventEvictedForMemory) || slices.Contains(reasons, v1alpha1.EventKilledForMemory),
@@ -36,14 +46,16 @@ func givesMemoryBackWithoutAPI(t *testing.T, s *scene) {
 }
 
 // takeLentMemory has a service take, all at once and within its request, more than the node has free.
-func takeLentMemory(t *testing.T, s *scene, beforehand func()) {
+func takeLentMemory(t *testing.T, s *scene, beforehand func()) (jobs []*batchv1.Job) {
 	service := s.onlinePod("service", "500m", "1800Mi", awaitSignal("take")+"; "+holdMemory(1700, "taken"))
 	s.start(t, service)
 	var lent []string
 	for i := range 3 {
 		name := fmt.Sprint("batch-", i)
-		pod := s.batchPod(name, "100m", "420Mi", holdMemory(400, name))
-		s.start(t, pod)
+		job := jobOf(s.batchPod(name, "100m", "420Mi", holdMemory(400, name)))
+		job.Spec.BackoffLimit, jobs = nil, append(jobs, job)
+		s.create(t, job)
+		pod := s.podOf(t, job)
 		s.waitForSignal(t, name)
 		lent = append(lent, s.containerCgroup(t, pod))
 	}
@@ -78,6 +90,7 @@ func takeLentMemory(t *testing.T, s *scene, beforehand func()) {
 	if now := s.sh(t, kernelKills); now != kills {
 		t.Errorf("the kernel chose a victim:\n%s", s.sh(t, "dmesg | grep -E 'oom-kill|Killed process'"))
 	}
+	return jobs
 }
 
 func (s *scene) eventReasons(t *testing.T) (reasons []string) {
@@ -89,7 +102,7 @@ func (s *scene) eventReasons(t *testing.T) (reasons []string) {
 	return reasons
 }
 
-// With a backoffLimit of zero, the Job completes only if both disruptions were marked as such.
+// The Job has no podFailurePolicy of its own, and must count neither disruption as a failure.
 func jobOutlivesDisruptions(t *testing.T, s *scene) {
 	// The reservation makes the offer exactly its floor.
 	s.patchPolicy(t, types.MergePatchType, `{"spec": {"settings": {
@@ -100,10 +113,7 @@ func jobOutlivesDisruptions(t *testing.T, s *scene) {
 	template := s.batchPod("job", "100m", "1000Mi", awaitSignal("finish"))
 	template.Annotations = map[string]string{v1alpha1.AnnotationSuppressionTolerance: "1"}
 	job := jobOf(template)
-	job.Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
-		Action:          batchv1.PodFailurePolicyActionIgnore,
-		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
-	}}}
+	job.Spec.BackoffLimit = nil
 	s.create(t, job)
 
 	evicted := s.podOf(t, job)

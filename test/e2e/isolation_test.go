@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"path"
 	"testing"
 
@@ -81,6 +82,8 @@ func containerSeesItsLimits(t *testing.T, s *scene) {
 		return expect(left == "", "%s remains", left)
 	})
 
+	s.checkSeesWhatIsLent(t)
+
 	// A pause keeps the scheduler from sending pods. One that comes all the same is limited like any other.
 	resume := s.pauseLending(t)
 	defer resume()
@@ -109,6 +112,23 @@ func (s *scene) checkSeesItsLimits(t *testing.T, reader *corev1.Pod) {
 	s.waitForPhase(t, reader, corev1.PodSucceeded)
 	if got, want := reader.Status.ContainerStatuses[0].State.Terminated.Message, "70000 100000 157286400 150"; got != want {
 		t.Errorf("%s saw %q, want %q", reader.Name, got, want)
+	}
+}
+
+// checkSeesWhatIsLent runs one pod with pod-level limits, and one that states nothing.
+func (s *scene) checkSeesWhatIsLent(t *testing.T) {
+	shared, bare := s.limitReader("pod-level"), s.limitReader("bare")
+	shared.Spec.Resources = &corev1.ResourceRequirements{Limits: shared.Spec.Containers[0].Resources.Limits}
+	shared.Spec.Containers[0].Resources, bare.Spec.Containers[0].Resources = corev1.ResourceRequirements{}, corev1.ResourceRequirements{}
+	s.checkSeesItsLimits(t, shared)
+
+	s.create(t, bare)
+	s.waitForPhase(t, bare, corev1.PodSucceeded)
+	var cpu, period string
+	var limit, allocatable int64
+	saw := bare.Status.ContainerStatuses[0].State.Terminated.Message
+	if _, err := fmt.Sscan(saw, &cpu, &period, &limit, &allocatable); err != nil || limit>>20 < allocatable/2 || limit>>20 > allocatable {
+		t.Errorf("a container that states nothing saw %q, and should have most of the node's memory (%v)", saw, err)
 	}
 }
 

@@ -39,7 +39,7 @@ func kubeletSeesAPooledPod(t *testing.T, s *scene) {
 		return fmt.Errorf("it has no figures among %d pods", len(summary.Pods))
 	})
 
-	s.checkChargedOnlyForLent(t, pod)
+	s.checkNotCharged(t, pod)
 
 	s.raise(t, "grow")
 	s.waitForPhase(t, pod, corev1.PodFailed)
@@ -74,23 +74,22 @@ func (s *scene) checkStaysBelowASoftThreshold(t *testing.T) {
 }
 
 // A quota charges the larger of a container's limits and those that the runtime reports, which must not be the pool's.
-func (s *scene) checkChargedOnlyForLent(t *testing.T, pod *corev1.Pod) {
+func (s *scene) checkNotCharged(t *testing.T, pod *corev1.Pod) {
 	t.Helper()
 	s.refresh(t, pod)
 	reported := pod.Status.ContainerStatuses[0].Resources
 	if reported == nil {
 		t.Fatal("the kubelet reports no resources of the container, so a charge could not show")
 	}
-	const lent = corev1.DefaultResourceRequestsPrefix + v1alpha1.ResourceMilliCPU
 	plenty := resource.MustParse("1Ti")
 	quota := &corev1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "all"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{lent: plenty, corev1.ResourceLimitsCPU: plenty, corev1.ResourceLimitsMemory: plenty}},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: plenty, corev1.ResourceLimitsCPU: plenty, corev1.ResourceLimitsMemory: plenty}},
 	}
 	s.create(t, quota)
 	eventually(t, "the quota has counted the pod", func() error {
 		s.refresh(t, quota)
-		used := quota.Status.Used[lent]
+		used := quota.Status.Used[corev1.ResourcePods]
 		return expect(!used.IsZero(), "it has %v", quota.Status.Used)
 	})
 	if cpu, memory := quota.Status.Used[corev1.ResourceLimitsCPU], quota.Status.Used[corev1.ResourceLimitsMemory]; !cpu.IsZero() || !memory.IsZero() {

@@ -126,7 +126,11 @@ func jobOf(pod *corev1.Pod) *batchv1.Job {
 
 func (s *scene) create(t *testing.T, object client.Object) {
 	t.Helper()
-	must(t, s.Client.Create(t.Context(), object))
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		must(t, s.CreatePod(t.Context(), pod))
+	} else {
+		must(t, s.Client.Create(t.Context(), object))
+	}
 }
 
 func (s *scene) refresh(t *testing.T, object client.Object) {

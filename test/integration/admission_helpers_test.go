@@ -71,13 +71,16 @@ func refusedWith(err error, message string) error {
 	return nil
 }
 
-// lentAs checks a converted pod's class, and one container's lent requests.
-func lentAs(pod *corev1.Pod, container int, millicpu, memory string) error {
-	want := sandbox.Resources("0", "0")
-	want[v1alpha1.ResourceMilliCPU], want[v1alpha1.ResourceMemory] = resource.MustParse(millicpu), resource.MustParse(memory)
-	got := pod.Spec.Containers[container].Resources
-	if listed(got.Requests) != listed(want) || listed(got.Limits) != listed(want) {
-		return fmt.Errorf("requests are %s and limits %s, want both %s", listed(got.Requests), listed(got.Limits), listed(want))
+// lentAs checks a converted pod's class, what it is lent, and that it requests nothing.
+func lentAs(pod *corev1.Pod, cpu, memory string) error {
+	if got, want := pod.Annotations[v1alpha1.AnnotationLent], fmt.Sprintf(`{"cpu":%q,"memory":%q}`, cpu, memory); got != want {
+		return fmt.Errorf("the pod is lent %s, want %s", got, want)
+	}
+	nothing := listed(sandbox.Resources("0", "0"))
+	for _, container := range pod.Spec.Containers {
+		if got := container.Resources; listed(got.Requests) != nothing || listed(got.Limits) != nothing {
+			return fmt.Errorf("container %s has the requests %s and the limits %s", container.Name, listed(got.Requests), listed(got.Limits))
+		}
 	}
 	if pod.Status.QOSClass != corev1.PodQOSBestEffort || pod.Labels[v1alpha1.LabelReclaimed] != "true" || *pod.Spec.Priority >= -10 {
 		return fmt.Errorf("the pod is %s, with priority %d and labels %v", pod.Status.QOSClass, *pod.Spec.Priority, pod.Labels)

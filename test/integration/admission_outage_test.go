@@ -121,7 +121,7 @@ func TestAControllerOutageStopsOnlyPodsThatOptIn(t *testing.T) {
 		dir := t.TempDir()
 		must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "tls.crt"), cert, 0o600), os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600)))
 		c.controller(t, "--rotate-certs=false", "--cert-dir="+dir)
-		c.admitsEventually(t, job, func(pod *corev1.Pod, _ string) error { return lentAs(pod, 0, "1000", "1Gi") })
+		c.admitsEventually(t, job, func(pod *corev1.Pod, _ string) error { return lentAs(pod, "1", "1Gi") })
 	})
 
 	t.Run("it renews an expired certificate of its own", func(t *testing.T) {
@@ -130,7 +130,7 @@ func TestAControllerOutageStopsOnlyPodsThatOptIn(t *testing.T) {
 			secret.Data = map[string][]byte{"ca.crt": authority.CertPEM, "ca.key": authority.KeyPEM, "tls.crt": expiredCert, "tls.key": expiredKey}
 		})
 		controller := c.controller(t, "--leader-elect")
-		c.admitsEventually(t, job, func(pod *corev1.Pod, _ string) error { return lentAs(pod, 0, "1000", "1Gi") })
+		c.admitsEventually(t, job, func(pod *corev1.Pod, _ string) error { return lentAs(pod, "1", "1Gi") })
 		if c.get(t, secret); !bytes.Equal(secret.Data["ca.crt"], authority.CertPEM) {
 			t.Error("the authority was replaced too")
 		}

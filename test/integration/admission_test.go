@@ -6,12 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -19,15 +21,15 @@ import (
 func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 	c := newCluster(t)
 	controller := c.controller(t, "--scheduler-names=gleaner,gleaner-packed")
-	oneCore := func(pod *corev1.Pod, _ string) error { return lentAs(pod, 0, "1000", "1Gi") }
+	oneCore := func(pod *corev1.Pod, _ string) error { return lentAs(pod, "1", "1Gi") }
 
 	t.Run("requests move, the originals are recorded, and a second pass changes nothing", func(t *testing.T) {
 		pod := optedInPod(c.fresh(t), "job", "0.5", "1Gi")
 		pod.Spec.Containers[0].Resources.Limits = sandbox.Resources("2", "4Gi")
 		warnings, err := c.tryAdmission(t, pod)
-		must(t, errors.Join(err, lentAs(pod, 0, "500", "1Gi")))
+		must(t, errors.Join(err, lentAs(pod, "500m", "1Gi")))
 		const want = `{"main":{"limits":{"cpu":"2","memory":"4Gi"},"requests":{"cpu":"500m","memory":"1Gi"}}}`
-		if got := pod.Annotations[v1alpha1.AnnotationOriginalResources]; got != want || !strings.Contains(warnings, "capped at 2Gi") {
+		if got := pod.Annotations[v1alpha1.AnnotationOriginalResources]; got != want || warnings != "" {
 			t.Errorf("recorded %s with warnings %q", got, warnings)
 		}
 		again := pod.DeepCopy()
@@ -54,7 +56,7 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 			if got := pod.Annotations[v1alpha1.AnnotationOriginalResources]; got != want {
 				return fmt.Errorf("recorded %s", got)
 			}
-			return errors.Join(lentAs(pod, 0, "1000", "1Gi"), lentAs(pod, 1, "100", "64Mi"))
+			return lentAs(pod, "1100m", "1088Mi")
 		})
 	})
 
@@ -64,14 +66,13 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 		c.refusesEventually(t, optedInPod(namespace, "job", "1", "1Gi"), `LimitRange "team" sets a min`)
 	})
 
-	t.Run("a native quota is not charged, and a quota on lent resources is", func(t *testing.T) {
+	t.Run("a native quota is not charged, and a quota on lent resources only for a pod that requests them", func(t *testing.T) {
 		namespace := c.fresh(t)
 		c.addQuota(t, namespace, map[corev1.ResourceName]string{
 			"requests.cpu": "100m", "requests.memory": "1Mi", "limits.cpu": "100m", "limits.memory": "1Mi", "requests.gleaner.dev/millicpu": "1500",
 		})
-		c.refusesEventually(t, optedInPod(namespace, "large", "2", "1Gi"), "exceeded quota")
-		c.create(t, optedInPod(namespace, "first", "1", "1Gi"))
-		c.refusesEventually(t, optedInPod(namespace, "second", "1", "1Gi"), "requested: requests.gleaner.dev/millicpu=1k")
+		c.refusesEventually(t, sandbox.ByName(sandbox.ReclaimedPod(namespace, "by-name", "2", "1Gi")), "requested: requests.gleaner.dev/millicpu=2k")
+		c.create(t, optedInPod(namespace, "large", "2", "1Gi"))
 	})
 
 	t.Run("a globalDefault class is replaced by one that preempts no more than it, and a low class is kept", func(t *testing.T) {
@@ -123,10 +124,40 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 			v1alpha1.ResourceMilliCPU: resource.MustParse("1000"), v1alpha1.ResourceMemory: resource.MustParse("1Gi"),
 		}
 		warnings, err := c.tryAdmission(t, pod)
-		must(t, errors.Join(err, oneCore(pod, "")))
-		if !strings.Contains(warnings, "set schedulerName: gleaner") {
-			t.Errorf("the warnings are %q", warnings)
+		must(t, err)
+		if !reclaimed.ByName(pod) || reclaimed.Requests(pod).CPU != 1000 || pod.Labels[v1alpha1.LabelReclaimed] != "true" || !strings.Contains(warnings, "set schedulerName: gleaner") {
+			t.Errorf("the warnings are %q, for %v", warnings, pod)
 		}
+	})
+
+	t.Run("what is lent is worked out afresh, whatever the pod says", func(t *testing.T) {
+		pod := optedInPod(c.fresh(t), "job", "1", "1Gi")
+		pod.Annotations = map[string]string{v1alpha1.AnnotationLent: `{"cpu":"1m","memory":"1"}`}
+		c.admitsEventually(t, pod, oneCore)
+	})
+
+	t.Run("while a scheduler of an earlier release may run, pods request lent resources by name", func(t *testing.T) {
+		pod := optedInPod(c.fresh(t), "job", "1", "1Gi")
+		byName := func(admitted *corev1.Pod, _ string) error {
+			if !reclaimed.ByName(admitted) || admitted.Annotations[v1alpha1.AnnotationLent] != "" {
+				return fmt.Errorf("the pod has %v", admitted.Spec.Containers[0].Resources)
+			}
+			return nil
+		}
+		standby := sandbox.Pod(sandbox.Namespace, "standby", "", "")
+		standby.Labels = map[string]string{"app.kubernetes.io/name": "gleaner", "app.kubernetes.io/component": "scheduler"}
+		leader := &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "gleaner-scheduler"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new("host_1234")},
+		}
+		c.create(t, standby)
+		c.admitsEventually(t, pod, byName)
+		c.remove(t, standby)
+		c.admitsEventually(t, pod, oneCore)
+		c.create(t, leader)
+		c.admitsEventually(t, pod, byName)
+		c.update(t, leader, func() { leader.Spec.HolderIdentity = nil })
+		c.schedulerWith(t, sandbox.SchedulerOptions{Args: []string{"--leader-elect=true"}})
+		c.admitsEventually(t, pod, oneCore)
 	})
 
 	t.Run("online pods and Spark drivers are left alone", func(t *testing.T) {
@@ -148,8 +179,12 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 		}
 		job := func() *corev1.Pod { return optedInPod(namespace, "job", "1", "1Gi") }
 		service := func() *corev1.Pod { return sandbox.Pod(namespace, "service", "1", "1Gi") }
-		lent := sandbox.ReclaimedPod(namespace, "job", "1", "1Gi")
+		lent := sandbox.ByName(sandbox.ReclaimedPod(namespace, "job", "1", "1Gi"))
+		bound, elsewhere := job(), sandbox.ReclaimedPod(namespace, "job", "1", "1Gi")
+		bound.Spec.NodeName, elsewhere.Spec.SchedulerName = "any", corev1.DefaultSchedulerName
 		for message, pod := range map[string]*corev1.Pod{
+			"must not have a nodeName":                bound,
+			"must have schedulerName: gleaner":        elsewhere,
 			"cpu 1E is negative or too large":         optedInPod(namespace, "job", "1E", "1Gi"),
 			"memory 5Ei is negative or too large":     optedInPod(namespace, "job", "1", "5Ei"),
 			"must be a number of at least 1":          with(job(), nil, map[string]string{v1alpha1.AnnotationSuppressionTolerance: "NaN"}),
@@ -182,7 +217,7 @@ func TestAdmissionConvertsPodsThatOptIn(t *testing.T) {
 		job, service := optedInPod(namespace, "job", "1", "1Gi"), sandbox.Pod(namespace, "service", "1", "1Gi")
 		c.create(t, job, service)
 		c.frozen(t, job, "original-resources cannot be", func(pod *corev1.Pod) { pod.Annotations[v1alpha1.AnnotationOriginalResources] = "{}" })
-		c.frozen(t, job, "original-resources cannot be", func(pod *corev1.Pod) { pod.Annotations = map[string]string{"other": "x"} })
+		c.frozen(t, job, "lent cannot be", func(pod *corev1.Pod) { pod.Annotations = map[string]string{"other": "x"} })
 		c.frozen(t, job, "tolerance cannot be", func(pod *corev1.Pod) { pod.Annotations[v1alpha1.AnnotationSuppressionTolerance] = "1" })
 		c.frozen(t, job, "reclaimed cannot be", func(pod *corev1.Pod) { pod.Labels = map[string]string{"other": "x"} })
 		c.frozen(t, service, "reclaimed cannot be", func(pod *corev1.Pod) { pod.Labels = map[string]string{v1alpha1.LabelReclaimed: "true"} })

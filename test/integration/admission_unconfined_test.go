@@ -37,7 +37,7 @@ func TestAPodThatCannotBeConfinedRunsAsAnOrdinaryOne(t *testing.T) {
 	c := newCluster(t)
 	controller := c.controller(t, "--compat=koordinator")
 	isPrivileged := keptOrdinary(corev1.DefaultSchedulerName, "is privileged")
-	converted := func(pod *corev1.Pod, _ string) error { return lentAs(pod, 0, "1000", "1Gi") }
+	converted := func(pod *corev1.Pod, _ string) error { return lentAs(pod, "1", "1Gi") }
 
 	t.Run("however it opts in", func(t *testing.T) {
 		namespace := c.fresh(t)

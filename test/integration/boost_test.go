@@ -82,7 +82,7 @@ func TestStartupBoostIsApplied(t *testing.T) {
 		job := slowStarter(namespace, "job")
 		job.Spec.SchedulerName = v1alpha1.SchedulerName
 		c.admitsEventually(t, job, func(pod *corev1.Pod, warnings string) error {
-			return errors.Join(lentAs(pod, 0, "500", "1Gi"), boostIs("0/0", "this pod is reclaimed")(pod, warnings))
+			return errors.Join(lentAs(pod, "500m", "1Gi"), boostIs("0/0", "this pod is reclaimed")(pod, warnings))
 		})
 		c.admitsEventually(t, slowStarter(namespace, "vpa", "vpaCpuStartupBoost/main", "{}"), boostIs("500m/1", "another tool"))
 	})

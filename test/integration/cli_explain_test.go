@@ -117,7 +117,7 @@ func testExplainPod(t *testing.T, c cluster) {
 		c.lendingNode(t, "n1", "8", "16Gi")
 		job := c.placedPod(t, ns, "job", "n1", "2", "1Gi", withSuppressionTolerance("2"))
 		other := c.placedPod(t, ns, "other", "n1", "6", "1Gi", func(pod *corev1.Pod) { pod.Finalizers = []string{"example.com/keep"} })
-		c.gleaner(t, "explain", "-n", ns, "job").says(t, 0, "is not suppressed", "tolerates a rate of up to 2", "memory limit is 2Gi")
+		c.gleaner(t, "explain", "-n", ns, "job").says(t, 0, "is not suppressed", "tolerates a rate of up to 2", "no memory limit of its own")
 		c.report(t, "n1", sandbox.Offer("2", "16Gi"))
 		c.gleaner(t, "explain", "-n", ns, "job").says(t, 0, "count on 500m of the 2 CPU", "suppression rate of 4", "above its tolerance of 2. If that lasts 5m0s")
 

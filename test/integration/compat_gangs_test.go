@@ -106,7 +106,7 @@ func TestGangsThroughTheController(t *testing.T) {
 				pod.Spec.SchedulerName, pod.Labels, pod.Annotations = "peer", way.labels, way.notes
 				pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))}
 				pod = pod.DeepCopy()
-				c.admitsEventually(t, pod, func(admitted *corev1.Pod, _ string) error { return lentAs(admitted, 0, "1000", "64Mi") })
+				c.admitsEventually(t, pod, func(admitted *corev1.Pod, _ string) error { return lentAs(admitted, "1", "64Mi") })
 				s.submit(pod, nil)
 			}
 			s.expectAllRefused("job", "has no room for its minMember of 3")

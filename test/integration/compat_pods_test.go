@@ -47,7 +47,7 @@ func TestPeersPodsRunUnchanged(t *testing.T) {
 	volcano.Spec.SchedulerName, volcano.Annotations = "volcano", map[string]string{"volcano.sh/qos-level": "BE"}
 	unlabelled := koordinator("koord-batch")
 	unlabelled.Name, unlabelled.Labels = "unlabelled", nil
-	converted := func(pod *corev1.Pod, _ string) error { return lentAs(pod, 0, "1000", "1Gi") }
+	converted := func(pod *corev1.Pod, _ string) error { return lentAs(pod, "1", "1Gi") }
 
 	t.Run("a pod of each dialect is bound", func(t *testing.T) {
 		tolerant, batch, free := katalyst(`{"suppression_tolerance_rate":"1.2"}`), koordinator("koord-batch"), koordinator("koord-free")

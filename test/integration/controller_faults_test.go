@@ -56,7 +56,7 @@ func TestAnUndecodableObjectStopsNothingInTheController(t *testing.T) {
 
 	controller := c.controller(t)
 	job := optedInPod(namespace, "job", "1", "1Gi")
-	c.admitsEventually(t, job, func(pod *corev1.Pod, _ string) error { return lentAs(pod, 0, "1000", "1Gi") })
+	c.admitsEventually(t, job, func(pod *corev1.Pod, _ string) error { return lentAs(pod, "1", "1Gi") })
 	statusSays("reason:Invalid", `spec.settings.reservedResourceForReport.cpu: "1e1.5"`, "too many digits", "spec.nodePools:", "nodes:1")
 
 	must(t, c.Client.Patch(t.Context(), policy, merge(`{"spec":{"admission":"Passthrough"}}`)))

@@ -9,7 +9,6 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -161,13 +160,11 @@ func (c cluster) checkQuotaExample(t *testing.T, _ example) {
 		pod.Spec.SchedulerName = v1alpha1.SchedulerName
 		return pod
 	}
-	eventually(t, func() error {
-		err := c.Client.Create(t.Context(), borrower("too-large", "17"), client.DryRunAll)
-		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "exceeded quota: lent") {
-			return fmt.Errorf("a pod above the lent quota got: %w", err)
-		}
-		return nil
-	})
+	tooLarge := borrower("too-large", "17")
+	eventually(t, func() error { return c.Client.Create(t.Context(), tooLarge) }) // once the namespace has its account
+	if told := c.waitUnschedulable(t, tooLarge); !strings.Contains(told, `ResourceQuota "lent"`) {
+		t.Errorf("a pod above the lent quota was told %q", told)
+	}
 	withinLentQuota := borrower("above-the-online-quota", "16")
 	c.create(t, withinLentQuota, sandbox.Pod(namespace, "service", "4", "16Gi"))
 	c.expectLent(t, withinLentQuota)

@@ -21,7 +21,11 @@ func cleanupSafe(t *testing.T) context.Context { return context.WithoutCancel(t.
 func (c cluster) create(t *testing.T, objects ...client.Object) {
 	t.Helper()
 	for _, object := range objects {
-		must(t, c.Client.Create(cleanupSafe(t), object))
+		if pod, isPod := object.(*corev1.Pod); isPod {
+			must(t, c.CreatePod(cleanupSafe(t), pod))
+		} else {
+			must(t, c.Client.Create(cleanupSafe(t), object))
+		}
 	}
 }
 

@@ -103,13 +103,14 @@ func testPlacement(t *testing.T, c cluster) {
 		s.expect("un", map[string]int{"a": 3})
 	})
 
-	t.Run("init containers, sidecars and overhead count", func(t *testing.T) {
+	t.Run("init containers, sidecars and overhead count in a pod that requests by name", func(t *testing.T) {
 		s := c.scene(t)
 		s.lend("4449m")
 		sandboxed := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: s.ns}, Handler: "runsc", Overhead: &nodev1.Overhead{PodFixed: sandbox.Resources("250m", "")}}
 		s.create(t, sandboxed)
 		pod := s.batch("job", "100m", func(pod *corev1.Pod) {
-			sidecar, setUp := sandbox.ReclaimedPod("", "", "200m", "").Spec.Containers[0], sandbox.ReclaimedPod("", "", "4", "").Spec.Containers[0]
+			sandbox.ByName(pod)
+			sidecar, setUp := requesting("200m", ""), requesting("4", "")
 			sidecar.Name, sidecar.RestartPolicy, setUp.Name = "sidecar", new(corev1.ContainerRestartPolicyAlways), "set-up"
 			pod.Spec.InitContainers, pod.Spec.RuntimeClassName = []corev1.Container{sidecar, setUp}, &sandboxed.Name
 		})
@@ -124,7 +125,7 @@ func testPlacement(t *testing.T, c cluster) {
 		huge := func(pod *corev1.Pod) {
 			pod.Spec.Containers = nil
 			for i := range 4 { // 4 × 4Ei wraps to zero
-				container := sandbox.ReclaimedPod("", "", "1", "4Ei").Spec.Containers[0]
+				container := requesting("1", "4Ei")
 				container.Name = fmt.Sprint("c", i)
 				pod.Spec.Containers = append(pod.Spec.Containers, container)
 			}
@@ -284,4 +285,9 @@ func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 
 func sameHostAs(key, value string) []corev1.PodAffinityTerm {
 	return []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{key: value}}}}
+}
+
+// requesting returns a container that requests lent resources by name.
+func requesting(cpu, memory string) corev1.Container {
+	return sandbox.ByName(sandbox.ReclaimedPod("", "", cpu, memory)).Spec.Containers[0]
 }

@@ -175,15 +175,16 @@ func (s scene) placement(prefix string) map[string]int {
 // expect waits for this placement, and checks that it holds once the scheduler has dealt with all before it.
 func (s scene) expect(prefix string, want map[string]int) {
 	s.t.Helper()
-	check := func() error {
-		if got := s.placement(prefix); !maps.Equal(got, want) {
-			return fmt.Errorf("pods %q* are placed %v, want %v", prefix, got, want)
-		}
-		return nil
-	}
-	eventually(s.t, check)
+	eventually(s.t, func() error { return s.placed(prefix, want) })
 	s.sync()
-	must(s.t, check())
+	must(s.t, s.placed(prefix, want))
+}
+
+func (s scene) placed(prefix string, want map[string]int) error {
+	if got := s.placement(prefix); !maps.Equal(got, want) {
+		return fmt.Errorf("pods %q* are placed %v, want %v", prefix, got, want)
+	}
+	return nil
 }
 
 func (s scene) expectOn(pod *corev1.Pod, short string) {

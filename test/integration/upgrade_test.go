@@ -47,6 +47,7 @@ type upgrade struct {
 	undo     []string      // the last step's records
 	watchers sync.WaitGroup
 	over     atomic.Bool // ends the watchers
+	removed  sync.Map    // by UID, the pods that are no longer watched
 }
 
 func TestUpgrade(t *testing.T) {
@@ -80,17 +81,23 @@ func TestUpgrade(t *testing.T) {
 	u.runControlPlane(t, old)
 	u.runAgent(t, old)
 	u.check(t, "the release")
+	stored := u.gated(t, "stored")
 
 	u.helm(t, "upgrade", "gleaner", sandbox.Path("manifests", "chart"), values)
 	u.check(t, "today's chart, with the release's components")
-	u.runControlPlane(t, today)
-	u.check(t, "today's scheduler and controller, beside the release's agent")
+	u.runController(t, today)
+	u.check(t, "today's controller, beside the release's scheduler")
+	u.runScheduler(t, today)
+	u.lend(t, stored)
+	waiting := u.expectWaitingForAgent(t)
 	u.runAgent(t, today)
+	u.expectLimited(t, waiting)
 	u.check(t, "today's agent, on the release's files")
 
+	u.prepareToGoBack(t)
 	u.helm(t, "rollback", "gleaner")
-	u.check(t, "the release's chart, with today's components")
 	u.runControlPlane(t, old)
+	u.editPolicy(t, func(spec *v1alpha1.ReclaimPolicySpec) { spec.Admission = v1alpha1.AdmissionConvert })
 	u.check(t, "the release's scheduler and controller, beside today's agent")
 	u.runAgent(t, old)
 	u.check(t, "the release's agent, on today's files")
@@ -99,6 +106,34 @@ func TestUpgrade(t *testing.T) {
 
 	u.stopAgent(t)
 	u.expectCleanup(t)
+}
+
+// expectWaitingForAgent returns a pod of today's form, which the release's agent would not limit.
+func (u *upgrade) expectWaitingForAgent(t *testing.T) *corev1.Pod {
+	t.Helper()
+	u.admitsEventually(t, optedInPod(u.ns, "probe", "1", "1Gi"), func(pod *corev1.Pod, _ string) error { return lentAs(pod, "1", "1Gi") })
+	pod := u.gated(t, "waiting")
+	u.update(t, pod, func() { pod.Spec.SchedulingGates = nil })
+	eventually(t, func() error { return cliResult{stdout: u.waitUnschedulable(t, pod)}.lacks("too old for this pod") })
+	return pod
+}
+
+// prepareToGoBack does what the manual asks before a rollback.
+func (u *upgrade) prepareToGoBack(t *testing.T) {
+	t.Helper()
+	u.editPolicy(t, func(spec *v1alpha1.ReclaimPolicySpec) { spec.Admission = v1alpha1.AdmissionPassthrough })
+	u.admitsEventually(t, optedInPod(u.ns, "probe", "1", "1Gi"), leftOnline(corev1.DefaultSchedulerName))
+	u.limited = slices.DeleteFunc(u.limited, func(pod *corev1.Pod) bool {
+		if reclaimed.ByName(pod) {
+			return false
+		}
+		u.removed.Store(pod.UID, true)
+		u.remove(t, pod)
+		must(t, u.kernel.Remove(sandbox.PodGroup(pod)))
+		u.files.Remove(sandbox.PodGroup(pod))
+		u.undo = slices.DeleteFunc(u.undo, func(record string) bool { return strings.Contains(record, string(pod.UID)) })
+		return true
+	})
 }
 
 // expectSwitchesToLast throws today's switches beside the release's agent, and then upgrades the chart and rolls it back.
@@ -125,14 +160,24 @@ func (u *upgrade) helm(t *testing.T, args ...string) {
 	}
 }
 
-// runControlPlane replaces the controller and the scheduler with those in a folder. The scheduler gets the installed chart's configuration.
+// runControlPlane replaces the controller and the scheduler with those in a folder.
 func (u *upgrade) runControlPlane(t *testing.T, binaries string) {
+	t.Helper()
+	u.runController(t, binaries)
+	u.runScheduler(t, binaries)
+}
+
+func (u *upgrade) runController(t *testing.T, binaries string) {
 	t.Helper()
 	u.controller.Stop()
 	u.controller.Binary = filepath.Join(binaries, "controller")
 	must(t, u.controller.Start(t.Context()))
 	must(t, u.WaitForWebhook(t.Context()))
+}
 
+// runScheduler gives it the installed chart's configuration.
+func (u *upgrade) runScheduler(t *testing.T, binaries string) {
+	t.Helper()
 	if u.scheduler != nil {
 		u.scheduler.Stop()
 	}
@@ -197,7 +242,7 @@ func (u *upgrade) check(t *testing.T, step string) {
 		u.departed, u.service = append(u.departed, u.service), nil
 	}
 
-	u.lend(t)
+	u.lend(t, u.gated(t, fmt.Sprint("job-", u.steps)))
 	for _, pod := range u.limited {
 		if u.get(t, pod); reclaimed.Disrupted(pod) {
 			t.Errorf("pod %s was evicted", pod.Name)
@@ -247,14 +292,31 @@ func (u *upgrade) waitReport(t *testing.T) {
 	})
 }
 
-// lend runs one more reclaimed pod, and watches its limits from when it has them until the agent's last exit.
-func (u *upgrade) lend(t *testing.T) {
+// gated stores a reclaimed pod, whose gate keeps it waiting until it has cgroups.
+func (u *upgrade) gated(t *testing.T, name string) *corev1.Pod {
 	t.Helper()
-	pod := optedInPod(u.ns, fmt.Sprint("job-", u.steps), "1", "1Gi")
+	pod := optedInPod(u.ns, name, "1", "1Gi")
 	pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/cgroups"}}
+	u.admitsEventually(t, pod, func(admitted *corev1.Pod, _ string) error {
+		if !reclaimed.Is(admitted) {
+			return errors.New("the pod is not converted")
+		}
+		return nil
+	})
 	u.create(t, pod)
 	u.addCgroups(t, pod)
+	return pod
+}
+
+func (u *upgrade) lend(t *testing.T, pod *corev1.Pod) {
+	t.Helper()
 	u.update(t, pod, func() { pod.Spec.SchedulingGates = nil })
+	u.expectLimited(t, pod)
+}
+
+// expectLimited waits until the pod runs, and watches its limits from when it has them until the agent's last exit.
+func (u *upgrade) expectLimited(t *testing.T, pod *corev1.Pod) {
+	t.Helper()
 	u.waitRunning(t, pod)
 	u.limited = append(u.limited, pod)
 	eventually(t, func() error { return u.holds(u.limited...) })
@@ -262,7 +324,11 @@ func (u *upgrade) lend(t *testing.T) {
 	watched := pod.DeepCopy()
 	u.watchers.Go(func() {
 		for ; t.Context().Err() == nil && !u.over.Load(); time.Sleep(10 * time.Millisecond) {
-			if err := u.holds(watched); err != nil {
+			err := u.holds(watched)
+			if _, removed := u.removed.Load(watched.UID); removed {
+				return
+			}
+			if err != nil {
 				t.Errorf("a limit lapsed: %v", err)
 				return
 			}

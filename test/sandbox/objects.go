@@ -5,8 +5,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -64,16 +66,42 @@ func ReclaimedPod(namespace, name, cpu, memory string) *corev1.Pod {
 	original.Record(container)
 	original.WriteTo(pod)
 
-	amounts := reclaimed.FromList(container.Resources.Requests)
-	list := Resources("0", "0")
-	if cpu != "" {
-		list[v1alpha1.ResourceMilliCPU] = *resource.NewQuantity(amounts.CPU, resource.DecimalSI)
-	}
-	if memory != "" {
-		list[v1alpha1.ResourceMemory] = reclaimed.MemoryQuantity(amounts.Memory)
-	}
-	container.Resources = corev1.ResourceRequirements{Requests: list, Limits: list.DeepCopy()}
+	reclaimed.WriteLent(pod, reclaimed.FromList(container.Resources.Requests))
+	container.Resources = corev1.ResourceRequirements{Requests: Resources("0", "0"), Limits: Resources("0", "0")}
 	return pod
+}
+
+// ByName has a ReclaimedPod request its lent resources by name.
+func ByName(pod *corev1.Pod) *corev1.Pod {
+	amounts, resources := reclaimed.Requests(pod), &pod.Spec.Containers[0].Resources
+	delete(pod.Annotations, v1alpha1.AnnotationLent)
+	if amounts.CPU > 0 {
+		resources.Requests[v1alpha1.ResourceMilliCPU] = *resource.NewQuantity(amounts.CPU, resource.DecimalSI)
+	}
+	if amounts.Memory > 0 {
+		resources.Requests[v1alpha1.ResourceMemory] = reclaimed.MemoryQuantity(amounts.Memory)
+	}
+	resources.Limits = resources.Requests.DeepCopy()
+	return pod
+}
+
+// CreatePod creates a pod. Where admission refuses it for naming its node, as it does a reclaimed one, it binds the pod there instead.
+func (c *Cluster) CreatePod(ctx context.Context, pod *corev1.Pod) error {
+	err := c.Client.Create(ctx, pod)
+	if err == nil || !strings.Contains(err.Error(), "must not have a nodeName") {
+		return err
+	}
+	// The selector keeps a scheduler that is quicker from choosing another node.
+	node := pod.Spec.NodeName
+	pod.Spec.NodeName, pod.Spec.NodeSelector = "", map[string]string{corev1.LabelHostname: node}
+	if err := c.Client.Create(ctx, pod); err != nil {
+		return err
+	}
+	binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: node}}
+	if err := c.Clientset.CoreV1().Pods(pod.Namespace).Bind(ctx, binding, metav1.CreateOptions{}); err != nil && !apierrors.IsConflict(err) {
+		return err
+	}
+	return c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod)
 }
 
 // ContainerID returns the ID that the stand-in kubelets give a container of a pod that has been created.
@@ -89,6 +117,7 @@ func Offer(cpu, memory string) v1alpha1.NodeHeadroomStatus {
 		Offered:        offered,
 		CPUBudget:      offered.Cpu(),
 		OnlineRequests: Resources("0", "0"),
+		PodFormat:      v1alpha1.PodFormat,
 		Conditions: []metav1.Condition{{
 			Type: v1alpha1.ConditionLending, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLending, LastTransitionTime: now,
 		}},

@@ -42,7 +42,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		for _, edit := range edits {
 			edit(pod)
 		}
-		must(t, r.Client.Create(ctx, pod))
+		must(t, r.CreatePod(ctx, pod))
 		must(t, observe(t, 0))
 		t.Cleanup(func() {
 			clear(r.work.jobs)
@@ -97,7 +97,7 @@ func TestEachCheckCanFail(t *testing.T) {
 		place(t, "single")
 		for _, pod := range []*corev1.Pod{sandbox.ReclaimedPod(namespace, "cpu", "8", "1Mi"), sandbox.ReclaimedPod(namespace, "memory", "1m", "27Gi")} {
 			pod.Spec.NodeName = node.name
-			must(t, r.Client.Create(ctx, pod))
+			must(t, r.CreatePod(ctx, pod))
 			says(t, observe(t, 0), "an offer is exceeded: with pod "+pod.Name)
 			must(t, r.Client.Delete(ctx, pod, client.GracePeriodSeconds(0)))
 		}

@@ -54,6 +54,7 @@ func forgetGone[T any](r *round, kept map[types.UID]T) {
 type Isolator struct {
 	levers  []lever
 	pool    *pool
+	memory  *memoryLever
 	network *networkLever
 	faults  map[types.UID]error
 }
@@ -62,17 +63,18 @@ type Isolator struct {
 func New(tree *cgroup.Tree, writer *cgroup.Writer, killed func(evictions.Eviction, error)) *Isolator {
 	c := cgroups{tree, writer}
 	cpu := &cpuLever{cgroups: c, shares: map[types.UID]bandwidth{}}
+	memory := &memoryLever{cgroups: c, killed: killed}
 	network := &networkLever{queues: map[types.UID]*queue{}}
 	return &Isolator{
 		levers: []lever{
-			&memoryLever{cgroups: c, killed: killed},
+			memory,
 			&cacheLever{cgroups: c},
 			&diskLever{cgroups: c},
 			cpu,
 			&priorityLever{c},
 			network,
 		},
-		pool: &pool{cgroups: c, cpu: cpu}, network: network, faults: map[types.UID]error{},
+		pool: &pool{cgroups: c, cpu: cpu}, memory: memory, network: network, faults: map[types.UID]error{},
 	}
 }
 

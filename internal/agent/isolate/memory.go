@@ -6,6 +6,7 @@ import (
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/sense"
 	"gleaner.dev/gleaner/internal/rules/lending/evictions"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 // memoryLever kills the decision's victims, and limits each tenant and the pool.
@@ -14,12 +15,15 @@ type memoryLever struct {
 
 	killed    func(evictions.Eviction, error)
 	poolLimit int64
+	// lendable is the limit of a tenant that states none. It is zero until memory has been measured.
+	lendable int64
 }
 
 func (l *memoryLever) apply(r *round) error {
 	for _, kill := range r.Kills {
 		l.killed(kill, l.kill(r.Find(kill.Pod.UID)))
 	}
+	l.followLendable(r)
 	for _, t := range r.visited {
 		if t.InPlace {
 			r.check(t, l.limit(t, t.Own))
@@ -47,10 +51,31 @@ func (l *memoryLever) kill(t *sense.Tenant) (err error) {
 	return err
 }
 
+// followLendable moves in steps, since each one is a write to every tenant that states no limit.
+func (l *memoryLever) followLendable(r *round) {
+	if r.Outlook.Memory == nil {
+		return
+	}
+	if drift := r.MemoryLimit - l.lendable; l.lendable == 0 || max(drift, -drift) > r.Outlook.Memory.Capacity/50 {
+		l.lendable = max(r.MemoryLimit, 1)
+	}
+}
+
+// limitOf is the tenant's own limit, or else all that the node can lend. It is Saturated only while that is not known.
+func (l *memoryLever) limitOf(t *sense.Tenant) int64 {
+	if t.MemoryLimit != reclaimed.Saturated || l.lendable == 0 {
+		return t.MemoryLimit
+	}
+	return max(l.lendable, t.Requests.Memory)
+}
+
 // limit never cuts into what the pod holds, since the kernel would kill it on the spot.
 // A pod above its limit is stopped from growing, until it has shrunk or is evicted.
 func (l *memoryLever) limit(t *sense.Tenant, g cgroup.Group) error {
-	limit := t.MemoryLimit
+	limit := l.limitOf(t)
+	if limit == reclaimed.Saturated {
+		return nil // one that an earlier agent has set stays
+	}
 	if held := t.Memory().Held(); held >= limit {
 		if limit, _ = l.tree.Value(g, cgroup.MemoryMax); limit == 0 || limit == cgroup.Unlimited {
 			limit = held + held/10

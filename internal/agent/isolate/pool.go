@@ -81,7 +81,7 @@ func (i *Isolator) Place(s *sense.Snapshot, r *Request) (p *Placement, answered 
 	if t == nil {
 		return nil, false
 	}
-	limits := containerLimits(t, r)
+	limits := containerLimits(t, r, i.memory.limitOf(t))
 	inPlace := &Placement{limits: limits}
 	if !s.Pooling || !r.mayBePooled {
 		return inPlace, i.pool.cpu.makeRoomInPlace(s.Now, t, limits.CPU) == nil
@@ -100,13 +100,17 @@ func (i *Isolator) Place(s *sense.Snapshot, r *Request) (p *Placement, answered 
 	return &Placement{cgroupPath: path, limits: limits}, i.pool.cpu.makeRoom(s.Now, limits.CPU) == nil
 }
 
-// containerLimits never raises a limit that the container has already.
-func containerLimits(t *sense.Tenant, r *Request) reclaimed.Resources {
+// containerLimits never raises a limit that the container has already. One that states no memory limit gets its pod's,
+// so that a runtime which sizes itself does not take the node's memory for its own.
+func containerLimits(t *sense.Tenant, r *Request, podMemory int64) reclaimed.Resources {
 	limits := r.limits
 	for container := range reclaimed.Containers(t.Object) {
 		if container.Name == r.container {
 			own := t.Original.ContainerLimits(container, t.MaxLimitRatio)
-			limits = reclaimed.Resources{CPU: min(limits.CPU, own.CPU), Memory: min(limits.Memory, own.Memory)}
+			if own.Memory == reclaimed.Saturated && podMemory > 0 {
+				own.Memory = podMemory
+			}
+			limits = limits.Least(own)
 		}
 	}
 	return reclaimed.Resources{CPU: cgroup.RoundQuota(limits.CPU), Memory: cgroup.RoundMemory(limits.Memory)}

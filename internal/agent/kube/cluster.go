@@ -19,6 +19,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/state"
 	"gleaner.dev/gleaner/internal/rules/lending"
+	"gleaner.dev/gleaner/internal/rules/lending/report"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
@@ -37,6 +38,7 @@ type View struct {
 	Policy       lending.Policy
 	Pods         map[types.UID]*Pod
 	SpareMembers reclaimed.SpareMembers
+	Services     report.Services
 	Checkpoint   state.Checkpoint
 }
 
@@ -58,6 +60,7 @@ type Cluster struct {
 	// A hold is not stored: it is too short to matter while the API server is away.
 	heldUntil time.Time
 	badHold   error
+	resting   string
 	// stored are the checkpoint's pods, which stand in until the API server has listed the real ones.
 	stored, pods map[types.UID]*Pod
 	spareMembers reclaimed.SpareMembers
@@ -103,11 +106,15 @@ func (c *Cluster) newView() *View {
 	maps.Copy(v.Pods, c.stored)
 	maps.Copy(v.Pods, c.pods)
 	for _, uid := range slices.Sorted(maps.Keys(v.Pods)) {
-		if p := v.Pods[uid]; p.Reclaimed || p.Object.Status.QOSClass == corev1.PodQOSGuaranteed {
+		p := v.Pods[uid]
+		if !p.Reclaimed {
+			v.Services.Add(p.Object, p.Requests)
+		}
+		if p.Reclaimed || p.Object.Status.QOSClass == corev1.PodQOSGuaranteed {
 			v.Checkpoint.Pods = append(v.Checkpoint.Pods, p.Object)
 		}
 	}
-	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Invalid: c.invalid, HeldUntil: c.heldUntil, BadHold: c.badHold}
+	v.Policy = lending.Policy{Settings: policy.Defaults(), Missing: true, Invalid: c.invalid, HeldUntil: c.heldUntil, BadHold: c.badHold, Resting: c.resting}
 	v.Policy.Paused = c.facts.Paused || v.Node.Paused
 	v.Policy.Draining = c.facts.Draining || v.Node.Draining
 	if good := c.facts.Policy; good != nil {
@@ -169,6 +176,19 @@ func (c *Cluster) SetNode(node *corev1.Node, present bool) {
 			HugePages: hugePages(node), MemoryPressure: memoryPressure(node),
 		}
 	})
+}
+
+// SetReport takes the node's stored NodeHeadroom, which may be nil, for the controller's annotation.
+func (c *Cluster) SetReport(object *stored.Object) {
+	var resting string
+	if object != nil {
+		resting = fmt.Sprintf("%.1024s", object.Annotations[v1alpha1.AnnotationResting])
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if resting != c.resting {
+		c.resting, c.view = resting, nil
+	}
 }
 
 func hugePages(node *corev1.Node) (bytes int64) {

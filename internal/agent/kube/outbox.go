@@ -144,13 +144,16 @@ func (o *Outbox) Take() Mail {
 }
 
 // Deliver empties the outbox until ctx ends. A report goes ahead of the evictions that came with it,
-// so that the scheduler knows of the node's state before there is a replacement pod to place.
-func (o *Outbox) Deliver(ctx context.Context, api *Clients, nodeName string) {
+// so that the scheduler knows of the node's state before there is a replacement pod to place. seen gets each stored version of the report.
+func (o *Outbox) Deliver(ctx context.Context, api *Clients, nodeName string, seen func(*stored.Object)) {
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: api.events})
 	defer broadcaster.Shutdown()
 	broadcaster.StartRecordingToSink(ctx.Done())
 	recorder := broadcaster.NewRecorder(scheme.Scheme, "gleaner.dev/agent")
-	followNamed(ctx, api.headroomSource, "", nodeName, o.ResendIfChanged)
+	followNamed(ctx, api.headroomSource, "", nodeName, func(object *stored.Object) {
+		o.ResendIfChanged(object)
+		seen(object)
+	})
 
 	var retry <-chan time.Time
 	for {
@@ -229,8 +232,12 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 				Preconditions:      metav1.NewUIDPreconditions(string(e.Pod.UID)),
 			},
 		}
-		if e.AsSpare {
-			eviction.Annotations = map[string]string{reclaimed.AnnotationSpareMember: "true"}
+		for key, holds := range map[string]bool{
+			reclaimed.AnnotationSpareMember: e.AsSpare, reclaimed.AnnotationKilled: e.Killed, reclaimed.AnnotationOutgrown: e.Outgrown,
+		} {
+			if holds {
+				metav1.SetMetaDataAnnotation(&eviction.ObjectMeta, key, "true")
+			}
 		}
 		// The client would wait out a budget's Retry-After, when the next victim is the better answer.
 		err = api.core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(name).SubResource("eviction").

@@ -97,7 +97,7 @@ func (e *examination) examineNode(node *inspect.Node) []Finding {
 		return append(findings, Finding{Severity: Error, Message: message, Fix: fix})
 	case v1alpha1.ReasonLending:
 		findings = append(findings, Finding{Severity: OK, Message: "lending, with a fresh report"})
-	case v1alpha1.ReasonDisabled, v1alpha1.ReasonDryRun:
+	case v1alpha1.ReasonDisabled, v1alpha1.ReasonDryRun, v1alpha1.ReasonResting:
 		findings = append(findings, Finding{Severity: Note, Message: "not lending: " + node.State, Fix: fix})
 	default:
 		findings = append(findings, Finding{Severity: Warning, Message: "not lending: " + node.State, Fix: fix})

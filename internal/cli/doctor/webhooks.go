@@ -115,6 +115,9 @@ func (e *examination) tryConversion(ctx context.Context) error {
 		return err != nil && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(err.Error(), part) })
 	}
 	switch {
+	case err == nil && reclaimed.ByName(pod):
+		e.report(Warning, "a pod that opts in is converted to the earlier form, which keeps Karpenter from removing its node",
+			"finish the upgrade: a scheduler pod, or the holder of the scheduler's Lease, is of an earlier release")
 	case err == nil && reclaimed.Is(pod):
 		e.report(OK, "a pod that opts in is converted", "")
 	case err == nil && pod.Spec.SchedulerName != v1alpha1.SchedulerName:

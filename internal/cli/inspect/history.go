@@ -50,7 +50,7 @@ func (h history) explainEviction(e *PodExplanation, pod *corev1.Pod) bool {
 	if pod.UID != "" && pod.DeletionTimestamp == nil && !reclaimed.Finished(pod) {
 		return false
 	}
-	const memoryAdvice = "request the memory that the pod really uses, or give it a higher priority: the lowest goes first, then the one furthest above its request"
+	const memoryAdvice = "request the memory that the pod really uses, or give it a higher priority: those above their requests go first, then the lowest priority"
 	for _, cause := range []struct{ reason, what, advice string }{
 		{reclaimed.EventFellBack, "was removed because it found no room before its deadline", "look for its replacement, which has the label " + v1alpha1.LabelFellBack},
 		{reclaimed.EventGangReleased, "was evicted because its gang stayed below its minMember", "see why the gang's missing member was not replaced, or lower its minMember"},
@@ -60,6 +60,7 @@ func (h history) explainEviction(e *PodExplanation, pod *corev1.Pod) bool {
 			v1alpha1.EventEvictedForSuppression, "was evicted because it was suppressed past its tolerance for too long",
 			"raise its " + v1alpha1.AnnotationSuppressionTolerance + ", or the policy's maxSuppressionToleranceRate or minSuppressionToleranceDuration",
 		},
+		{reclaimed.EventVacated, "was evicted so that Karpenter could remove its node", "let its owner start it again on another node"},
 		{reclaimed.EventDrained, "was evicted by kubectl gleaner drain", "let its owner start it again; an administrator has stopped lending there"},
 		{"Preempted", "was preempted by a pod of higher priority", "give it a higher priority, such as class " + v1alpha1.PriorityClassReclaimedHigh},
 		{"Evicted", "was evicted by the kubelet, not by Gleaner", "read the node's conditions and events"},
@@ -94,7 +95,7 @@ func (h history) explainTroubles(e *PodExplanation, pod *corev1.Pod) {
 		}
 		if ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); ended != nil && ended.Reason == "OOMKilled" {
 			e.detail("Container %s was OOMKilled %s ago.", status.Name, Age(h.now, ended.FinishedAt.Time))
-			e.advise("raise the container's memory request and limit; a reclaimed pod's limit is at most maxLimitRatio times its request")
+			e.advise("raise the container's memory request and limit")
 		}
 	}
 }

@@ -91,7 +91,7 @@ func (s *Snapshot) try(tenant *placement.Tenant, node *Node) attempt {
 	switch a.Refusal {
 	case placement.NoReport, placement.UnreadableReport:
 		a.distance = math.Inf(1)
-	case placement.OutdatedReport, placement.NotLending:
+	case placement.OutdatedReport, placement.NotLending, placement.EarlierAgent:
 		a.distance = math.MaxFloat64
 	case placement.ShortOfSlots:
 		a.distance = 1
@@ -122,6 +122,8 @@ func (s *Snapshot) describe(tenant *placement.Tenant, a attempt) (reason string,
 			return reason + "; the pod is larger than the whole node", append(makeRoom(tenant, a), "add a larger node: waiting for "+node.Name+" is unlikely to help")
 		}
 		return reason, append(makeRoom(tenant, a), "raise the offer; kubectl gleaner explain node/"+node.Name+" shows what holds it down")
+	case placement.EarlierAgent:
+		return "its report has no podFormat, so its agent would not limit this pod", []string{"upgrade the node's agent, and apply the NodeHeadroom definition of the same release"}
 	case placement.ShortOfSlots:
 		return fmt.Sprintf("its free pod slots are among the %d kept for online pods", s.Scheduler.Args.ReservedPodSlots),
 			[]string{"wait for a pod on " + node.Name + " to end, or lower the scheduler's reservedPodSlots"}
@@ -139,12 +141,11 @@ func (s *Snapshot) describe(tenant *placement.Tenant, a attempt) (reason string,
 		}
 		return fmt.Sprintf("%s, and %s is %s", rateText, name, RateText(float64(limit))), append(advice, wait)
 	case placement.ShortOfFirmCPU:
-		who := "a pod there"
-		if advice = makeRoom(tenant, a); node.Occupancy.Tolerance == reclaimed.AnyRate {
-			who, advice = "the pod", append(advice, removeTolerance)
+		if advice = makeRoom(tenant, a); tenant.Tolerance != reclaimed.AnyRate {
+			advice = append(advice, removeTolerance)
 		}
-		return fmt.Sprintf("%s states a suppression tolerance, so the node lends only its firm CPU, the %s that its forecast peak leaves, and has lent %s",
-			who, Cores(node.Report.Firm(&node.Occupancy)), Cores(node.Occupancy.Lent.CPU)), advice
+		return fmt.Sprintf("pods that state a suppression tolerance get only firm CPU, the %s that its forecast peak leaves, and take as much again off the rest of its offer; it has lent %s, and %s of that to such pods",
+			Cores(node.Report.Firm(&node.Occupancy)), Cores(node.Occupancy.Lent.CPU), Cores(node.Occupancy.StrictCPU)), advice
 	case placement.PastResidentTolerance:
 		return fmt.Sprintf("%s, and a pod there tolerates %s", rateText, RateText(float64(node.Occupancy.Tolerance))),
 			append(makeRoom(tenant, a), wait)

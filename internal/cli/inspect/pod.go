@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,7 +74,25 @@ func ExplainPod(ctx context.Context, c client.Reader, now time.Time, key client.
 		}
 	}
 	past.explainTroubles(e, pod)
+	explainWarnings(ctx, c, e, pod)
 	return e, nil
+}
+
+// explainWarnings repeats what admission told the pod's controller. An autoscaler may have come since.
+func explainWarnings(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) {
+	warnings := reclaimed.Warnings(pod)
+	var autoscalers autoscalingv2.HorizontalPodAutoscalerList
+	if reclaimed.Is(pod) && len(pod.OwnerReferences) > 0 {
+		_ = c.List(ctx, &autoscalers, client.InNamespace(pod.Namespace)) // the rest of the answer holds without them
+	}
+	for _, autoscaler := range autoscalers.Items {
+		if why := reclaimed.WhyCannotScale(&autoscaler); why != "" && reclaimed.Scales(&autoscaler, pod) && !slices.Contains(warnings, why) {
+			warnings = append(warnings, why)
+		}
+	}
+	for _, warning := range warnings {
+		e.detail("Warning: %s.", warning)
+	}
 }
 
 func explainReclaimed(ctx context.Context, c client.Reader, now time.Time, e *PodExplanation, pod *corev1.Pod) error {
@@ -193,7 +212,12 @@ func explainLimits(e *PodExplanation, pod *corev1.Pod, settings *v1alpha1.Settin
 	if limits.CPU != reclaimed.Saturated {
 		e.detail("Its own limit holds it to %s CPU, however idle the node is.", Cores(limits.CPU))
 	}
-	if limits.Memory != reclaimed.Saturated {
+	switch limits.Memory {
+	case reclaimed.Saturated:
+		e.detail("It has no memory limit of its own, so it may use what the node can lend. Above its request, it is among the first to be evicted.")
+	case original.PodLimits(pod, 0).Memory:
+		e.detail("Its memory limit is %s.", Bytes(limits.Memory))
+	default:
 		e.detail("Its memory limit is %s (maxLimitRatio %s).", Bytes(limits.Memory), settings.MemoryHeadroom.MaxLimitRatio)
 	}
 }

@@ -133,6 +133,8 @@ func HowToOpen(state string) string {
 		return "set dryRun: false in the policy, for the cluster or a node pool"
 	case v1alpha1.ReasonMemoryPressure, v1alpha1.ReasonIOPressure, v1alpha1.ReasonRecovering:
 		return "wait: the node lends again by itself once the pressure has passed"
+	case v1alpha1.ReasonResting:
+		return "wait: the node lends again if Karpenter keeps it"
 	default:
 		return "mend what the node's conditions name; its agent's log has the details"
 	}

@@ -41,12 +41,12 @@ func newTeamMetrics() *teamMetrics {
 	m := &teamMetrics{
 		named: sets.New(otherTeams),
 		gauges: map[*prometheus.GaugeVec]func(float64, account, time.Time) float64{
-			gauge("weight", "The team's share weight."):                                    sum(func(a account) float64 { return a.Weight }),
-			gauge("share_ratio", "The larger of its parts of the offered CPU and memory."): sum(func(a account) float64 { return placement.Part(a.Lent, a.Offered) }),
-			gauge("fair_share_ratio", "The part of the offer that is its due."):            sum(func(a account) float64 { return a.Fair }),
-			gauge("lent_cores", "The CPU requests of its placed reclaimed pods."):          sum(func(a account) float64 { return float64(a.Lent.CPU) / 1000 }),
-			gauge("lent_bytes", "The memory requests of its placed reclaimed pods."):       sum(func(a account) float64 { return float64(a.Lent.Memory) }),
-			gauge("waiting_pods", "Its reclaimed pods that wait for a node."):              sum(func(a account) float64 { return float64(a.WaitingPods) }),
+			gauge("weight", "The team's share weight."):                                                                 sum(func(a account) float64 { return a.Weight }),
+			gauge("share_ratio", "The larger of its parts of the offered CPU and memory."):                              sum(func(a account) float64 { return placement.Part(a.Lent, a.Offered) }),
+			gauge("fair_share_ratio", "The part of the offer that is its due."):                                         sum(func(a account) float64 { return a.Fair }),
+			gauge("lent_cores", "The CPU requests of its placed reclaimed pods."):                                       sum(func(a account) float64 { return float64(a.Lent.CPU) / 1000 }),
+			gauge("lent_bytes", "The memory requests of its placed reclaimed pods, or what they hold if that is more."): sum(func(a account) float64 { return float64(a.Lent.Memory) }),
+			gauge("waiting_pods", "Its reclaimed pods that wait for a node."):                                           sum(func(a account) float64 { return float64(a.WaitingPods) }),
 			gauge("oldest_wait_seconds", "The age of the oldest of those."): func(longest float64, a account, now time.Time) float64 {
 				if a.WaitingPods == 0 {
 					return longest

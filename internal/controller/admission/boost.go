@@ -13,7 +13,6 @@ import (
 	"k8s.io/kubernetes/plugin/pkg/admission/limitranger"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -25,12 +24,6 @@ func (w *Webhooks) boostPod(ctx context.Context, pod *corev1.Pod) (warnings []st
 	if request == nil {
 		return nil, err
 	}
-	// The warnings for a workload's pod go to its controller, where its owner does not see them.
-	defer func() {
-		if len(warnings) > 0 {
-			log.FromContext(ctx).Info("A startup boost was reduced or skipped", "generateName", pod.GenerateName, "warnings", warnings)
-		}
-	}()
 	if !w.CanResize {
 		return []string{"startup boost skipped: this cluster has no in-place resize to end it with"}, nil
 	}
@@ -48,7 +41,11 @@ func (w *Webhooks) boostPod(ctx context.Context, pod *corev1.Pod) (warnings []st
 		}
 		return bounds.FitsRanges(candidate)
 	}
-	return request.Apply(pod, boost.Limits{MaxCPU: w.MaxBoostCPU, Admits: admits, Autoscaler: w.utilizationAutoscaler(ctx, pod)})
+	limits := boost.Limits{MaxCPU: w.MaxBoostCPU, Admits: admits}
+	if autoscaler := w.autoscalerOf(ctx, pod, corev1.ResourceCPU); autoscaler != nil {
+		limits.Autoscaler = autoscaler.Name
+	}
+	return request.Apply(pod, limits)
 }
 
 // placementRisk says why the pod must be placed by its own request. Without a risk, the worst that a raised one can do

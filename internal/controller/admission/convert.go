@@ -1,10 +1,9 @@
-// Package admission holds the webhooks: it converts and validates pods that opt in, applies startup boosts,
+// Package admission holds the webhooks: it converts and validates pods that opt in, keeps their Jobs' retries, applies startup boosts,
 // validates the policy, and confines the agents' evictions.
 package admission
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +22,7 @@ type lendable struct {
 	amount   func(resource.Quantity) int64
 	quantity func(int64) resource.Quantity
 	format   resource.Format
-	// fallback is what a container requests that states none.
+	// fallback is what a container is lent that requests none.
 	fallback int64
 }
 
@@ -34,14 +33,22 @@ func lendables() [2]lendable {
 	}
 }
 
+// terms are what a conversion depends on, besides the pod.
+type terms struct {
+	maxLimitRatio float64 // zero is no cap
+	// byName has the pod request the lent resources, in place of nothing.
+	byName bool
+}
+
 // convert makes the pod a reclaimed one. A second pass changes only what was added since the first.
-func convert(pod *corev1.Pod, maxLimitRatio float64) (warnings []string, err error) {
+func convert(pod *corev1.Pod, t terms) (warnings []string, err error) {
 	original, err := reclaimed.OriginalResources(pod)
 	if err != nil {
 		return nil, err
 	}
-	seen, shared := maps.Clone(original), ptr.Deref(pod.Spec.Resources.DeepCopy(), corev1.ResourceRequirements{})
-	warnings = spreadPodResources(pod)
+	if err := convertPodLevel(pod, original); err != nil {
+		return nil, fmt.Errorf("pod-level resources: %w", err)
+	}
 	for container := range reclaimed.Containers(pod) {
 		replaced, err := convertContainer(container, original)
 		if err != nil {
@@ -49,21 +56,14 @@ func convert(pod *corev1.Pod, maxLimitRatio float64) (warnings []string, err err
 		}
 		warnings = append(warnings, replaced...)
 	}
-	for _, l := range lendables() {
-		// A pod-level amount speaks for every container.
-		if l.isSetIn(&shared) {
-			continue
-		}
-		if names := l.fillIn(pod, seen); len(names) > 0 {
-			warning := fmt.Sprintf("the pod requests no %s for containers %q, so each requests %s", l.native, names, new(l.quantity(l.fallback)))
-			if l.native == corev1.ResourceMemory {
-				warning += fmt.Sprintf(", and is capped at %g × that", maxLimitRatio)
-			}
-			warnings = append(warnings, warning)
-		}
-	}
+	warnings = append(warnings, defaultWarnings(pod, original)...)
 	if len(original) > 0 {
 		original.WriteTo(pod)
+	}
+	if t.byName {
+		requestByName(pod, original)
+	} else {
+		reclaimed.WriteLent(pod, sizeOf(pod, original))
 	}
 	if _, written := pod.Labels[v1alpha1.LabelReclaimed]; !written { // another value stays, to be refused
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.LabelReclaimed, "true")
@@ -71,62 +71,122 @@ func convert(pod *corev1.Pod, maxLimitRatio float64) (warnings []string, err err
 	if ptr.Deref(pod.Spec.Priority, 0) >= reclaimed.PriorityBound {
 		warnings = append(warnings, reclaimed.SetPriorityClass(pod, v1alpha1.PriorityClassReclaimed)...)
 	}
-	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" {
-		warnings = append(warnings, "a DaemonSet that runs on lent resources can stop Karpenter from adding nodes, since no instance type lists them")
-	}
 	if why := reclaimed.WhyUnconfined(pod); why != "" {
 		warnings = append(warnings, "the pod can escape its limits, and so may slow the services on its node: "+why)
 	}
-	keepDownwardAPI(pod, original, maxLimitRatio)
-	return slices.Concat(warnings, keepMemoryVolumes(pod, original, maxLimitRatio), memoryWarnings(pod, original, maxLimitRatio)), nil
+	keepDownwardAPI(pod, original, t.maxLimitRatio)
+	return slices.Concat(warnings, keepNoNode(pod), keepMemoryVolumes(pod, original, t.maxLimitRatio), memoryWarnings(pod, original, t.maxLimitRatio)), nil
 }
 
-// fillIn gives the fallback to the containers that request none of the resource, and names them.
-// One that an earlier pass left without shares a pod-level amount, provided that the pod requests any.
-func (l lendable) fillIn(pod *corev1.Pod, seen reclaimed.Original) (names []string) {
-	requests := func(container *corev1.Container) bool {
-		return reclaimed.Value(container.Resources.Requests[l.lent]) > 0
-	}
-	containers := slices.Collect(reclaimed.Containers(pod))
-	anyRequests := slices.ContainsFunc(containers, requests)
-	for _, container := range containers {
-		_, converted := seen[container.Name]
-		if amount := container.Resources.Requests[l.lent]; amount.IsZero() && (!converted || !anyRequests) {
-			l.lend(&container.Resources, l.fallback)
-			names = append(names, container.Name)
+// sizeOf is what is lent to a pod that requests nothing.
+func sizeOf(pod *corev1.Pod, original reclaimed.Original) reclaimed.Resources {
+	return original.Size(pod).Add(reclaimed.FromList(pod.Spec.Overhead))
+}
+
+// defaultWarnings names the containers that are lent the default.
+func defaultWarnings(pod *corev1.Pod, original reclaimed.Original) (warnings []string) {
+	for _, l := range lendables() {
+		var names []string
+		for container := range reclaimed.Containers(pod) {
+			if l.of(original.ContainerSize(container)) != l.of(original.Stated(container)) {
+				names = append(names, container.Name)
+			}
+		}
+		if len(names) > 0 {
+			warnings = append(warnings, fmt.Sprintf("the pod requests no %s for containers %q, so each is lent %s", l.native, names, new(l.quantity(l.fallback))))
 		}
 	}
-	return names
+	return warnings
 }
 
+// keepNoNode takes off what would have Karpenter keep a node for the pod, and warns of what it cannot take off.
+func keepNoNode(pod *corev1.Pod) (warnings []string) {
+	if metav1.HasAnnotation(pod.ObjectMeta, reclaimed.AnnotationDoNotDisrupt) {
+		delete(pod.Annotations, reclaimed.AnnotationDoNotDisrupt)
+		warnings = []string{reclaimed.AnnotationDoNotDisrupt + " is dropped: a reclaimed pod can be evicted at any time, and keeps no node"}
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "DaemonSet" && reclaimed.ByName(pod) {
+		warnings = append(warnings, "a DaemonSet that requests lent resources by name can stop Karpenter from adding nodes, since no instance type lists them")
+	}
+	return warnings
+}
+
+// requestByName gives the first container what the pod requests beyond its containers, since lent resources cannot be set at pod level.
+func requestByName(pod *corev1.Pod, original reclaimed.Original) {
+	delete(pod.Annotations, v1alpha1.AnnotationLent)
+	size := sizeOf(pod, original)
+	lend := func(container *corev1.Container, amounts reclaimed.Resources) {
+		for _, l := range lendables() {
+			if amount := l.of(amounts); amount > 0 {
+				l.lend(&container.Resources, amount)
+			}
+		}
+	}
+	for container := range reclaimed.Containers(pod) {
+		lend(container, original.ContainerSize(container))
+	}
+	if _, shared := original[reclaimed.PodLevel]; !shared || len(pod.Spec.Containers) == 0 {
+		return
+	}
+	rest := size.Sub(reclaimed.FromList(pod.Spec.Overhead))
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	for _, other := range slices.Concat(sidecars, pod.Spec.Containers[1:]) {
+		rest = rest.Sub(reclaimed.ContainerRequests(&other))
+	}
+	lend(&pod.Spec.Containers[0], rest)
+}
+
+// convertPodLevel moves the pod's own cpu and memory to the record.
+func convertPodLevel(pod *corev1.Pod, original reclaimed.Original) error {
+	shared := pod.Spec.Resources
+	if shared == nil {
+		return nil
+	}
+	ensureLists(shared)
+	for _, l := range lendables() {
+		if err := l.checkNative(shared); err != nil {
+			return err
+		}
+	}
+	if hasNative(shared) {
+		for _, l := range lendables() {
+			l.reconcile(shared, original[reclaimed.PodLevel], true)
+		}
+		original.Record(&corev1.Container{Name: reclaimed.PodLevel, Resources: *shared})
+	}
+	for _, l := range lendables() {
+		delete(shared.Requests, l.native)
+		delete(shared.Limits, l.native)
+	}
+	if len(shared.Requests)+len(shared.Limits) == 0 {
+		pod.Spec.Resources = nil
+	}
+	return nil
+}
+
+// convertContainer moves the container's cpu and memory to the record.
 func convertContainer(container *corev1.Container, original reclaimed.Original) (warnings []string, err error) {
 	resources := &container.Resources
 	ensureLists(resources)
 	recorded, converted := original[container.Name]
-	lent := reclaimed.ContainerRequests(container) != reclaimed.Resources{}
+	named := reclaimed.ContainerRequests(container) != reclaimed.Resources{}
 	for _, l := range lendables() {
 		if err := l.checkNative(resources); err != nil {
 			return nil, err
 		}
 	}
-	if hasNative(resources) || !lent && !converted {
-		if lent {
-			for _, l := range lendables() {
-				written := resources.Requests[l.native]
-				l.reconcile(resources, recorded, converted)
-				if kept := resources.Requests[l.native]; !written.IsZero() && !written.Equal(kept) {
-					warnings = append(warnings, fmt.Sprintf("container %q: its request for %s replaces its %s request of %s", container.Name, l.lent, l.native, &written))
-				}
+	if hasNative(resources) || !named && !converted {
+		for _, l := range lendables() {
+			written := resources.Requests[l.native]
+			l.reconcile(resources, recorded, converted)
+			if kept := resources.Requests[l.native]; !written.IsZero() && !written.Equal(kept) {
+				warnings = append(warnings, fmt.Sprintf("container %q: its request for %s replaces its %s request of %s", container.Name, l.lent, l.native, &written))
 			}
 		}
 		original.Record(container)
 	}
 	for _, l := range lendables() {
-		amount := l.amount(resources.Requests[l.native])
-		if amount == 0 {
-			amount = l.amount(resources.Limits[l.native])
-		}
-		if amount > 0 {
+		if amount := l.amount(resources.Requests[l.native]); named && amount > 0 {
 			l.lend(resources, amount)
 		}
 		// An explicit zero keeps LimitRange defaults from coming back, and satisfies a quota on the native name.
@@ -185,8 +245,11 @@ func hasNative(resources *corev1.ResourceRequirements) bool {
 	return reclaimed.FromList(resources.Requests).Add(reclaimed.FromList(resources.Limits)) != reclaimed.Resources{}
 }
 
-func (l lendable) isSetIn(resources *corev1.ResourceRequirements) bool {
-	return l.amount(resources.Requests[l.native]) > 0 || l.amount(resources.Limits[l.native]) > 0
+func (l lendable) of(amounts reclaimed.Resources) int64 {
+	if l.native == corev1.ResourceCPU {
+		return amounts.CPU
+	}
+	return amounts.Memory
 }
 
 // lend writes the limit too: an extended resource's must equal its request.
@@ -195,87 +258,11 @@ func (l lendable) lend(resources *corev1.ResourceRequirements, amount int64) {
 	resources.Requests[l.lent], resources.Limits[l.lent] = quantity, quantity
 }
 
-// passThrough sends the pod to the default scheduler as an ordinary one.
-func passThrough(pod *corev1.Pod) error {
-	original, err := reclaimed.OriginalResources(pod)
-	if err != nil {
-		return err
-	}
-	if reclaimed.Is(pod) {
-		for container := range reclaimed.Containers(pod) {
-			restoreNative(&container.Resources, original[container.Name])
-		}
-		delete(pod.Annotations, v1alpha1.AnnotationOriginalResources)
-	}
-	pod.Spec.SchedulerName = corev1.DefaultSchedulerName
-	delete(pod.Labels, v1alpha1.LabelReclaimed)
-	delete(pod.Annotations, v1alpha1.AnnotationSuppressionTolerance)
-	return nil
-}
-
-// restoreNative replaces lent requests, which the default scheduler finds on no node.
-func restoreNative(resources *corev1.ResourceRequirements, recorded corev1.ResourceRequirements) {
-	ensureLists(resources)
-	for _, l := range lendables() {
-		fillZero(resources.Requests, recorded.Requests, l.native)
-		fillZero(resources.Limits, recorded.Limits, l.native)
-		l.reconcile(resources, recorded, false)
-		delete(resources.Requests, l.lent)
-		delete(resources.Limits, l.lent)
-	}
-}
-
 func ensureLists(resources *corev1.ResourceRequirements) {
 	if resources.Requests == nil {
 		resources.Requests = corev1.ResourceList{}
 	}
 	if resources.Limits == nil {
 		resources.Limits = corev1.ResourceList{}
-	}
-}
-
-// spreadPodResources moves pod-level cpu and memory to the containers, since lent resources cannot be set at pod level.
-func spreadPodResources(pod *corev1.Pod) (warnings []string) {
-	shared := pod.Spec.Resources
-	if shared == nil || len(pod.Spec.Containers) == 0 {
-		return nil
-	}
-	for _, l := range lendables() {
-		if l.isSetIn(shared) {
-			l.spread(pod)
-			warnings = []string{"pod-level resources move to the containers: the first requests what the others leave, and each with a request takes the pod's limit"}
-		}
-		delete(shared.Requests, l.native)
-		delete(shared.Limits, l.native)
-	}
-	if len(shared.Requests)+len(shared.Limits) == 0 {
-		pod.Spec.Resources = nil
-	}
-	return warnings
-}
-
-func (l lendable) spread(pod *corev1.Pod) {
-	request, limit := l.amount(pod.Spec.Resources.Requests[l.native]), l.amount(pod.Spec.Resources.Limits[l.native])
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
-	var others int64
-	for _, container := range slices.Concat(sidecars, pod.Spec.Containers[1:]) {
-		others = reclaimed.Sum(others, l.amount(container.Resources.Requests[l.native]))
-	}
-	first := &pod.Spec.Containers[0].Resources
-	ensureLists(first)
-	own := l.amount(first.Requests[l.native])
-	if request == 0 && own == 0 && others == 0 {
-		request = limit
-	}
-	if request-others > own {
-		first.Requests[l.native] = l.quantity(request - others)
-		l.raiseLimitToRequest(first)
-	}
-	for container := range reclaimed.Containers(pod) {
-		// On a container with no request, the limit would count as one.
-		if resources := &container.Resources; limit > 0 && l.isSetIn(resources) && l.amount(resources.Limits[l.native]) == 0 {
-			ensureLists(resources)
-			resources.Limits[l.native] = l.quantity(limit)
-		}
 	}
 }

@@ -27,12 +27,18 @@ func podWith(t *testing.T, spec string) *corev1.Pod {
 // converted also checks what holds for every pod: it becomes BestEffort, and a second pass changes nothing.
 func converted(t *testing.T, pod *corev1.Pod) (warnings string) {
 	t.Helper()
-	all, err := convert(pod, 2)
+	return convertedOn(t, pod, terms{})
+}
+
+func convertedOn(t *testing.T, pod *corev1.Pod, on terms) (warnings string) {
+	t.Helper()
+	on.byName = on.byName || reclaimed.ByName(pod)
+	all, err := convert(pod, on)
 	if err != nil {
 		t.Fatal(err)
 	}
 	twice := pod.DeepCopy()
-	if _, err := convert(twice, 2); err != nil || !equality.Semantic.DeepEqual(twice, pod) {
+	if _, err := convert(twice, on); err != nil || !equality.Semantic.DeepEqual(twice, pod) {
 		t.Errorf("a second pass gave %v and\n%v\nfrom\n%v", err, twice, pod)
 	}
 	if class := qos.ComputePodQOS(pod); class != corev1.PodQOSBestEffort || !reclaimed.Is(pod) {
@@ -62,12 +68,12 @@ func TestConvert(t *testing.T) {
 		"a pod that requests nothing gets the defaults": {
 			spec:   `containers: [{name: a}, {name: b}]`,
 			want:   reclaimed.Resources{CPU: 200, Memory: 256 * mi},
-			record: `{"a":{},"b":{}}`, warning: `no cpu for containers ["a" "b"], so each requests 100m`,
+			record: `{"a":{},"b":{}}`, warning: `no cpu for containers ["a" "b"], so each is lent 100m`,
 		},
 		"CPU and no memory": {
 			spec:   `containers: [{name: a, resources: {requests: {cpu: 100u}}}]`,
 			want:   reclaimed.Resources{CPU: 1, Memory: 128 * mi},
-			record: `{"a":{"requests":{"cpu":"100u"}}}`, warning: "each requests 128Mi, and is capped at 2 × that",
+			record: `{"a":{"requests":{"cpu":"100u"}}}`, warning: "each is lent 128Mi",
 		},
 		"memory and no CPU": {
 			spec:   `containers: [{name: a, resources: {requests: {cpu: 0, memory: 1Mi}}}]`,
@@ -81,7 +87,7 @@ func TestConvert(t *testing.T) {
 		"pod-level CPU and no memory": {
 			spec:   `{resources: {requests: {cpu: 2}}, containers: [{name: a}, {name: b}]}`,
 			want:   reclaimed.Resources{CPU: 2000, Memory: 256 * mi},
-			record: `{"a":{"requests":{"cpu":"2"}},"b":{}}`, warning: `no memory for containers ["a" "b"]`,
+			record: `{"(pod)":{"requests":{"cpu":"2"}},"a":{},"b":{}}`, warning: `no memory for containers ["a" "b"]`,
 		},
 		"a memory volume that is too large": {
 			spec:   `{containers: [{name: a, resources: {limits: {cpu: 1, memory: 1Mi}}}], volumes: [{name: v, emptyDir: {medium: Memory, sizeLimit: 1Gi}}]}`,
@@ -97,12 +103,11 @@ func TestConvert(t *testing.T) {
 			want:   reclaimed.Resources{CPU: 4000, Memory: mi},
 			record: `{"a":{"limits":{"cpu":"4"},"requests":{"cpu":"4","memory":"1Mi"}}}`, warning: "replaces its cpu request of 100m",
 		},
-		"pod-level resources go to the containers": {
+		"pod-level resources speak for the containers": {
 			spec: `{resources: {requests: {cpu: 2, memory: 64Mi}, limits: {cpu: 3}},
 				containers: [{name: a}, {name: b, resources: {requests: {cpu: 500m}}}, {name: c}]}`,
-			want:    reclaimed.Resources{CPU: 2000, Memory: 64 * mi},
-			record:  `{"a":{"limits":{"cpu":"3"},"requests":{"cpu":"1500m","memory":"64Mi"}},"b":{"limits":{"cpu":"3"},"requests":{"cpu":"500m"}},"c":{}}`,
-			warning: "pod-level",
+			want:   reclaimed.Resources{CPU: 2000, Memory: 64 * mi},
+			record: `{"(pod)":{"limits":{"cpu":"3"},"requests":{"cpu":"2","memory":"64Mi"}},"a":{},"b":{"requests":{"cpu":"500m"}},"c":{}}`,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -141,7 +146,7 @@ func TestTheZerosHideNoInvalidResources(t *testing.T) {
 		`{limits: {memory: 5Ei}}`:                "negative or too large",
 		`{requests: {cpu: 2}, limits: {cpu: 1}}`: "less than or equal to its limit",
 	} {
-		if _, err := convert(podWith(t, fmt.Sprintf(`containers: [{name: a, resources: %s}]`, resources)), 2); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := convert(podWith(t, fmt.Sprintf(`containers: [{name: a, resources: %s}]`, resources)), terms{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v", resources, err)
 		}
 	}
@@ -162,7 +167,7 @@ func TestWhatDependedOnNativeValuesStaysTrue(t *testing.T) {
 		{name: small, emptyDir: {medium: Memory, sizeLimit: 64Mi}},
 		{name: disk, emptyDir: {}},
 		{name: files, projected: {sources: [{downwardAPI: {items: [{path: cpu, resourceFieldRef: {containerName: a, resource: requests.cpu}}]}}]}}]}`)
-	if warnings := converted(t, pod); !strings.Contains(warnings, "8Gi is capped at 2Gi") {
+	if warnings := convertedOn(t, pod, terms{maxLimitRatio: 2}); !strings.Contains(warnings, "8Gi is capped at 2Gi") {
 		t.Errorf("the warnings are %q", warnings)
 	}
 	want := map[string]string{"CORES": "3", "MILLI": "1500", "CAPPED": "2048", "OTHER": "1073741824"}
@@ -199,12 +204,31 @@ func TestAHostNetworkPodIsWarnedOf(t *testing.T) {
 	}
 }
 
-func TestADaemonSetIsWarnedOf(t *testing.T) {
-	for kind, want := range map[string]bool{"DaemonSet": true, "Job": false} {
+func TestOnlyADaemonSetThatRequestsByNameIsWarnedOf(t *testing.T) {
+	for _, byName := range []bool{true, false} {
 		pod := podWith(t, "containers: [{name: a}]")
-		pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Controller: new(true)}}
-		if warnings := converted(t, pod); strings.Contains(warnings, "Karpenter") != want {
-			t.Errorf("a %s's pod gets the warnings %q", kind, warnings)
+		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
+		if warnings := convertedOn(t, pod, terms{byName: byName}); strings.Contains(warnings, "Karpenter") != byName {
+			t.Errorf("with byName %t the warnings are %q", byName, warnings)
 		}
+	}
+}
+
+func TestAPodCannotAskKarpenterToKeepItsNode(t *testing.T) {
+	pod := podWith(t, "containers: [{name: a}]")
+	pod.Annotations = map[string]string{reclaimed.AnnotationDoNotDisrupt: "true"}
+	if warnings := converted(t, pod); !strings.Contains(warnings, "do-not-disrupt is dropped") || pod.Annotations[reclaimed.AnnotationDoNotDisrupt] != "" {
+		t.Errorf("the warnings are %q, and the annotations %v", warnings, pod.Annotations)
+	}
+}
+
+func TestPodLevelLimitsHoldThroughout(t *testing.T) {
+	const env = `env: [{name: MI, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}]`
+	pod := podWith(t, `{resources: {limits: {cpu: 4, memory: 8Gi}}, containers: [{name: a}, {name: b}, {name: c, `+env+`}]}`)
+	warnings, want := converted(t, pod), reclaimed.Resources{CPU: 4000, Memory: 8 << 30}
+	original, _ := reclaimed.OriginalResources(pod)
+	last := &pod.Spec.Containers[2]
+	if warnings != "" || reclaimed.Requests(pod) != want || original.PodLimits(pod, 0) != want || original.ContainerLimits(last, 0) != want || last.Env[0].Value != "8192" {
+		t.Errorf("got the warnings %q for %v", warnings, pod)
 	}
 }

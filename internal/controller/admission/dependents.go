@@ -21,7 +21,7 @@ func keepDownwardAPI(pod *corev1.Pod, original reclaimed.Original, maxLimitRatio
 	inForce := map[string]*corev1.Container{}
 	for container := range reclaimed.Containers(pod) {
 		inForce[container.Name] = &corev1.Container{Resources: corev1.ResourceRequirements{
-			Requests: reclaimed.ContainerRequests(container).List(),
+			Requests: original.Stated(container).List(),
 			Limits:   original.ContainerLimits(container, maxLimitRatio).List(),
 		}}
 	}

@@ -65,6 +65,7 @@ func warnOfDeadline(_ context.Context, request admission.Request) admission.Resp
 	job := &object.Spec.JobSpec
 	if object.Spec.JobTemplate != nil {
 		job = &object.Spec.JobTemplate.Spec
+		reclaimed.KeepRetries(job, job.PodReplacementPolicy != nil) // as each of its Jobs will be admitted
 	}
 	switch after, err := reclaimed.FallbackAfter(job.Template.Annotations); {
 	case err != nil:

@@ -2,15 +2,12 @@ package admission
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/rules/dialect"
@@ -33,6 +30,7 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 		return nil, err
 	}
 	unconfined, peer := whyRefusedLoan(pod, spec), w.Dialects.Reclaiming(pod)
+	byName := reclaimed.ByName(pod) || w.EarlierScheduler()
 	if peer != nil && optedIn {
 		if warnings, err = peer.Translate(pod); err != nil {
 			return nil, err
@@ -56,7 +54,7 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 		return append(warnings, keepOnline(pod)...), nil
 	}
 	if unconfined != "" {
-		more, err := w.keepOrdinary(ctx, pod, unconfined, peer != nil)
+		more, err := w.keepOrdinary(pod, unconfined, peer != nil)
 		return append(warnings, more...), err
 	}
 	delete(pod.Annotations, v1alpha1.AnnotationUnconfined)
@@ -74,10 +72,13 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 	if err := w.checkLimitRanges(ctx, pod.Namespace); err != nil {
 		return nil, err
 	}
-	if autoscaler := w.utilizationAutoscaler(ctx, pod); autoscaler != "" {
-		warnings = append(warnings, fmt.Sprintf("HorizontalPodAutoscaler %q cannot scale by utilization, as a reclaimed pod's native request is 0: use an AverageValue target", autoscaler))
+	if autoscaler := w.autoscalerOf(ctx, pod, corev1.ResourceCPU, corev1.ResourceMemory); autoscaler != nil {
+		warnings = append(warnings, reclaimed.WhyCannotScale(autoscaler))
 	}
-	more, err := convert(pod, maxLimitRatio(spec))
+	if !w.namesOurScheduler(pod) {
+		warnings = append(warnings, "only Gleaner's scheduler sees lent resources, so the pod may stay Pending: set schedulerName: "+w.SchedulerNames[0])
+	}
+	more, err := convert(pod, terms{maxLimitRatio: maxLimitRatio(spec), byName: byName})
 	return append(warnings, more...), err
 }
 
@@ -122,6 +123,8 @@ func (w *Webhooks) optsIn(pod *corev1.Pod) bool {
 		return false
 	case reclaimed.Is(pod) || w.Dialects.Reclaiming(pod) != nil:
 		return true
+	case pod.Labels[v1alpha1.LabelReclaimed] == "true" && w.namesOurScheduler(pod):
+		return true // another webhook has added to it since the first pass
 	case class != v1alpha1.ClassReclaimed && (reclaimed.IsDriver(pod) || w.Dialects.GiveLevel(pod)):
 		return false
 	}
@@ -130,77 +133,6 @@ func (w *Webhooks) optsIn(pod *corev1.Pod) bool {
 
 func (w *Webhooks) namesOurScheduler(pod *corev1.Pod) bool {
 	return slices.Contains(w.SchedulerNames, pod.Spec.SchedulerName)
-}
-
-// validatePod judges the final pod, after every mutating webhook.
-func (w *Webhooks) validatePod(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
-	if err := w.checkPod(pod); err != nil || !reclaimed.Is(pod) {
-		return nil, err
-	}
-	if !w.namesOurScheduler(pod) && pod.Spec.NodeName == "" {
-		warnings = []string{fmt.Sprintf("only Gleaner's scheduler sees lent resources, so the pod may stay Pending: set schedulerName: %s", w.SchedulerNames[0])}
-	}
-	if err := w.checkConfined(ctx, pod); err != nil {
-		return nil, err
-	}
-	return warnings, w.checkNamespace(ctx, pod.Namespace)
-}
-
-func (w *Webhooks) checkPod(pod *corev1.Pod) error {
-	_, toleranceErr := reclaimed.Tolerance(pod)
-	errs := []error{toleranceErr}
-	refuseIf := func(condition bool, format string, args ...any) {
-		if condition {
-			errs = append(errs, fmt.Errorf(format, args...))
-		}
-	}
-	class, classed := pod.Labels[v1alpha1.LabelClass]
-	refuseIf(classed && class != v1alpha1.ClassOnline && class != v1alpha1.ClassReclaimed,
-		"label %s must be %q or %q, not %q", v1alpha1.LabelClass, v1alpha1.ClassOnline, v1alpha1.ClassReclaimed, class)
-	mark, marked := pod.Labels[v1alpha1.LabelReclaimed]
-	if !reclaimed.Is(pod) {
-		refuseIf(marked, "label %s is for reclaimed pods, and this pod is online", v1alpha1.LabelReclaimed)
-		refuseIf(w.optsIn(pod) && !reclaimed.IsMirror(pod), "the pod opts in but was not converted: a webhook that runs after Gleaner's changed it")
-		return errors.Join(errs...)
-	}
-	if class == v1alpha1.ClassOnline {
-		return fmt.Errorf("label %s says %s, but the pod requests lent resources", v1alpha1.LabelClass, class)
-	}
-	_, recordErr := reclaimed.OriginalResources(pod)
-	errs = append(errs, recordErr)
-	const cause = "did a webhook change it after Gleaner's last pass?"
-	refuseIf(marked && mark != "true", "label %s must be \"true\", not %q", v1alpha1.LabelReclaimed, mark)
-	refuseIf(ptr.Deref(pod.Spec.Priority, 0) >= reclaimed.PriorityBound, "a reclaimed pod's priority must be below %d; %s", reclaimed.PriorityBound, cause)
-	refuseIf(pod.Spec.Resources != nil && hasNative(pod.Spec.Resources), "a reclaimed pod must have no pod-level cpu or memory; %s", cause)
-	for container := range reclaimed.Containers(pod) {
-		refuseIf(hasNative(&container.Resources), "container %q of a reclaimed pod has native cpu or memory; %s", container.Name, cause)
-	}
-	return errors.Join(errs...)
-}
-
-func (w *Webhooks) checkNamespace(ctx context.Context, name string) error {
-	spec, err := w.policySpec(ctx)
-	if err != nil || spec.NamespaceSelector == nil {
-		return err
-	}
-	selector, err := metav1.LabelSelectorAsSelector(spec.NamespaceSelector)
-	if err != nil {
-		return fmt.Errorf("the ReclaimPolicy's namespaceSelector is invalid: %w", err)
-	}
-	if selector.Empty() {
-		return nil
-	}
-	// Ask the API server before refusing: the namespace may have been made or labelled a moment ago.
-	for _, reader := range []client.Reader{w.Cache, w.Live} {
-		var namespace corev1.Namespace
-		if err = reader.Get(ctx, client.ObjectKey{Name: name}, &namespace); err == nil && selector.Matches(labels.Set(namespace.Labels)) {
-			return nil
-		}
-	}
-	if err != nil {
-		return apierrors.NewInternalError(fmt.Errorf("reading the pod's namespace: %w", err))
-	}
-	return fmt.Errorf("namespace %q may not run reclaimed pods: it does not match the ReclaimPolicy's namespaceSelector (%s)", name, selector)
 }
 
 // checkLimitRanges explains what the API server would otherwise refuse for a "request of 0" that the owner never wrote.
@@ -231,13 +163,16 @@ func (w *Webhooks) policySpec(ctx context.Context) (*v1alpha1.ReclaimPolicySpec,
 	return spec, nil
 }
 
-// maxLimitRatio is the lowest of any node pool, as the pod's node is not known yet.
+// maxLimitRatio is the lowest of any node pool, as the pod's node is not known yet. It is zero if the policy gives none.
 func maxLimitRatio(spec *v1alpha1.ReclaimPolicySpec) float64 {
-	lowest := policy.Merge(spec.Settings).MemoryHeadroom.MaxLimitRatio.Float()
+	lowest := spec.Settings.MemoryHeadroom.MaxLimitRatio.Float()
 	for i := range spec.NodePools {
-		if ratio := spec.NodePools[i].Settings.MemoryHeadroom.MaxLimitRatio; ratio != "" {
-			lowest = min(lowest, ratio.Float())
+		if ratio := spec.NodePools[i].Settings.MemoryHeadroom.MaxLimitRatio.Float(); lowest == 0 || ratio > 0 && ratio < lowest {
+			lowest = ratio
 		}
+	}
+	if lowest == 0 {
+		return 0
 	}
 	return max(lowest, 1)
 }

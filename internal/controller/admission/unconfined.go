@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -29,26 +28,14 @@ func unconfinedMessage(why string) string {
 }
 
 // keepOrdinary makes an ordinary pod of one that opted in and cannot be confined.
-func (w *Webhooks) keepOrdinary(ctx context.Context, pod *corev1.Pod, why string, ofPeer bool) (warnings []string, err error) {
+func (w *Webhooks) keepOrdinary(pod *corev1.Pod, why string, ofPeer bool) (warnings []string, err error) {
 	warnings, err = w.makeOrdinary(pod, ofPeer)
 	if err != nil {
 		return nil, err
 	}
 	delete(pod.Labels, v1alpha1.LabelFellBack)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.AnnotationUnconfined, why)
-	w.tellOwner(ctx, pod, why)
 	return append([]string{unconfinedMessage(why)}, warnings...), nil
-}
-
-// tellOwner leaves an event, since the warnings for a workload's pod go to its controller, where nobody reads them.
-func (w *Webhooks) tellOwner(ctx context.Context, pod *corev1.Pod, why string) {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	request, err := admission.RequestFromContext(ctx)
-	if owner == nil || err != nil || ptr.Deref(request.DryRun, false) {
-		return
-	}
-	regarding := &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
-	w.Events.Eventf(regarding, nil, corev1.EventTypeWarning, reclaimed.EventUnconfined, "AdmitPod", "%s", unconfinedMessage(why))
 }
 
 // checkConfined refuses a reclaimed pod that has become unconfined since its conversion.
@@ -73,30 +60,4 @@ func (w *Webhooks) validateEphemeral(ctx context.Context, request admission.Requ
 		return verdict(nil, nil)
 	}
 	return verdict(nil, w.checkConfined(ctx, &pod))
-}
-
-// warnOfUnconfined speaks to whoever applies a workload whose pods will not be converted.
-func (w *Webhooks) warnOfUnconfined(ctx context.Context, request admission.Request) admission.Response {
-	type withTemplate struct{ Template corev1.PodTemplateSpec }
-	var object struct {
-		Spec struct {
-			withTemplate
-			JobTemplate *struct{ Spec withTemplate }
-		}
-	}
-	if err := json.Unmarshal(request.Object.Raw, &object); err != nil {
-		return admission.Errored(http.StatusBadRequest, err)
-	}
-	template := object.Spec.Template
-	if object.Spec.JobTemplate != nil {
-		template = object.Spec.JobTemplate.Spec.Template
-	}
-	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	// This webhook only warns, so a policy that cannot be read refuses nothing.
-	if spec, err := w.policySpec(ctx); err == nil && w.optsIn(pod) {
-		if why := whyRefusedLoan(pod, spec); why != "" {
-			return verdict([]string{unconfinedMessage(why)}, nil)
-		}
-	}
-	return verdict(nil, nil)
 }

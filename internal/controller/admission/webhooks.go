@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -26,6 +27,7 @@ type Webhooks struct {
 	// Cache may lag. Live asks the API server.
 	Cache, Live client.Reader
 	Policies    *watched.Objects
+	Statuses    client.SubResourceWriter
 	// SchedulerNames are the profiles that a pod opts in by naming. Peers' pods get the first.
 	SchedulerNames []string
 	Dialects       dialect.Dialects
@@ -35,22 +37,29 @@ type Webhooks struct {
 	CanResize bool
 	Tickets   ticket.Office
 	Events    events.EventRecorder
+	// EarlierScheduler reports whether a scheduler may be running that knows only pods which request lent resources by name.
+	EarlierScheduler func() bool
+
+	told *cache.LRUExpireCache
 }
 
 // Register serves each webhook at the path that the manifests name, and counts its answers.
 func (w *Webhooks) Register(server webhook.Server, metrics prometheus.Registerer) error {
+	w.told = cache.NewLRUExpireCache(rememberedOwners)
 	answers := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "gleaner_controller_admissions_total",
 		Help: "Admission requests, by webhook and result: allowed, changed, refused or error.",
 	}, []string{"webhook", "result"})
 	for name, handle := range map[string]admission.HandlerFunc{
-		"convert-pod":       onNewPod(w.convertPod),
-		"boost-pod":         onNewPod(w.boostPod),
-		"validate-pod":      w.validatePodOrEphemeral,
-		"validate-eviction": w.confineEviction,
-		"validate-job":      warnOfDeadline,
-		"validate-workload": w.warnOfUnconfined,
-		"validate-policy":   w.validatePolicy,
+		"convert-pod":         onNew(w.passingOn("AdmitPod", w.convertPod)),
+		"boost-pod":           onNew(w.passingOn("BoostPod", w.boostPod)),
+		"convert-job":         onNew(w.keepRetries),
+		"validate-pod":        w.validatePodOrEphemeral,
+		"validate-eviction":   w.confineEviction,
+		"validate-job":        warnOfDeadline,
+		"validate-workload":   w.warnOfWorkload,
+		"validate-autoscaler": w.warnOfAutoscaler,
+		"validate-policy":     w.validatePolicy,
 	} {
 		for _, result := range []string{"allowed", "changed", "refused", "error"} {
 			answers.WithLabelValues(name, result)
@@ -69,27 +78,33 @@ func (w *Webhooks) validatePodOrEphemeral(ctx context.Context, request admission
 	if request.SubResource == "ephemeralcontainers" {
 		return w.validateEphemeral(ctx, request)
 	}
-	return onNewPod(w.validatePod)(ctx, request)
+	return onNew(w.validatePod)(ctx, request)
 }
 
-// onNewPod answers with the step's verdict, and with a patch of what it changed.
-func onNewPod(step func(context.Context, *corev1.Pod) (warnings []string, err error)) admission.HandlerFunc {
+// step is what one webhook does with a new pod.
+type step = func(context.Context, *corev1.Pod) (warnings []string, err error)
+
+// onNew answers with the verdict on a new object, and with a patch of what was changed.
+func onNew[T any, P interface {
+	*T
+	client.Object
+}](admit func(context.Context, P) (warnings []string, err error)) admission.HandlerFunc {
 	return func(ctx context.Context, request admission.Request) admission.Response {
 		if request.Operation != admissionv1.Create {
 			return admission.Allowed("")
 		}
-		var pod corev1.Pod
-		if err := json.Unmarshal(request.Object.Raw, &pod); err != nil {
+		object := P(new(T))
+		if err := json.Unmarshal(request.Object.Raw, object); err != nil {
 			return admission.Errored(http.StatusBadRequest, err)
 		}
-		pod.Namespace = request.Namespace
+		object.SetNamespace(request.Namespace)
 		// The patch is between two encodings of ours, so it leaves alone the fields of a newer API server.
-		before, beforeErr := json.Marshal(&pod)
-		warnings, err := step(admission.NewContextWithRequest(ctx, request), &pod)
+		before, beforeErr := json.Marshal(object)
+		warnings, err := admit(admission.NewContextWithRequest(ctx, request), object)
 		if err != nil {
 			return verdict(nil, err)
 		}
-		after, afterErr := json.Marshal(&pod)
+		after, afterErr := json.Marshal(object)
 		if err := errors.Join(beforeErr, afterErr); err != nil {
 			return admission.Errored(http.StatusInternalServerError, err)
 		}

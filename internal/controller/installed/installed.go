@@ -13,6 +13,9 @@ import (
 // Controller names the controller's lease, and the source of its events and writes.
 const Controller = "gleaner-controller"
 
+// SchedulerLease is the one that the leading scheduler holds.
+const SchedulerLease = "gleaner-scheduler"
+
 // The webhook configurations, their Service, and the Secret of their certificate.
 const (
 	// MutatingWebhooks run in the order of their names, and these must see what injectors and VPA have done.

@@ -18,6 +18,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/pkg/apis/config"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // nodeReport is what is kept of a NodeHeadroom.
@@ -27,6 +28,8 @@ type nodeReport struct {
 	watched placement.WatchedReport
 	// policyGeneration is that of the policy which the node's agent follows.
 	policyGeneration int64
+	services         *v1alpha1.Services
+	resting          string
 }
 
 // DeepCopyObject implements runtime.Object.
@@ -39,11 +42,16 @@ func decodeReport(object *stored.Object) *nodeReport {
 		PolicyGeneration int64 `json:"policyGeneration"`
 	}
 	_ = json.Unmarshal(object.Status, &status)
-	return &nodeReport{
+	report := &nodeReport{
 		ObjectMeta:       metav1.ObjectMeta{Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion},
 		watched:          placement.WatchedReportOf(headroom),
 		policyGeneration: status.PolicyGeneration,
+		resting:          object.Annotations[v1alpha1.AnnotationResting],
 	}
+	if headroom != nil {
+		report.services = headroom.Status.Services
+	}
+	return report
 }
 
 // Reports holds the latest report of each node.
@@ -111,6 +119,28 @@ func (r *Reports) PolicyGenerations(ctx context.Context) (map[string]int64, erro
 		generations[report.Name] = report.policyGeneration
 	}
 	return generations, nil
+}
+
+// Occupied is what a NodeHeadroom says of the node's online pods, and of its rest.
+type Occupied struct {
+	// Services is nil in a report from an earlier release.
+	Services *v1alpha1.Services
+	Requests reclaimed.Resources
+	Lending  bool
+	Resting  string
+}
+
+// Occupied returns that of each node that has a NodeHeadroom.
+func (r *Reports) Occupied(ctx context.Context) (map[string]Occupied, error) {
+	if err := watched.WaitFor(ctx, r.informer.HasSynced); err != nil {
+		return nil, err
+	}
+	byNode := map[string]Occupied{}
+	for _, object := range r.informer.GetStore().List() {
+		report := object.(*nodeReport)
+		byNode[report.Name] = Occupied{report.services, report.watched.Report.OnlineRequests, report.watched.Report.Lending, report.resting}
+	}
+	return byNode, nil
 }
 
 // OnPolicyGeneration calls changed whenever PolicyGenerations may have another answer.

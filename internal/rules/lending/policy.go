@@ -14,7 +14,8 @@ type Policy struct {
 	Missing    bool // there is no policy, and Settings are the defaults
 	Paused     bool
 	Draining   bool
-	Invalid    error // why the newest policy was refused; the rest is from the last good one
+	Resting    string // why the controller has the node rest, if it does
+	Invalid    error  // why the newest policy was refused; the rest is from the last good one
 	// HeldUntil ends a hold, and BadHold says why the Node's annotation cannot be read.
 	HeldUntil time.Time
 	BadHold   error

@@ -115,10 +115,13 @@ type Totals struct {
 func (s *Sample) Totals() Totals {
 	t := Totals{System: System(s.SystemUse, s.Capacity, s.Allocatable)}
 	t.Online = t.System.Add(s.OnlinePodsUse).Add(reclaimed.Resources{CPU: s.PinnedCPU})
+	var unused int64
 	for _, boost := range s.Boosts {
-		t.Online.CPU = reclaimed.Sum(t.Online.CPU, max(boost.Whole-boost.Use, 0))
-		t.Boosted = reclaimed.Sum(t.Boosted, max(boost.Whole, boost.Use))
+		unused, t.Boosted = reclaimed.Sum(unused, max(boost.Whole-boost.Use, 0)), reclaimed.Sum(t.Boosted, boost.Use)
 	}
+	// Any pod can ask for any boost, so what they do not use takes at most half of the idle CPU. What they do use counts in full.
+	unused = min(unused, max(s.Capacity.CPU-t.Online.CPU, 0)/2)
+	t.Online.CPU, t.Boosted = reclaimed.Sum(t.Online.CPU, unused), reclaimed.Sum(t.Boosted, unused)
 	for i := range s.Reclaimed {
 		pod := &s.Reclaimed[i]
 		t.Requests, t.Use = t.Requests.Add(pod.Requests), t.Use.Add(pod.Use)

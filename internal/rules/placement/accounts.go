@@ -107,7 +107,13 @@ func countable(amount reclaimed.Resources) reclaimed.Resources {
 type addOrSub func(sum, amount reclaimed.Resources) reclaimed.Resources
 
 func (l *Line) charge(p *pod, apply addOrSub) {
-	if p.node == nil || p.gone() {
+	if p.node == nil {
+		return
+	}
+	for _, b := range p.bounds {
+		b.used = apply(b.used, countable(p.Lent))
+	}
+	if p.gone() {
 		return
 	}
 	for _, h := range []*holding{&p.namespace.holding, &p.namespace.team.holding} {
@@ -122,6 +128,32 @@ func (r *row) charge(apply addOrSub) {
 			h.gathered = apply(h.gathered, countable(r.Lent))
 		}
 	}
+}
+
+// surcharge is a report's Overuse, as it has been charged.
+type surcharge struct {
+	namespace *namespace
+	amount    reclaimed.Resources
+}
+
+// chargeOveruse has a team's share count what its pods hold, where that is more than they are lent. It ends with their stay on the node.
+func (n *node) chargeOveruse() {
+	charge := func(apply addOrSub) {
+		for _, s := range n.surcharges {
+			s.namespace.lent, s.namespace.team.lent = apply(s.namespace.lent, s.amount), apply(s.namespace.team.lent, s.amount)
+		}
+	}
+	charge(reclaimed.Resources.Sub)
+	n.surcharges = n.surcharges[:0]
+	for _, over := range n.report.Overuse {
+		if over.Memory == 0 {
+			break
+		}
+		if at := slices.IndexFunc(n.residents, func(p *pod) bool { return p.Reclaimed() && p.Namespace == over.Namespace }); at >= 0 {
+			n.surcharges = append(n.surcharges, surcharge{n.residents[at].namespace, countable(reclaimed.Resources{Memory: over.Memory})})
+		}
+	}
+	charge(reclaimed.Resources.Add)
 }
 
 // standing leaves out what is only being gathered, which the team may never get.

@@ -106,6 +106,9 @@ func (l *Line) Admits(uid types.UID, pod *Tenant, node string) Refusal {
 	if c != nil && c.phase == seated && c.start.calls(p).node != n {
 		return KeptForOthers
 	}
+	if p != nil && l.stopOf(p, c, nil).bound != nil {
+		return PastQuota
+	}
 	return l.refusalOf(pod, n, c)
 }
 

@@ -137,6 +137,9 @@ func (l *Line) causeOf(q *queue) Notice {
 	if c == nil && len(q.waiting) > 0 {
 		return plainly(q.shape.fault)
 	}
+	if q.stop.bound != nil {
+		return plainly("It " + q.stop.cause())
+	}
 	counts, reasons := l.countNodes(q.shape, c)
 	if counts[Admitted.String()] > 0 {
 		return Notice{}
@@ -204,6 +207,9 @@ func (l *Line) causeOfGang(g *gang) Notice {
 	}
 	if c == nil || len(c.pods) == 0 {
 		return Notice{}
+	}
+	if stop := g.queue.stop; stop.bound != nil {
+		return plainly(subject + stop.cause())
 	}
 	now := plan{line: l, claimant: c}
 	if short := now.shortOfMinResources(); short != "" {

@@ -24,6 +24,9 @@ type queue struct {
 	holdable bool
 	survey   int
 
+	// stop is the bound that refused the last plan, if one did.
+	stop stop
+
 	lapses    int       // how often it has gathered in vain
 	standBack time.Time // until when it does not gather again
 

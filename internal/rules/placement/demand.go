@@ -64,6 +64,9 @@ func (n *node) usableRoom() reclaimed.Resources {
 // holdable reports whether some nodes could hold the claimant once other reclaimed pods had ended.
 func (l *Line) holdable(c *claimant) bool {
 	q := c.queue
+	if q.stop.bound != nil && c.phase == waiting {
+		return false
+	}
 	if q.survey == l.surveys && l.surveys > 0 {
 		return q.holdable
 	}

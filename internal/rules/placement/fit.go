@@ -19,27 +19,42 @@ type Tenant struct {
 	Online    reclaimed.Resources // zero for a reclaimed pod
 	Tolerance reclaimed.Rate
 	Priority  int32
+	// Format is the PodFormat that a node's agent must know.
+	Format int32
 }
 
 // TenantOf reads a pod. A malformed tolerance counts as none stated: see reclaimed.Tolerance for the error.
 func TenantOf(pod *corev1.Pod) Tenant {
 	tolerance, _ := reclaimed.Tolerance(pod)
-	return Tenant{
+	tenant := Tenant{
 		Lent:      reclaimed.Requests(pod),
 		Online:    reclaimed.OnlineRequests(pod),
 		Tolerance: tolerance,
 		Priority:  ptr.Deref(pod.Spec.Priority, 0),
 	}
+	if tenant.Reclaimed() && !reclaimed.ByName(pod) {
+		tenant.Format = v1alpha1.PodFormat
+	}
+	return tenant
 }
 
 // Reclaimed reports whether the pod runs on lent resources.
 func (t Tenant) Reclaimed() bool { return t.Lent != reclaimed.Resources{} }
+
+// strictCPU is the pod's CPU if it states a tolerance.
+func (t Tenant) strictCPU() int64 {
+	if t.Tolerance == reclaimed.AnyRate {
+		return 0
+	}
+	return t.Lent.CPU
+}
 
 // Occupancy sums up the pods on one node. Start it with Vacant.
 type Occupancy struct {
 	Lent           reclaimed.Resources
 	Online         reclaimed.Resources
 	Tolerance      reclaimed.Rate // the strictest here
+	StrictCPU      int64          // what is lent to the pods that state one
 	LowestPriority int32          // among the reclaimed pods
 	FreeSlots      int            // how many more reclaimed pods the node may take
 }
@@ -54,6 +69,7 @@ func (o *Occupancy) Add(pod Tenant) {
 	o.Lent = o.Lent.Add(pod.Lent)
 	o.Online = o.Online.Add(pod.Online)
 	o.Tolerance = min(o.Tolerance, pod.Tolerance)
+	o.StrictCPU = reclaimed.Sum(o.StrictCPU, pod.strictCPU())
 	o.FreeSlots--
 	if pod.Reclaimed() {
 		o.LowestPriority = min(o.LowestPriority, pod.Priority)
@@ -70,6 +86,14 @@ type Report struct {
 	OnlineRequests reclaimed.Resources
 	CPUBudget      int64
 	MaxRate        reclaimed.Rate
+	PodFormat      int32
+	Overuse        [v1alpha1.MaxOveruse]Overuse
+}
+
+// Overuse is the memory that a namespace's pods on a node hold beyond what they are lent.
+type Overuse struct {
+	Namespace string
+	Memory    int64
 }
 
 // ReportOf reads a NodeHeadroom, which may be nil. It dates the report by the older of updateTime and the API server's
@@ -85,6 +109,10 @@ func ReportOf(headroom *v1alpha1.NodeHeadroom) Report {
 		Offered:        reclaimed.FromList(status.Offered),
 		OnlineRequests: reclaimed.FromList(status.OnlineRequests),
 		MaxRate:        reclaimed.Cap(status.MaxSuppressionToleranceRate),
+		PodFormat:      status.PodFormat,
+	}
+	for i, entry := range status.Overuse[:min(len(status.Overuse), len(report.Overuse))] {
+		report.Overuse[i] = Overuse{entry.Namespace, reclaimed.Value(entry.Memory)}
 	}
 	if status.CPUBudget != nil {
 		report.CPUBudget = reclaimed.MilliValue(*status.CPUBudget)
@@ -114,6 +142,7 @@ const (
 	UnreadableReport
 	OutdatedReport
 	NotLending
+	EarlierAgent
 	ShortOfCPU
 	ShortOfMemory
 	ShortOfSlots
@@ -121,6 +150,7 @@ const (
 	PastResidentTolerance
 	ShortOfFirmCPU
 	KeptForOthers // never from Fit: the scheduler has set the room aside
+	PastQuota     // never from Fit either: see Bound
 	Refusals      // how many values there are
 )
 
@@ -132,6 +162,8 @@ func (r Refusal) String() string {
 		UnreadableReport:      "node(s) had an unreadable headroom report",
 		OutdatedReport:        "node(s) had an outdated headroom report",
 		NotLending:            "node(s) were not lending",
+		EarlierAgent:          "node(s) had an agent or a NodeHeadroom definition too old for this pod",
+		PastQuota:             "node(s) would take the namespace past its ResourceQuota",
 		ShortOfCPU:            "Insufficient " + string(v1alpha1.ResourceMilliCPU),
 		ShortOfMemory:         "Insufficient " + string(v1alpha1.ResourceMemory),
 		ShortOfSlots:          "node(s) had only the pod slots reserved for online pods",
@@ -179,6 +211,9 @@ func Fit(pod *Tenant, report *Report, node *Occupancy, freshSince time.Time) Ver
 	if refusal := report.Closed(freshSince); refusal != Admitted {
 		return Verdict{Refusal: refusal}
 	}
+	if pod.Format > report.PodFormat {
+		return Verdict{Refusal: EarlierAgent}
+	}
 	lendable, lent := report.Lendable(node), node.Lent.Add(pod.Lent)
 	short := reclaimed.Resources{
 		CPU:    shortfall(pod.Lent.CPU, lent.CPU, lendable.CPU),
@@ -194,11 +229,10 @@ func Fit(pod *Tenant, report *Report, node *Occupancy, freshSince time.Time) Ver
 	}
 	own := min(pod.Tolerance, report.MaxRate)
 	excess := lent.CPU - min(own, node.Tolerance).Admits(report.CPUBudget)
-	// Whoever states a tolerance is evicted when it is passed, so the node must be ready for its peak, and not only for its usual use.
-	var unfirm int64
-	if min(pod.Tolerance, node.Tolerance) != reclaimed.AnyRate {
-		unfirm = shortfall(pod.Lent.CPU, lent.CPU, report.Firm(node))
-	}
+	// Pods that state a tolerance are evicted when it is passed, so they get only firm CPU. For them the node also
+	// gives up as much of the rest of its offer as they are lent.
+	strict, firm := reclaimed.Sum(node.StrictCPU, pod.strictCPU()), report.Firm(node)
+	unfirm := max(shortfall(pod.strictCPU(), strict, firm), shortfall(pod.Lent.CPU, lent.CPU, max(lendable.CPU-strict, firm)))
 	switch {
 	case unfirm > max(excess, 0):
 		return Verdict{Refusal: ShortOfFirmCPU, Shortfall: reclaimed.Resources{CPU: unfirm}}

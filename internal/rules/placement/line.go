@@ -37,7 +37,7 @@ func (s Sample) of(nodes int) int { return max(nodes*s.Percent/100, s.AtLeast, 1
 
 // Line decides which waiting pod is next, on which nodes, and what is kept for whom. docs/concepts/scheduling.md has its rules.
 //
-// It does no I/O and reads no clock. Its caller tells it of nodes, reports, pods, groups and teams, asks Next what to do,
+// It does no I/O and reads no clock. Its caller tells it of nodes, reports, pods, groups, teams and bounds, asks Next what to do,
 // and tells it how each attempt ended. Only Turn, Admits and Score may be called side by side.
 type Line struct {
 	// Config must not change after the first event.
@@ -57,6 +57,7 @@ type Line struct {
 	shapes  map[shapeKey]*shape
 	refused map[*shape]bool
 	reaches map[string]*reach
+	bounds  map[string][]*bound // by namespace
 
 	groups     map[string]*Group
 	gangs      map[string]*gang
@@ -82,7 +83,7 @@ func NewLine(config Config) *Line {
 	return &Line{
 		Config: config, byName: map[string]*node{},
 		pods: map[types.UID]*pod{}, doomed: map[*pod]bool{},
-		shapes: map[shapeKey]*shape{}, refused: map[*shape]bool{}, reaches: map[string]*reach{},
+		shapes: map[shapeKey]*shape{}, refused: map[*shape]bool{}, reaches: map[string]*reach{}, bounds: map[string][]*bound{},
 		groups: map[string]*Group{}, gangs: map[string]*gang{},
 		accounts: accounts{namespaces: map[string]*namespace{}, teams: map[string]*team{}},
 	}
@@ -124,7 +125,8 @@ func (l *Line) SetPod(latest Pod, now time.Time) {
 		}
 		return
 	}
-	l.stopWaitingIfChanged(p, &latest)
+	bounds := l.boundsOf(&latest)
+	l.stopWaitingIfChanged(p, &latest, bounds)
 	if latest.Leaving && !p.Leaving {
 		p.leavingAt = now
 		l.noteLoss(p)
@@ -133,7 +135,7 @@ func (l *Line) SetPod(latest Pod, now time.Time) {
 		l.vacate(p)
 	}
 	l.abort(p.start, "a member was bound by someone else")
-	l.restate(p, func() { p.Pod, p.assumed, p.start = latest, false, nil })
+	l.restate(p, func() { p.Pod, p.bounds, p.assumed, p.start = latest, bounds, false, nil })
 	l.setGang(p, p.Gang)
 	if p.node == nil && p.Node != "" {
 		l.settle(p, l.node(p.Node))
@@ -147,12 +149,12 @@ func (l *Line) SetPod(latest Pod, now time.Time) {
 }
 
 // stopWaitingIfChanged takes a pod out of the line if it no longer waits, or no longer as what it was.
-func (l *Line) stopWaitingIfChanged(p *pod, latest *Pod) {
+func (l *Line) stopWaitingIfChanged(p *pod, latest *Pod, bounds []*bound) {
 	if p.shape == nil {
 		return
 	}
 	if latest.Waits {
-		if key, _ := keyOf(latest, p.labelled); key == p.shape.shapeKey {
+		if key, _ := keyOf(latest, bounds, p.labelled); key == p.shape.shapeKey {
 			return
 		}
 	}
@@ -163,7 +165,7 @@ func (l *Line) stopWaitingIfChanged(p *pod, latest *Pod) {
 // wait puts a pod in the line. Which queue a gang's member is in depends on the others, so that is left to refreshGang.
 func (l *Line) wait(p *pod) {
 	if p.shape == nil {
-		key, picky := keyOf(&p.Pod, p.labelled)
+		key, picky := keyOf(&p.Pod, p.bounds, p.labelled)
 		l.takeShape(p, key, picky)
 	}
 	if p.gang != nil {

@@ -18,11 +18,12 @@ type node struct {
 	// shunned means that a taint asks pods to go elsewhere if they can.
 	shunned bool
 
-	residents []*pod
-	used      Occupancy           // by the residents
-	online    Occupancy           // by those that are not reclaimed
-	smallest  reclaimed.Resources // the least CPU and memory that a reclaimed resident requests
-	rows      []*row
+	residents  []*pod
+	used       Occupancy           // by the residents
+	online     Occupancy           // by those that are not reclaimed
+	smallest   reclaimed.Resources // the least CPU and memory that a reclaimed resident requests
+	rows       []*row
+	surcharges []surcharge
 
 	// As of the last survey.
 	wanted bool                // a waiting pod could run there
@@ -81,6 +82,7 @@ func (l *Line) SetReport(name string, report Report, now time.Time) (grew bool) 
 	n, freshSince := l.node(name), now.Add(-l.MaxReportAge)
 	old := n.report
 	n.report = report
+	n.chargeOveruse()
 	if report.Closed(freshSince) != Admitted {
 		l.prune(n)
 		return false
@@ -88,7 +90,7 @@ func (l *Line) SetReport(name string, report Report, now time.Time) (grew bool) 
 	grew = old.Closed(freshSince) != Admitted ||
 		!report.Offered.Within(old.Offered) || !report.OnlineRequests.Within(old.OnlineRequests) ||
 		report.Offered.CPU-report.StretchedCPU > old.Offered.CPU-old.StretchedCPU ||
-		report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate
+		report.CPUBudget > old.CPUBudget || report.MaxRate > old.MaxRate || report.PodFormat > old.PodFormat
 	if grew {
 		l.open(n)
 	}
@@ -127,6 +129,7 @@ func (l *Line) recount(n *node) {
 			n.online.Add(p.Tenant)
 		}
 	}
+	n.chargeOveruse()
 }
 
 func (l *Line) liftRefusals(n *node, lifted func(*refusal) bool) {

@@ -152,6 +152,10 @@ func (p plan) fill(members []*pod) *plan {
 }
 
 func (p *plan) seat(member *pod) bool {
+	if stop := p.line.stopOf(member, p.claimant, p.seats); stop.bound != nil {
+		p.claimant.queue.stop = stop
+		return false
+	}
 	s := seat{Tenant: member.Tenant, pod: member, node: p.freeNode(member)}
 	var away []*pod
 	switch {

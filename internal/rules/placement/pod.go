@@ -71,6 +71,7 @@ type pod struct {
 
 	namespace *namespace
 	gang      *gang
+	bounds    []*bound
 	at        uint64 // the tick at which it came, or came to its node
 
 	node      *node

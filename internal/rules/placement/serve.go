@@ -120,6 +120,7 @@ func (l *Line) review() {
 // spreadNews shows the nodes that have opened to each claimant. This is all that a report or an exit costs a backlog.
 func (l *Line) spreadNews() {
 	for _, c := range l.order {
+		l.liftStop(c)
 		if c.hopeful && c.hopes == nil && c.mayGather {
 			continue
 		}
@@ -237,6 +238,7 @@ func (l *Line) passOver(c *claimant) {
 
 // grant gives a claimant its turn. It holds the plan's room until the attempt has ended.
 func (l *Line) grant(c *claimant, found *plan) {
+	c.queue.stop = stop{}
 	attempt := Attempt{Plan: c.whole() || len(found.victims) > 0 && !c.picky()}
 	if !c.whole() && len(found.victims) == 0 {
 		attempt.Nodes = found.shortlist()

@@ -38,6 +38,7 @@ type shapeKey struct {
 	mayPreempt      bool
 	fault           string // why no node could take it
 	where, needs    string
+	bounds          string // their names
 }
 
 // refusal is the nodes that other plugins have refused for one reason.
@@ -60,8 +61,11 @@ func (s *shape) refusalOn(n *node) *refusal {
 // suits reports whether only room stands between the pods and the node.
 func (s *shape) suits(n *node) bool { return s.reach.has(n) && s.refusalOn(n) == nil }
 
-func keyOf(p *Pod, labelled bool) (key shapeKey, picky bool) {
+func keyOf(p *Pod, bounds []*bound, labelled bool) (key shapeKey, picky bool) {
 	key = shapeKey{Tenant: p.Tenant, namespace: p.Namespace, gang: p.Gang, mayPreempt: p.MayPreempt}
+	for _, b := range bounds {
+		key.bounds += b.Name + " "
+	}
 	if p.Object == nil {
 		return key, false
 	}

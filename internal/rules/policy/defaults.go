@@ -36,7 +36,6 @@ func baseLayer() v1alpha1.Settings {
 			RiskPercent:        "0.1",
 			MaxCapacityPercent: new(v1alpha1.Percent(100)),
 			CacheLendPercent:   new(v1alpha1.Percent(50)),
-			MaxLimitRatio:      "2",
 		},
 		Protect: v1alpha1.Protect{Disk: new(true), PageCache: new(true), Network: new(true)},
 		Thresholds: v1alpha1.Thresholds{

@@ -66,7 +66,7 @@ dryRun: false
 isolationMode: Auto
 victimOrder: [Priority, CPURequest, StartTime, Name]
 cpuHeadroom: {acceptedSlowdown: "1.1", riskPercent: "1", maxCapacityPercent: 100, oversell: {targetUtilizationPercent: 60, maxRate: "1"}}
-memoryHeadroom: {riskPercent: "0.1", maxCapacityPercent: 100, cacheLendPercent: 50, maxLimitRatio: "2"}
+memoryHeadroom: {riskPercent: "0.1", maxCapacityPercent: 100, cacheLendPercent: 50}
 thresholds: {cpuSuppressPercent: 90, memoryEvictPercent: 90, memoryEvictLowerPercent: 85,
   maxSuppressionToleranceRate: "5", minSuppressionToleranceDuration: 5m, networkSuppressPercent: 85}
 protect: {disk: true, pageCache: true, network: true}

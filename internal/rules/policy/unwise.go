@@ -56,8 +56,6 @@ func (l layer) warnings(nodesKnown bool) []string {
 		"above 20, online pods will often need CPU that was offered, and reclaimed pods will crawl")
 	warnIf(memory.RiskPercent.Float() > 5, "memoryHeadroom.riskPercent",
 		"above 5, online pods will often need memory that was offered, and reclaimed pods will be evicted")
-	warnIf(memory.MaxLimitRatio.Float() > 10, "memoryHeadroom.maxLimitRatio",
-		"above 10, a reclaimed pod's request says little of what it may use")
 	warnIf(marks.MemoryEvictPercent != nil && *marks.MemoryEvictPercent > 95, "thresholds.memoryEvictPercent",
 		"above 95, little time is left to evict before the node runs out of memory")
 	warnIf(marks.CPUSuppressPercent != nil && *marks.CPUSuppressPercent == 0, "thresholds.cpuSuppressPercent",

@@ -69,6 +69,7 @@ func matchesDisruption(rule batchv1.PodFailurePolicyRule) bool {
 const (
 	EventFellBack     = "FellBack"
 	EventGangReleased = "GangReleased"
+	EventVacated      = "EvictedForAutoscaler"
 )
 
 // EventDrained is the reason of the event that kubectl gleaner drain leaves on a pod.

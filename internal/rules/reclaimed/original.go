@@ -16,6 +16,9 @@ import (
 // Original holds, by container name, the cpu and memory that a pod had before Gleaner changed them.
 type Original map[string]corev1.ResourceRequirements
 
+// PodLevel is the key of the pod's own resources. No container can have this name.
+const PodLevel = "(pod)"
+
 // OriginalResources reads the pod's record. It is empty if nothing was recorded; a malformed one is an error.
 func OriginalResources(pod *corev1.Pod) (Original, error) {
 	text, recorded := pod.Annotations[v1alpha1.AnnotationOriginalResources]

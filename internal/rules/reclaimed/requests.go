@@ -11,14 +11,28 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// Is reports whether the pod requests lent resources. As everywhere in Kubernetes, a request of zero is no request.
+// Is reports whether the pod runs on lent resources. Such a pod has the label and requests nothing, or requests them ByName.
 func Is(pod *corev1.Pod) bool {
+	return pod.Labels[v1alpha1.LabelReclaimed] == "true" && !requestsNative(pod) || ByName(pod)
+}
+
+// ByName reports whether the pod itself requests lent resources. As everywhere in Kubernetes, a request of zero is no request.
+func ByName(pod *corev1.Pod) bool {
 	for container := range Containers(pod) {
 		if ContainerRequests(container) != (Resources{}) {
 			return true
 		}
 	}
 	return false
+}
+
+func requestsNative(pod *corev1.Pod) bool {
+	for container := range Containers(pod) {
+		if FromList(container.Resources.Requests) != (Resources{}) {
+			return true
+		}
+	}
+	return pod.Spec.Resources != nil && FromList(pod.Spec.Resources.Requests) != Resources{}
 }
 
 // IsDriver reports whether the pod is a Spark driver or a Ray head, whose loss ends the whole job. It stays online unless it asks not to.
@@ -31,17 +45,20 @@ func IsMirror(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
-// Requests returns the lent resources that the pod needs, with its init containers, sidecars and overhead.
-// It is zero for an online pod.
+// Requests returns what is lent to the pod, with its init containers, sidecars and overhead. It is zero for an online pod.
 func Requests(pod *corev1.Pod) Resources {
-	if !Is(pod) {
+	switch {
+	case ByName(pod):
+		sum := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
+		return lent(sum).Add(FromList(pod.Spec.Overhead))
+	case Is(pod):
+		return readLent(pod)
+	default:
 		return Resources{}
 	}
-	sum := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
-	return lent(sum).Add(FromList(pod.Spec.Overhead))
 }
 
-// ContainerRequests returns the lent resources that one container requests.
+// ContainerRequests returns the lent resources that one container requests by name.
 func ContainerRequests(container *corev1.Container) Resources {
 	return lent(container.Resources.Requests)
 }
@@ -86,9 +103,3 @@ func Containers(pod *corev1.Pod) iter.Seq[*corev1.Container] {
 func lent(list corev1.ResourceList) Resources {
 	return Resources{CPU: Value(list[v1alpha1.ResourceMilliCPU]), Memory: Value(list[v1alpha1.ResourceMemory])}
 }
-
-// What a reclaimed container requests that states none, in millicores and bytes.
-const (
-	DefaultCPU    = 100
-	DefaultMemory = 128 << 20
-)

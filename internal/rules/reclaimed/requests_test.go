@@ -94,6 +94,27 @@ func TestRateIsComparedByMultiplying(t *testing.T) {
 	}
 }
 
+func TestAPodThatRequestsNothingIsReadByItsMarks(t *testing.T) {
+	usual := Resources{DefaultCPU, DefaultMemory}
+	for lent, want := range map[string]Resources{
+		`{"cpu":"500m","memory":"1Gi"}`: {500, 1 << 30}, `{"cpu":2,"memory":0}`: {2000, 0},
+		"": usual, "null": usual, "{": usual, `{"cpu":"1"}`: usual, `{"cpu":"0","memory":"-1"}`: usual, `{"cpu":"1e-999999999","memory":"1"}`: usual,
+	} {
+		pod := podOf(nativeContainer("0"))
+		pod.Annotations = map[string]string{v1alpha1.AnnotationLent: lent}
+		if Is(pod) || Requests(pod) != (Resources{}) {
+			t.Fatal("a pod without the label is reclaimed")
+		}
+		pod.Labels = map[string]string{v1alpha1.LabelReclaimed: "true"}
+		if got := Requests(pod); !Is(pod) || got != want {
+			t.Errorf("%s is read as %v, want %v", lent, got, want)
+		}
+		if pod.Spec.Containers[0] = nativeContainer("1"); Is(pod) {
+			t.Fatal("a pod with native requests is reclaimed")
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	const gi = 1 << 30
 	for name, c := range map[string]struct {

@@ -3,6 +3,7 @@
 package reclaimed
 
 import (
+	"cmp"
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,11 @@ func (r Resources) Sub(other Resources) Resources {
 // Least returns the lesser of each amount.
 func (r Resources) Least(other Resources) Resources {
 	return Resources{CPU: min(r.CPU, other.CPU), Memory: min(r.Memory, other.Memory)}
+}
+
+// Or takes the other's amount where its own is zero.
+func (r Resources) Or(other Resources) Resources {
+	return Resources{CPU: cmp.Or(r.CPU, other.CPU), Memory: cmp.Or(r.Memory, other.Memory)}
 }
 
 // Within reports whether neither amount is above the other's.

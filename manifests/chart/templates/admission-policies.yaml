@@ -12,7 +12,7 @@ spec:
       # A status update can change labels and annotations too.
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
   validations:
-    {{- range list "original-resources" "suppression-tolerance" }}
+    {{- range list "lent" "original-resources" "suppression-tolerance" }}
     - expression: object.metadata.?annotations[?'gleaner.dev/{{ . }}'] == oldObject.metadata.?annotations[?'gleaner.dev/{{ . }}']
       message: annotation gleaner.dev/{{ . }} cannot be added, changed or removed once the pod exists
     {{- end }}

@@ -19,7 +19,11 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
-  # To remove a reclaimed pod at its deadline, and to release a gang that stays short.
+  # To tell a pod's Job that an agent has killed it, or has evicted it for its own growth.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  # To remove a reclaimed pod at its deadline, to release a gang that stays short, and to vacate a node for Karpenter.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -47,6 +51,13 @@ rules:
   - apiGroups: [gleaner.dev]
     resources: [reclaimpolicies/status]
     verbs: [update]
+  # To have a node rest, so that Karpenter can remove it.
+  - apiGroups: [gleaner.dev]
+    resources: [nodeheadrooms]
+    verbs: [patch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools, nodeclaims]
+    verbs: [list, watch]
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
@@ -63,11 +74,12 @@ rules:
   - apiGroups: [scheduling.sigs.k8s.io, scheduling.volcano.sh, scheduling.godel.kubewharf.io]
     resources: [podgroups]
     verbs: [get]
+  # For that too, and to warn a pod's workload.
   - apiGroups: [batch]
-    resources: [jobs]
+    resources: [jobs, cronjobs]
     verbs: [get]
   - apiGroups: [apps]
-    resources: [replicasets, statefulsets]
+    resources: [deployments, replicasets, statefulsets]
     verbs: [get]
   # For the entry that follows --compat and --scheduler-names, and for the certificate authority.
   - apiGroups: [admissionregistration.k8s.io]

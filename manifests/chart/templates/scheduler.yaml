@@ -40,6 +40,9 @@ metadata:
   labels:
     {{- include "gleaner.componentLabels" $component | nindent 4 }}
 rules:
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   - apiGroups: [gleaner.dev]
     resources: [nodeheadrooms]
     verbs: [get, list, watch]
@@ -88,7 +91,8 @@ spec:
       labels:
         {{- include "gleaner.componentLabels" $component | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (sha256sum $config)) .Values.scheduler.podAnnotations | toYaml | nindent 8 }}
+        {{- /* While a scheduler pod lacks pod-format, the controller converts pods to the form that v0.1.0 knows. */}}
+        {{- merge (dict "checksum/config" (sha256sum $config) "gleaner.dev/pod-format" "2") .Values.scheduler.podAnnotations | toYaml | nindent 8 }}
     spec:
       {{- include "gleaner.podSpec" $component | nindent 6 }}
       {{- include "gleaner.spreadReplicas" $component | nindent 6 }}

@@ -1,8 +1,8 @@
 {{- /* The fields that every entry shares. Takes (list $ "path") or, for a rule on creation too, (list $ "path" "resource"). */ -}}
 {{- define "gleaner.webhook" -}}
 admissionReviewVersions: [v1]
-{{- /* A replacement uses up the ticket of the pod that passed its deadline, and an eviction a gang's spare member. */}}
-sideEffects: {{ has (index . 1) (list "convert-pod" "validate-eviction") | ternary "NoneOnDryRun" "None" }}
+{{- /* A replacement uses up the ticket of the pod that passed its deadline, an eviction a gang's spare member, and a warning leaves an event. */}}
+sideEffects: {{ has (index . 1) (list "convert-pod" "boost-pod" "validate-eviction") | ternary "NoneOnDryRun" "None" }}
 clientConfig:
   service: {namespace: {{ (first .).Release.Namespace }}, name: gleaner-webhook, path: /{{ index . 1 }}}
 {{- if gt (len .) 2 }}
@@ -61,6 +61,18 @@ webhooks:
     matchConditions:
       - name: asks-for-a-boost
         expression: object.metadata.?annotations[?'gleaner.dev/startup-boost'].hasValue()
+  # Has a Job of reclaimed pods ignore their disruptions. With compat, only the controller can tell which Jobs those are.
+  - name: retries.gleaner.dev
+    {{- include "gleaner.webhook" (list . "convert-job") | nindent 4 }}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    {{- if not .Values.controller.compat }}
+    matchConditions:
+      - name: names-our-scheduler
+        expression: object.spec.template.spec.?schedulerName.orValue('') in {{ toJson .Values.controller.schedulerNames }}
+    {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -125,6 +137,18 @@ webhooks:
         expression: >-
           [object.spec.?template, object.spec.?jobTemplate.?spec.?template]
           .exists(template, template.orValue({}).?spec.?schedulerName.orValue('') in {{ toJson .Values.controller.schedulerNames }})
+  # Only warns.
+  - name: autoscalers.gleaner.dev
+    {{- include "gleaner.webhook" (list . "validate-autoscaler") | nindent 4 }}
+    rules:
+      - {apiGroups: [autoscaling], apiVersions: [v2], resources: [horizontalpodautoscalers], operations: [CREATE, UPDATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    matchConditions:
+      - name: scales-by-utilization
+        expression: >-
+          object.spec.?metrics.orValue([]).exists(metric,
+          metric.?resource.?target.?averageUtilization.hasValue() || metric.?containerResource.?target.?averageUtilization.hasValue())
   # Fails open, for the first install and for emergencies: the agents check the policy again. A pause alone never waits.
   - name: policy.gleaner.dev
     {{- include "gleaner.webhook" (list . "validate-policy") | nindent 4 }}

@@ -2,7 +2,7 @@ package v1alpha1
 
 import corev1 "k8s.io/api/core/v1"
 
-// A pod is reclaimed if and only if it requests one of these.
+// The names of the lent resources, in a ResourceQuota and in a pod that requests them by name.
 const (
 	// ResourceMilliCPU is lent CPU, in whole millicores.
 	ResourceMilliCPU corev1.ResourceName = "gleaner.dev/millicpu"
@@ -24,7 +24,7 @@ const (
 	ClassOnline    = "online"
 	ClassReclaimed = "reclaimed"
 
-	// LabelReclaimed is set to "true" at admission, because the container runtime sees labels but not requests.
+	// LabelReclaimed is set to "true" at admission. A pod that has it, and no native requests, is reclaimed.
 	LabelReclaimed = "gleaner.dev/reclaimed"
 
 	// LabelFellBack is set to "true" on an ordinary pod that replaces a reclaimed one which waited past its deadline.
@@ -33,6 +33,10 @@ const (
 
 // Pod annotations.
 const (
+	// AnnotationLent is the cpu and memory that are lent to the whole pod, as JSON. Admission writes it.
+	AnnotationLent = "gleaner.dev/lent"
+	// AnnotationWarnings has admission's warnings about a pod that has an owner, one on each line.
+	AnnotationWarnings = "gleaner.dev/warnings"
 	// AnnotationOriginalResources records each container's CPU and memory before Gleaner changed them.
 	AnnotationOriginalResources = "gleaner.dev/original-resources"
 	// AnnotationSuppressionTolerance is the highest suppression rate that a reclaimed pod accepts, at least 1.
@@ -75,6 +79,17 @@ const AnnotationPaused = "gleaner.dev/paused"
 // AnnotationDraining set to "true" on a Node or on the ReclaimPolicy stops new reclaimed pods from coming, as a pause does.
 // A drain sets it before it evicts, and only a resume removes it.
 const AnnotationDraining = "gleaner.dev/draining"
+
+// AnnotationResting on a NodeHeadroom says why the node is to take no new reclaimed pods, so that Karpenter can remove one.
+// The controller writes it, and the node's agent follows it.
+const AnnotationResting = "gleaner.dev/resting"
+
+// PodFormat is that of a reclaimed pod which requests nothing and has AnnotationLent. Components before v0.2.0
+// would take such a pod for an ordinary one.
+const PodFormat = 2
+
+// PodOutgrown is the condition of a pod that is evicted because of its own use of memory. Its Job counts that as a failure.
+const PodOutgrown corev1.PodConditionType = "gleaner.dev/Outgrown"
 
 // The shipped priority classes. All are below -10, so that node autoscalers add no nodes for them.
 const (

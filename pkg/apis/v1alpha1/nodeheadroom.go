@@ -51,7 +51,7 @@ type NodeHeadroomStatus struct {
 	Offered corev1.ResourceList `json:"offered,omitempty"`
 
 	// FirmCPU is the part of the offered cpu that the forecast peak leaves. It is all that may be promised
-	// where a pod states a suppression tolerance. Absent, all of the offer is firm.
+	// to pods that state a suppression tolerance. Absent, all of the offer is firm.
 	// +optional
 	FirmCPU *resource.Quantity `json:"firmCPU,omitempty"`
 
@@ -67,6 +67,19 @@ type NodeHeadroomStatus struct {
 	// MaxSuppressionToleranceRate caps every pod's suppression tolerance. Absent means no cap.
 	// +optional
 	MaxSuppressionToleranceRate Decimal `json:"maxSuppressionToleranceRate,omitempty"`
+
+	// PodFormat is the newest form of reclaimed pod that the agent can limit. A pod that requests nothing needs 2.
+	// +optional
+	PodFormat int32 `json:"podFormat,omitempty"`
+
+	// Services sums up the online pods, for the controller to tell whether an autoscaler could do without the node.
+	// +optional
+	Services *Services `json:"services,omitempty"`
+
+	// Overuse lists the namespaces whose reclaimed pods here hold most memory beyond what they are lent. That counts towards a team's share.
+	// +optional
+	// +listType=atomic
+	Overuse []Overuse `json:"overuse,omitempty"`
 
 	// Conditions holds Lending, which must be True for the scheduler to admit a pod,
 	// and Measured, Enforcing and PolicyValid, which say what is wrong.
@@ -118,6 +131,31 @@ type NodeHeadroomStatus struct {
 	// AgentVersion is the version of the agent that wrote the report.
 	// +optional
 	AgentVersion string `json:"agentVersion,omitempty"`
+}
+
+// Services are the online pods that would have to move if the node went: all but static pods and those of DaemonSets.
+type Services struct {
+	// Pods is how many there are.
+	Pods int32 `json:"pods"`
+	// Requests sums their native requests.
+	// +optional
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	// OtherPods counts the other online pods, which take pod slots too.
+	OtherPods int32 `json:"otherPods"`
+	// Pinned says that one of them asks Karpenter not to disrupt it.
+	// +optional
+	Pinned bool `json:"pinned,omitempty"`
+}
+
+// MaxOveruse is how many namespaces a report lists under overuse.
+const MaxOveruse = 8
+
+// Overuse is the memory that one namespace's reclaimed pods hold beyond what they are lent.
+type Overuse struct {
+	// Namespace is the pods'.
+	Namespace string `json:"namespace"`
+	// Memory is how much more they hold.
+	Memory resource.Quantity `json:"memory"`
 }
 
 // The reasons for InPlace mode.
@@ -226,6 +264,7 @@ const (
 	ReasonMemoryPressure = "MemoryPressure"
 	ReasonIOPressure     = "IOPressure"
 	ReasonRecovering     = "Recovering"
+	ReasonResting        = "Resting"
 )
 
 // ReasonHeld is the reason of a protection that is Limiting because of AnnotationHeldUntil.

@@ -139,7 +139,7 @@ type MemoryHeadroom struct {
 	// +optional
 	CacheLendPercent *Percent `json:"cacheLendPercent,omitempty"`
 
-	// MaxLimitRatio caps a reclaimed pod's memory limit at this multiple of its request. Default "2".
+	// MaxLimitRatio caps a reclaimed pod's memory limit at this multiple of its request. By default there is no cap.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="double(self) >= 1.0",message="must be at least 1"
 	MaxLimitRatio Decimal `json:"maxLimitRatio,omitempty"`

@@ -125,7 +125,7 @@ func (r *rig) setCeiling(ctx context.Context, percent v1alpha1.Percent) error {
 
 func (r *rig) bind(ctx context.Context, pod *corev1.Pod) error {
 	pod.Spec.NodeName = nodeName
-	if err := r.cluster.Client.Create(ctx, pod); err != nil {
+	if err := r.cluster.CreatePod(ctx, pod); err != nil {
 		return err
 	}
 	pod.Status.Phase = corev1.PodRunning

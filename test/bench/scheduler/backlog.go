@@ -48,6 +48,14 @@ func (b *bench) withBacklog(ctx context.Context) error {
 	if err != nil || !slices.Contains(b.schedulers, stockTuned) {
 		return err
 	}
+	// Stock would bind a pod that requests nothing.
+	b.byName = true
+	if err := b.remove(ctx, "backlog"); err != nil {
+		return err
+	}
+	if err := b.create(ctx, b.alike(oversized, b.backlog-b.samples)...); err != nil {
+		return err
+	}
 	return b.tunedWithBacklog(ctx, loaded)
 }
 

@@ -38,6 +38,7 @@ type bench struct {
 	bound         chan struct{} // one for each binding
 	statusUpdates atomic.Int64  // of pods that stay unbound
 	serial        int           // keeps the names of pods apart
+	byName        bool          // new pods request lent resources, which is the only way in which stock can count them
 }
 
 func newBench(ctx context.Context, cluster *sandbox.Cluster, o *options, size int) (*bench, error) {
@@ -105,6 +106,9 @@ func (b *bench) pod(job string, size reclaimed.Resources) *corev1.Pod {
 	b.serial++
 	list := size.List()
 	pod := sandbox.ReclaimedPod(b.teams[b.serial%len(b.teams)], fmt.Sprint(job, "-", b.serial), list.Cpu().String(), list.Memory().String())
+	if b.byName {
+		sandbox.ByName(pod)
+	}
 	pod.Labels["job"], pod.Spec.TerminationGracePeriodSeconds = job, new(int64(0))
 	return pod
 }

@@ -45,6 +45,7 @@ type contender struct {
 // start runs a scheduler, and waits until it has read the cluster and gone quiet.
 func (b *bench) start(ctx context.Context, name string, args ...string) (_ *contender, err error) {
 	options := sandbox.SchedulerOptions{Args: args}
+	b.byName = name != gleaner
 	switch name {
 	case gleaner:
 		options.Config, err = os.ReadFile(sandbox.Path("manifests", "scheduler-config.yaml"))

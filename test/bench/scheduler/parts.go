@@ -13,6 +13,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
+	"gleaner.dev/gleaner/test/sandbox"
 )
 
 // bursts holds one scheduler's figures, a round each.
@@ -124,7 +125,7 @@ func (b *bench) preemption(ctx context.Context) error {
 	resident := func(node string) *corev1.Pod {
 		pod := b.pod("resident", half)
 		pod.Spec.NodeName = node
-		return pod
+		return sandbox.ByName(pod) // every contender must count it
 	}
 	var vacancies []*corev1.Pod
 	for i := range 2 * b.size {

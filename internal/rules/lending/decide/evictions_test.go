@@ -44,6 +44,9 @@ func TestMemoryEviction(t *testing.T) {
 				n.pod("b").Priority, n.pod("c").Priority, n.pod("c").Requests.Memory = 1, 1, percent
 			},
 		},
+		"a pod above its request goes first, whatever its priority": {
+			online: 79, want: "ca", adjust: func(n *testNode) { n.pod("c").Requests.Memory = percent },
+		},
 		"among equals, a gang is broken last": {
 			online: 79, want: "bc",
 			adjust: func(n *testNode) { n.pod("b").Priority, n.pod("c").Priority, n.pod("a").Gang = 1, 1, "gang" },
@@ -306,15 +309,16 @@ func TestAKilledPodThatGrowsAgainIsKilledAgain(t *testing.T) {
 	}
 }
 
-func TestEveryKilledPodIsEvictedInTheEnd(t *testing.T) {
+// Its Job would count it as a failure if it waited for the rate limit.
+func TestEveryKilledPodIsEvictedAtOnce(t *testing.T) {
 	n := newTestNode(t, "{}")
 	for _, name := range "abcdefgh" {
 		n.add(string(name), 0, 100, percent)
 	}
 	n.OnlinePodsUse.Memory = 91 * percent
-	n.expectEvictions(time.Second, "abcde")
+	n.expectEvictions(time.Second, "abcdefgh")
 	n.OnlinePodsUse.Memory = 0
-	n.expectEvictions(5*time.Second, "fgh")
+	n.expectEvictions(5*time.Second, "")
 }
 
 func TestThePoolsLimitLiesPastTheKillMark(t *testing.T) {
@@ -322,5 +326,26 @@ func TestThePoolsLimitLiesPastTheKillMark(t *testing.T) {
 	n.pod("a").Use.Memory = n.step(time.Second).MemoryLimit - 8*percent - percent/2
 	if n.step(time.Hour); len(n.decision.Kills) == 0 {
 		t.Error("the kernel would have picked the victim")
+	}
+}
+
+func TestOnlyAPodsOwnGrowthCountsAgainstIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		online, held int64
+		outgrown     bool
+	}{
+		"services grew":                        {online: 85, held: 6},
+		"services grew more than the pod":      {online: 80, held: 11},
+		"the pod grew more than services":      {online: 55, held: 36, outgrown: true},
+		"and so fast that it had to be killed": {online: 50, held: 49, outgrown: true},
+	} {
+		n := newTestNode(t, `{}`)
+		n.add("a", 0, 100, 6*percent)
+		n.OnlinePodsUse.Memory = 50 * percent
+		n.step(time.Second)
+		n.OnlinePodsUse.Memory, n.pod("a").Use.Memory = c.online*percent, c.held*percent
+		if d := n.step(time.Minute); len(d.Evictions) != 1 || d.Evictions[0].Outgrown != c.outgrown || d.Evictions[0].Killed != (len(d.Kills) > 0) {
+			t.Errorf("%s: the evictions are %+v, and the kills %+v", name, d.Evictions, d.Kills)
+		}
 	}
 }

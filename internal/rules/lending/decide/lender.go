@@ -75,7 +75,7 @@ func (l *Lender) Decide(now time.Time, s *lending.Sample, p *lending.Policy) Dec
 	if s.MemoryError == nil {
 		d.Outlook.Memory = l.MemoryTerms(s, &t, memoryRule, &p.Settings)
 		firm, firmMarks := l.firmMemory.Of(now, *s, &p.Settings.Thresholds)
-		needs.MemoryUse = reclaimed.Sum(firm, t.HeldMemory)
+		needs.MemoryUse, needs.OnlineMemory = reclaimed.Sum(firm, t.HeldMemory), firm
 		needs.Marks = firmMarks
 		d.MemoryLimit = firmMarks.Limit(s.Capacity.Memory, firm)
 		d.ReclaimCache = max(reclaimed.Sum(t.Online.Memory, t.Use.Memory)-(marks.Lower-s.LeftoverCache), 0)

@@ -42,7 +42,23 @@ func TestANewPodLowersTheOfferAtOnce(t *testing.T) {
 	}
 }
 
-func TestAToleranceKeepsANodeToItsPeak(t *testing.T) {
+func TestABoostOfLimitsAloneCannotStarveBatch(t *testing.T) {
+	n := newTestNode(t, `{}`)
+	for _, uid := range []string{"a", "b", "c"} {
+		n.online = append(n.online, lending.OnlinePod{UID: uid, Requests: reclaimed.Resources{CPU: 100}, Boost: 100_000})
+		n.Boosts = append(n.Boosts, lending.Boost{Whole: 100_000})
+	}
+	if d := n.step(time.Second); d.CPUBudget != 4000 || d.Outlook.CPU.Offer < 4000 {
+		t.Errorf("beside idle boosts the budget is %d, and the offer %d", d.CPUBudget, d.Outlook.CPU.Offer)
+	}
+	n.Boosts[0].Use, n.OnlinePodsUse.CPU = 9000, 9000
+	n.step(time.Second)
+	if d := n.step(time.Second); d.CPUBudget > 100 {
+		t.Errorf("beside one that is used the budget is %d", d.CPUBudget)
+	}
+}
+
+func TestAToleranceCostsItsNodeInProportionToThePod(t *testing.T) {
 	n := burstyNode(t, `{}`)
 	report := placement.ReportOf(&v1alpha1.NodeHeadroom{Status: *report.NewReporter(1).Next(n.now, &n.decision.Outlook)})
 	for _, c := range []struct {
@@ -52,7 +68,8 @@ func TestAToleranceKeepsANodeToItsPeak(t *testing.T) {
 	}{
 		{reclaimed.AnyRate, reclaimed.AnyRate, 5000, placement.Admitted},
 		{2, reclaimed.AnyRate, 5000, placement.ShortOfFirmCPU},
-		{reclaimed.AnyRate, 2, 5000, placement.ShortOfFirmCPU},
+		{reclaimed.AnyRate, 2, report.Offered.CPU - 200, placement.Admitted},
+		{reclaimed.AnyRate, 2, report.Offered.CPU - 199, placement.ShortOfFirmCPU},
 		{2, 2, 500, placement.Admitted},
 	} {
 		node := placement.Vacant(110, 0)

@@ -50,13 +50,16 @@ type Eviction struct {
 	Grace   time.Duration
 	// AsSpare is whether the pod goes only if its gang can still do without it. Tell NotSpare if it cannot.
 	AsSpare bool
+	// Killed is whether its processes are dead already, and Outgrown whether it goes because of its own use of memory.
+	Killed, Outgrown bool
 }
 
 // Needs is what the choice of victims follows from. An unmeasured resource asks for none.
 type Needs struct {
-	CPUBudget int64
-	MemoryUse int64
-	Marks     Marks
+	CPUBudget    int64
+	MemoryUse    int64
+	OnlineMemory int64 // the part of MemoryUse that is not reclaimed pods'
+	Marks        Marks
 }
 
 // Chooser chooses victims, and remembers what became of them.
@@ -83,6 +86,8 @@ type record struct {
 	freeing       time.Time // when it was killed, or last seen giving memory back since
 	leastHeld     int64     // since it was killed
 	killMessage   string    // why it was
+	outgrown      bool      // when it was
+	onlineAtStart int64     // the online use of memory when it was first seen
 }
 
 // NewChooser returns one that knows no pod.
@@ -118,7 +123,7 @@ func (e *Chooser) Recovering(now time.Time) bool {
 
 // Choose returns the new evictions, in order, and the pods to kill on the spot.
 func (e *Chooser) Choose(now time.Time, s *lending.Sample, p *lending.Policy, n Needs) (evict, kill []Eviction) {
-	e.track(now, s)
+	e.track(now, s, n)
 	growth := 0.0
 	if elapsed := now.Sub(e.lastSample); e.lastUse > 0 && elapsed > 0 {
 		growth = float64(max(n.MemoryUse-e.lastUse, 0)) * float64(killLookahead) / float64(max(elapsed, 100*time.Millisecond))
@@ -135,7 +140,9 @@ func (e *Chooser) Choose(now time.Time, s *lending.Sample, p *lending.Policy, n 
 	// A killed pod is evicted too, so that it is not restarted here, and its Job can tell the kill from a failure.
 	for i := range s.Reclaimed {
 		if pod, r := &s.Reclaimed[i], e.records[i]; now.Sub(r.killed) < recoveryTime && r.evictable(now) {
-			evict = append(evict, e.ask(now, []Eviction{{Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Message: r.killMessage, Grace: time.Second}})...)
+			// The rate limit does not apply: the Job must hear of the kill before it sees the pod fail.
+			r.releasedUntil, e.lastNeeded = now.Add(answerWait), now
+			evict = append(evict, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Message: r.killMessage, Grace: time.Second, Killed: true, Outgrown: r.outgrown})
 		}
 	}
 	evict = append(evict, e.ask(now, e.forOwnLimit(now, s))...)
@@ -146,7 +153,7 @@ func (e *Chooser) Choose(now time.Time, s *lending.Sample, p *lending.Policy, n 
 }
 
 // track keeps one record for each pod that is there.
-func (e *Chooser) track(now time.Time, s *lending.Sample) {
+func (e *Chooser) track(now time.Time, s *lending.Sample, n Needs) {
 	if len(e.records) != len(s.Reclaimed) {
 		e.records = make([]*record, len(s.Reclaimed))
 	}
@@ -159,6 +166,9 @@ func (e *Chooser) track(now time.Time, s *lending.Sample) {
 		if pod.Held() < r.leastHeld-regrowth && now.Sub(r.freeing) <= killWait {
 			r.freeing = now
 		}
+		if r.seen.IsZero() {
+			r.onlineAtStart = n.OnlineMemory
+		}
 		r.seen, r.leastHeld = now, min(r.leastHeld, pod.Held())
 		if pod.Terminating && !r.terminating {
 			// Counted from here, since the node's clock need not agree with the API server's.
@@ -168,6 +178,11 @@ func (e *Chooser) track(now time.Time, s *lending.Sample) {
 	if len(e.pods) > len(s.Reclaimed) {
 		maps.DeleteFunc(e.pods, func(_ types.UID, r *record) bool { return !r.seen.Equal(now) })
 	}
+}
+
+// outgrows reports whether the pod is further above its request than online use has risen since it started.
+func (r *record) outgrows(pod *lending.ReclaimedPod, n Needs) bool {
+	return pod.Held()-pod.Requests.Memory > max(n.OnlineMemory-r.onlineAtStart, 0)
 }
 
 func (r *record) released(now time.Time) bool { return now.Before(r.releasedUntil) }
@@ -193,7 +208,7 @@ func (e *Chooser) forOwnLimit(now time.Time, s *lending.Sample) (wanted []Evicti
 	for i := range s.Reclaimed {
 		if pod := &s.Reclaimed[i]; pod.MemoryLimit > 0 && pod.Held()-regrowth > pod.MemoryLimit && e.records[i].evictable(now) {
 			wanted = append(wanted, Eviction{
-				Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace),
+				Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace), Outgrown: true,
 				Message: fmt.Sprintf("this pod holds %s, and its memory limit is %s", mebibytes(pod.Held()), mebibytes(pod.MemoryLimit)),
 			})
 		}
@@ -218,6 +233,7 @@ func (e *Chooser) forMemory(now time.Time, s *lending.Sample, n Needs) []Evictio
 	for _, pod := range victims {
 		wanted = append(wanted, Eviction{
 			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace), AsSpare: isSpare[pod.UID],
+			Outgrown: e.pods[pod.UID].outgrows(pod, n),
 			Message: fmt.Sprintf("node memory use is %s; eviction starts at %s and stops at %s; this pod holds %s and requests %s",
 				mebibytes(n.MemoryUse), mebibytes(n.Marks.evict), mebibytes(n.Marks.Lower), mebibytes(pod.Held()), mebibytes(pod.Requests.Memory)),
 		})
@@ -247,6 +263,7 @@ func (e *Chooser) kills(now time.Time, s *lending.Sample, n Needs) []Eviction {
 			excess -= pod.Held()
 			r := e.pods[pod.UID]
 			r.killed, r.freeing, r.leastHeld, e.lastNeeded = now, now, pod.Held(), now
+			r.outgrown = r.outgrows(pod, n)
 			r.killMessage = fmt.Sprintf("node memory use is %s, which is past or fast nearing %s, with no time to wait for eviction; this pod held %s",
 				mebibytes(n.MemoryUse), mebibytes(n.Marks.kill), mebibytes(pod.Held()))
 			kills = append(kills, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventKilledForMemory, Message: r.killMessage})

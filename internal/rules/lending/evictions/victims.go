@@ -11,7 +11,7 @@ import (
 )
 
 // memoryVictims returns the pods that free excess bytes, or all that hold any if that is not enough.
-// It takes the lowest priority first, then the pod that is furthest above its request.
+// It takes those that are above their requests first, then the lowest priority, then the one that is furthest above.
 func memoryVictims(candidates []*lending.ReclaimedPod, spare reclaimed.SpareMembers, excess int64) []*lending.ReclaimedPod {
 	above := func(pod *lending.ReclaimedPod) int64 { return max(pod.Held()-pod.Requests.Memory, 0) }
 	slices.SortFunc(candidates, func(a, b *lending.ReclaimedPod) int {
@@ -21,10 +21,10 @@ func memoryVictims(candidates []*lending.ReclaimedPod, spare reclaimed.SpareMemb
 			cmp.Compare(a.Name, b.Name),
 		)
 	})
-	// A gang is no shelter: a pod within its request never goes for an equal that is above its own.
+	// Neither a gang nor a priority is a shelter: a pod within its request never goes for one that is above its own.
 	candidates = keepGangsWhole(candidates, spare)
 	slices.SortStableFunc(candidates, func(a, b *lending.ReclaimedPod) int {
-		return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(min(above(b), 1), min(above(a), 1)))
+		return cmp.Or(cmp.Compare(min(above(b), 1), min(above(a), 1)), cmp.Compare(a.Priority, b.Priority))
 	})
 	var victims []*lending.ReclaimedPod
 	var lastAbove int64

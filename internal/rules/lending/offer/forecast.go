@@ -42,7 +42,13 @@ func (f *Forecast) Observe(now time.Time, s *lending.Sample, pods []lending.Onli
 	systemUse := lending.System(s.SystemUse, s.Capacity, s.Allocatable)
 	cpu := append(make([]forecast.Usage, 0, len(pods)+1), forecast.Usage{ID: forecast.SystemID, Use: systemUse.CPU})
 	memory := append(make([]forecast.Usage, 0, len(pods)+1), forecast.Usage{ID: forecast.SystemID, Use: systemUse.Memory})
+	// A raised request takes its place on the node like any other. A raised limit costs its owner nothing, so those have a bound.
+	forLimits := s.Capacity.CPU / 4
 	for _, pod := range pods {
+		if aboveRequest := pod.Boost - pod.Requests.CPU; aboveRequest > 0 {
+			allowed := min(aboveRequest, forLimits)
+			pod.Boost, forLimits = max(pod.Requests.CPU+allowed, 1), forLimits-allowed
+		}
 		f.observed.requests = f.observed.requests.Add(pod.Requests)
 		f.observed.boosted = reclaimed.Sum(f.observed.boosted, pod.Boost)
 		cpu = append(cpu, forecast.Usage{

@@ -85,6 +85,7 @@ func (h *Health) lendingCondition(now time.Time, s *lending.Sample, p *lending.P
 		{s.CPUError != nil, v1alpha1.ReasonNotMeasured, truncated(s.CPUError)},
 		{*p.Settings.DryRun, v1alpha1.ReasonDryRun, "dryRun is true; status.cpu.offer and status.memory.offer say what would be offered"},
 		{enforceError != nil, v1alpha1.ReasonNotEnforcing, truncated(enforceError)},
+		{p.Resting != "", v1alpha1.ReasonResting, p.Resting},
 		{memoryFull, v1alpha1.ReasonMemoryPressure, "memory use has passed the lower eviction mark"},
 		{memoryStall, v1alpha1.ReasonMemoryPressure, "online pods are stalled on memory"},
 		{ioStall, v1alpha1.ReasonIOPressure, "online pods are stalled on I/O"},

@@ -42,7 +42,8 @@ type Outlook struct {
 	Protections    Protections
 	OnlineRequests reclaimed.Resources
 	CPU, Memory    *offer.Terms // nil if not measured
-	// IsolationMode and IsolationReason are the caller's to fill.
+	// The rest is the caller's to fill.
+	Services        Services
 	IsolationMode   v1alpha1.IsolationMode
 	IsolationReason string
 }
@@ -79,6 +80,7 @@ type Reporter struct {
 	random     *rand.Rand
 	state      state
 	requests   reclaimed.Resources
+	services   Services
 	conditions []metav1.Condition
 	protected  protectionReasons
 	written    time.Time
@@ -121,13 +123,14 @@ func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomS
 	moved = r.memoryOffer.add(now, afresh, memory.Offer, memory.Capacity, offerNoise) || moved
 	moved = r.cpuBudget.add(now, afresh, cpu.Budget, cpu.Capacity, realChange) || moved
 	protected := outlook.Protections.reasons()
-	moved = moved || protected != r.protected
+	moved = moved || protected != r.protected || outlook.Services != r.services
 	if current == r.state && now.Before(r.heartbeat) && (!moved && !afresh || now.Sub(r.written) < minReportGap) {
 		return nil
 	}
 
 	holdChanged := (protected.cpu == v1alpha1.ReasonHeld) != (r.protected.cpu == v1alpha1.ReasonHeld)
 	r.state, r.requests, r.protected, r.written = current, outlook.OnlineRequests, protected, now
+	r.services = outlook.Services
 	r.heartbeat = now.Add(heartbeat - heartbeatJitter/2 + time.Duration(r.random.Int64N(int64(heartbeatJitter))))
 	if holdChanged {
 		r.heartbeat = now.Add(3 * offer.SteadySpan) // to tell a trial what reclaimed pods use now
@@ -157,6 +160,8 @@ func (r *Reporter) status(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroo
 		CPUBudget:                   new(reclaimed.CPUQuantity(r.cpuBudget.publish(cpuStep))),
 		OnlineRequests:              outlook.OnlineRequests.List(),
 		MaxSuppressionToleranceRate: outlook.Policy.Settings.Thresholds.MaxSuppressionToleranceRate,
+		PodFormat:                   v1alpha1.PodFormat,
+		Services:                    outlook.Services.api(),
 		Conditions:                  append([]metav1.Condition(nil), r.conditions...),
 		Protections:                 protections[:],
 		CPU:                         outlook.CPU.API(reclaimed.CPUQuantity),

@@ -284,7 +284,8 @@ spec:
                               type: integer
                             maxLimitRatio:
                               description: MaxLimitRatio caps a reclaimed pod's memory
-                                limit at this multiple of its request. Default "2".
+                                limit at this multiple of its request. By default
+                                there is no cap.
                               maxLength: 24
                               pattern: ^[0-9]+(\.[0-9]+)?$
                               type: string
@@ -588,7 +589,8 @@ spec:
                         type: integer
                       maxLimitRatio:
                         description: MaxLimitRatio caps a reclaimed pod's memory limit
-                          at this multiple of its request. Default "2".
+                          at this multiple of its request. By default there is no
+                          cap.
                         maxLength: 24
                         pattern: ^[0-9]+(\.[0-9]+)?$
                         type: string

@@ -27,6 +27,7 @@ func (s *State) watch() error {
 		s.follow(stored.OnChange(core.Nodes().Informer(), s.nodeChanged)),
 		s.follow(stored.OnChange(core.Pods().Informer(), s.podChanged)),
 		s.follow(stored.OnChange(core.Namespaces().Informer(), s.namespaceChanged)),
+		s.follow(stored.OnChange(core.ResourceQuotas().Informer(), s.quotaChanged)),
 	)
 }
 

@@ -55,6 +55,7 @@ type State struct {
 
 	shared  *Shared
 	pods    corelisters.PodLister
+	quotas  corelisters.ResourceQuotaLister
 	groups  *watches.Groups // nil without Gang
 	writer  *status.Writer
 	wakeups prometheus.Counter
@@ -85,6 +86,7 @@ func Of(ctx context.Context, handle fwk.Handle) (*State, error) {
 	}
 	s := &State{
 		Framework: whole, shared: shared, pods: handle.SharedInformerFactory().Core().V1().Pods().Lister(),
+		quotas: handle.SharedInformerFactory().Core().V1().ResourceQuotas().Lister(),
 		writer: status.NewWriter(ctx, handle), changed: make(chan struct{}, 1),
 		gate: gate{turns: map[types.UID]bool{}}, line: placement.NewLine(placement.Config{}), outside: map[types.UID]*corev1.Pod{},
 	}

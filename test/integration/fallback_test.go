@@ -221,7 +221,7 @@ func TestFallback(t *testing.T) {
 			"defaults":      {batchv1.JobSpec{}, false},
 			"no-retries":    {batchv1.JobSpec{BackoffLimit: new(int32(0))}, false},
 			"none-by-index": {byIndex(0, nil), false},
-			"by-index":      {byIndex(1, nil), true},
+			"by-index":      {byIndex(1, nil), false}, // admission adds the rule
 			"ignores":       {byIndex(1, onDisruption("Ignore")), false},
 			"fails":         {byIndex(1, onDisruption("FailJob")), true},
 		} {

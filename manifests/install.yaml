@@ -831,6 +831,45 @@ spec:
                 x-kubernetes-list-map-keys:
                 - resource
                 x-kubernetes-list-type: map
+              runs:
+                description: Runs say what the reclaimed pods that have lately ended
+                  here used. The controller sizes their workloads' next pods by them.
+                items:
+                  description: Run is what one reclaimed pod used, in thousandths
+                    of what it requested.
+                  properties:
+                    cpu:
+                      description: CPU is its mean use. Time in which it was held
+                        back counts as no less than it was lent.
+                      format: int32
+                      type: integer
+                    ending:
+                      description: Ending is absent for a whole run. It is Interrupted
+                        for a part of one, and Outgrown for a pod that was ended for
+                        its memory.
+                      type: string
+                    id:
+                      description: ID tells the run from the node's others.
+                      type: string
+                    memory:
+                      description: Memory is the most that it held.
+                      format: int32
+                      type: integer
+                    namespace:
+                      description: Namespace is the pod's.
+                      type: string
+                    workload:
+                      description: Workload stands for the pod's workload.
+                      type: string
+                  required:
+                  - cpu
+                  - id
+                  - memory
+                  - namespace
+                  - workload
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               services:
                 description: Services sums up the online pods, for the controller
                   to tell whether an autoscaler could do without the node.
@@ -948,6 +987,157 @@ spec:
                 - Convert
                 - Passthrough
                 type: string
+              adopt:
+                description: Adopt has pods that did not opt in run on lent resources.
+                  The first rule that matches a pod decides.
+                items:
+                  description: AdoptionRule picks workloads whose new pods become
+                    reclaimed ones, where that is safe.
+                  properties:
+                    fallbackAfter:
+                      description: FallbackAfter is how long an adopted pod may wait
+                        before an ordinary one replaces it. Default 10m.
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be at least 1s
+                        rule: duration(self) >= duration('1s')
+                    ignoreNodeLabels:
+                      description: IgnoreNodeLabels are node labels on which an adopted
+                        pod's selectors and affinities are dropped. They come back
+                        in a fallback.
+                      items:
+                        maxLength: 317
+                        type: string
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-type: set
+                    name:
+                      description: Name is the value of an adopted pod's label gleaner.dev/adopted-by.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespaceSelector:
+                      description: NamespaceSelector picks the namespaces. It is required,
+                        and an empty one means all.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    ownerKinds:
+                      description: OwnerKinds are those of a pod's owner, or of the
+                        CronJob or Deployment above that. None names pods without
+                        an owner. Default [Job].
+                      items:
+                        maxLength: 63
+                        pattern: ^[A-Z][A-Za-z0-9]*$
+                        type: string
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    percent:
+                      description: Percent is how many of the matching workloads are
+                        adopted. Raising it only adds to those. Default 100.
+                      format: int32
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                    podSelector:
+                      description: PodSelector picks pods by their labels. Absent
+                        or empty means all.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  required:
+                  - name
+                  - namespaceSelector
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               allowUnconfined:
                 description: |-
                   AllowUnconfined converts even pods that can escape their limits, such as privileged ones and those on the
@@ -1658,6 +1848,13 @@ spec:
                     - message: must not repeat a key
                       rule: self.all(a, self.exists_one(b, a == b))
                 type: object
+              sizing:
+                description: Sizing says how much a pod is lent. ByUse, the default,
+                  goes by what its workload has used. AsRequested goes by its requests.
+                enum:
+                - ByUse
+                - AsRequested
+                type: string
             type: object
           status:
             description: Status shows how the policy has reached the nodes.

@@ -18,6 +18,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/lending/decide"
 	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 	"gleaner.dev/gleaner/internal/rules/lending/report"
+	"gleaner.dev/gleaner/internal/rules/sizing"
 	"gleaner.dev/gleaner/internal/version"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -40,6 +41,7 @@ type agent struct {
 	changes     changeLog
 	lender      *decide.Lender
 	reporter    *report.Reporter
+	journal     sizing.Journal
 	kubelet     evictions.KubeletWatch
 	checkpoints checkpointer
 
@@ -176,12 +178,14 @@ func (a *agent) isolate(s *sense.Snapshot, d *decide.Decision) error {
 }
 
 func (a *agent) report(s *sense.Snapshot, d *decide.Decision) {
+	a.noteRuns(s, d)
 	// The first report waits for the first full measurement, so that a restart does not dent the offer.
 	if !a.view.Synced || s.Settling {
 		a.outbox.Withdraw()
 		a.reporter.Reset()
 	} else if status := a.reporter.Next(s.Now, &d.Outlook); status != nil {
 		status.AgentVersion, status.Overuse = version.String(), report.Overuse(s.Sample.Reclaimed)
+		status.Runs = a.journal.Recent(s.Now)
 		if a.tree != nil {
 			status.CgroupVersion, status.CgroupDriver = a.tree.Version, a.tree.Driver()
 		}

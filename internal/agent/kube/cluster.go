@@ -65,6 +65,7 @@ type Cluster struct {
 	stored, pods map[types.UID]*Pod
 	spareMembers reclaimed.SpareMembers
 	policySeen   bool
+	ended        []*corev1.Pod // the reclaimed pods that have ended since TakeEnded
 }
 
 // NewCluster starts from a checkpoint, which may be empty.
@@ -251,7 +252,18 @@ func (c *Cluster) SetPod(object *corev1.Pod, present bool) {
 			}
 			c.pods[object.UID] = described
 		} else {
+			if described.Reclaimed && c.pods[object.UID] != nil {
+				c.ended = append(c.ended, object)
+			}
 			delete(c.pods, object.UID)
 		}
 	})
+}
+
+// TakeEnded returns the last version of each reclaimed pod that has ended since the last call.
+func (c *Cluster) TakeEnded() (ended []*corev1.Pod) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ended, c.ended = c.ended, nil
+	return ended
 }

@@ -68,6 +68,9 @@ type Tenant struct {
 	// unconfined is the memory of containers that run outside its cgroups, and is above zero if there are any.
 	unconfined int64
 
+	// atOwnLimit is whether its quota was its own CPU limit when it was last found throttled.
+	atOwnLimit bool
+
 	terminating, inTransit bool
 	grace                  time.Duration
 }
@@ -111,7 +114,8 @@ func (t *Tenant) noteObject() {
 
 func (t *Tenant) sample(pool *Pool) lending.ReclaimedPod {
 	p := lending.ReclaimedPod{
-		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating, Throttled: t.OwnUse.Throttled || t.InPool() && pool.Use.Throttled,
+		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating, Sized: t.Sized,
+		Throttled:   t.OwnUse.Throttled && !t.atOwnLimit || t.InPool() && pool.Use.Throttled,
 		Use:         reclaimed.Resources{CPU: t.OwnUse.Millicores + t.PooledUse.Millicores, Memory: t.Memory().WorkingSet},
 		ActiveCache: t.Memory().ActiveCache, MemoryLimit: t.MemoryLimit, Unconfined: t.unconfined,
 		Pooled: t.InPool(), InTransit: t.inTransit, Traffic: t.Traffic, Grace: t.grace,

@@ -10,6 +10,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
 	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 const (
@@ -106,6 +107,10 @@ func (s *Sensor) visit(snapshot *Snapshot) {
 		t.OwnUse, t.PooledUse = Usage{}, s.usage(t.Pooled, &t.pooledUse)
 		if t.RunsInOwn() { // a sandbox alone is not worth a read
 			t.OwnUse = s.usage(t.Own, &t.ownUse)
+		}
+		if t.OwnUse.Throttled {
+			quota, err := s.tree.Value(t.Own, cgroup.CPUQuota)
+			t.atOwnLimit = err == nil && t.Limits.CPU != reclaimed.Saturated && quota >= cgroup.RoundQuota(t.Limits.CPU)
 		}
 		t.unconfined = s.unconfined(t, snapshot.Now)
 		// A lower maxLimitRatio reaches a pod only once it fits.

@@ -1,7 +1,6 @@
 package prometheus
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gleaner.dev/gleaner/internal/cli/trace"
+	"gleaner.dev/gleaner/internal/rules/sizing"
 )
 
 // readJobs turns each unbroken run of a batch pod into a job. It is a pass of its own, since a replay needs a job's length when it starts.
@@ -35,16 +35,28 @@ func (p *reader) readJobs(ctx context.Context) (jobs []trace.Job, _ error) {
 				index, seen := running[name]
 				if !seen || !jobs[index].Submit.Add(jobs[index].Duration).Equal(at) {
 					namespace, _, _ := strings.Cut(name, "/")
-					index, running[name], jobs = len(jobs), len(jobs), append(jobs, trace.Job{Submit: at, Team: namespace})
+					index, running[name], jobs = len(jobs), len(jobs), append(jobs, trace.Job{Submit: at, Team: namespace, Workload: batchWorkload(r.workload)})
 				}
-				// A pod that requests nothing is taken to need the most that it used.
 				job := &jobs[index]
 				job.Duration += interval
-				job.Request = trace.Resources{CPU: max(job.Request.CPU, cmp.Or(r.request.CPU, r.use.CPU)), Memory: max(job.Request.Memory, cmp.Or(r.request.Memory, r.use.Memory))}
+				job.Request = trace.Resources{CPU: max(job.Request.CPU, r.request.CPU), Memory: max(job.Request.Memory, r.request.Memory)}
+				job.Use = trace.Resources{CPU: job.Use.CPU + r.use.CPU, Memory: max(job.Use.Memory, r.use.Memory, 1)}
 			}
 		}
 	}
+	for i := range jobs {
+		jobs[i].Use.CPU = max(jobs[i].Use.CPU/int64(jobs[i].Duration/interval), 1) // from the sum of its steps
+	}
 	return jobs, nil
+}
+
+// batchWorkload names a reading's workload as admission would.
+func batchWorkload(described string) string {
+	parts := strings.SplitN(described, "/", 3)
+	if len(parts) < 3 {
+		return ""
+	}
+	return sizing.OfOwner(parts[1], parts[2])
 }
 
 // mayHaveJobs costs one small query, and can save nine large ones.

@@ -26,13 +26,13 @@ type batch struct {
 	peerPolicy          lending.Policy
 }
 
-func newBatch(nodes []node, jobs []trace.Job, copies int) *batch {
+func newBatch(nodes []node, jobs []trace.Job, copies int, mode v1alpha1.SizingMode) *batch {
 	b := &batch{statuses: make([]placement.Report, len(nodes))}
 	for i := range nodes {
 		b.ownNodes, b.peerNodes = append(b.ownNodes, nodes[i].model), append(b.peerNodes, simulate.NewNode(nodes[i].Capacity))
 		b.reporters = append(b.reporters, report.NewReporter(uint64(i)))
 	}
-	b.own, b.peer = simulate.NewCluster(b.ownNodes, jobs, copies), simulate.NewCluster(b.peerNodes, jobs, copies)
+	b.own, b.peer = simulate.NewCluster(b.ownNodes, jobs, copies, mode), simulate.NewCluster(b.peerNodes, jobs, copies, v1alpha1.SizingAsRequested)
 	// Koordinator suppresses and evicts at these marks. By default it evicts nothing for being slow.
 	b.peerPolicy.Settings = policy.Merge(v1alpha1.Settings{Thresholds: v1alpha1.Thresholds{
 		CPUSuppressPercent: new(v1alpha1.Percent(65)), MemoryEvictPercent: new(v1alpha1.Percent(70)), MemoryEvictLowerPercent: new(v1alpha1.Percent(68)),

@@ -115,7 +115,7 @@ func newRun(t *trace.Trace, opts *Options) *run {
 		r.nodes[i] = node{Node: n, model: simulate.NewNode(n.Capacity), policy: lending.Policy{Settings: settings}, cpu: scorer{peak: n.Capacity.CPU}, memory: scorer{peak: n.Capacity.Memory}}
 	}
 	if len(t.Jobs) > 0 {
-		r.batch = newBatch(r.nodes, t.Jobs, max(opts.Copies, 1))
+		r.batch = newBatch(r.nodes, t.Jobs, max(opts.Copies, 1), r.spec.Sizing)
 	}
 	return r
 }

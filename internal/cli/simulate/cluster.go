@@ -11,7 +11,9 @@ import (
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/sizing"
 	"gleaner.dev/gleaner/pkg/apis/config"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // Room that frees is filled at the next multiple of pace, in seconds. A real pod takes about as long to start.
@@ -31,16 +33,22 @@ type Cluster struct {
 	waiting  map[types.UID]waiter
 	pods     int // made so far
 
+	records      sizing.Records // nil if pods are lent what they request
+	largestOffer reclaimed.Resources
+
 	clock  float64
 	scored bool
 	tally  tally
 }
 
 // NewCluster takes jobs in the order of their submission, and submits each so many times.
-func NewCluster(nodes []*Node, jobs []trace.Job, copies int) *Cluster {
+func NewCluster(nodes []*Node, jobs []trace.Job, copies int, mode v1alpha1.SizingMode) *Cluster {
 	c := &Cluster{
 		line: placement.NewLine(lineConfig()), byName: map[string]*host{},
 		coming: jobs, copies: copies, backlogs: map[backlogKey]*backlog{}, waiting: map[types.UID]waiter{},
+	}
+	if mode != v1alpha1.SizingAsRequested {
+		c.records = sizing.Records{}
 	}
 	for i, node := range nodes {
 		h := &host{Node: node, name: strconv.Itoa(i), nextEnd: math.Inf(1)}
@@ -69,6 +77,7 @@ func (c *Cluster) now() time.Time { return time.Unix(int64(c.clock), 0) }
 func (c *Cluster) Report(node int, report placement.Report, victims []types.UID) {
 	h := c.hosts[node]
 	h.measured = true
+	c.largestOffer = c.largestOffer.Most(report.Offered)
 	c.line.SetReport(h.name, report, c.now())
 	c.evict(h, func(r *run) bool { return slices.Contains(victims, r.UID) })
 }
@@ -86,6 +95,10 @@ func (c *Cluster) Miss(node int, gone bool) {
 func (c *Cluster) evict(h *host, victim func(*run) bool) {
 	for _, r := range h.remove(victim) {
 		c.tally.evicted(r)
+		r.meter.Hold(r.Demand.Memory)
+		if r.meter.Outgrew(r.Requests) {
+			c.learn(r, v1alpha1.RunOutgrown)
+		}
 		c.line.RemovePod(r.UID, c.now())
 		c.enqueue(waiter{job: r.job, evicted: true})
 	}
@@ -135,6 +148,7 @@ func (c *Cluster) work(h *host) {
 	}
 	for _, r := range h.remove((*run).done) {
 		c.tally.finished(r)
+		c.learn(r, v1alpha1.RunWhole)
 		c.line.RemovePod(r.UID, c.now())
 	}
 }
@@ -182,8 +196,8 @@ func (c *Cluster) start(pod placement.Pod, h *host) {
 	if !w.evicted {
 		c.tally.started(c.clock - w.job.submitted)
 	}
-	r := &run{job: w.job, Pod: Pod{Demand: pod.Lent}, left: w.job.Duration.Seconds() * float64(pod.Lent.CPU)}
-	r.Tolerance = pod.Tolerance
+	r := &run{job: w.job, Pod: Pod{Demand: reclaimed.Resources(w.job.Use)}, left: w.job.Duration.Seconds() * float64(w.job.Use.CPU)}
+	r.Tolerance, r.Sized = pod.Tolerance, pod.Lent.CPU < w.job.requests.CPU
 	r.ReclaimedPod.Pod = reclaimed.Pod{UID: pod.UID, Name: pod.Name, Requests: pod.Lent, Started: c.now()}
 	c.work(h)
 	h.runs = append(h.runs, r)

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"gleaner.dev/gleaner/internal/rules/sizing"
 )
 
 // A trace does not say how many pods a node may have, so jobs get the kubelet's default.
@@ -64,11 +66,14 @@ type run struct {
 	job          *job
 	left, scored float64
 	seconds      float64
+	meter        sizing.Meter
 }
 
 func (r *run) work(seconds float64) float64 {
 	done := min(seconds*float64(r.Use.CPU), r.left)
 	r.left, r.seconds = r.left-done, r.seconds+done/float64(r.Use.CPU)
+	r.meter.Add(done/float64(r.Use.CPU), r.Use.CPU, r.Use.CPU < r.Demand.CPU)
+	r.meter.Hold(r.Demand.Memory)
 	return done
 }
 

@@ -34,7 +34,8 @@ type Spread struct {
 // tally counts CPU time in millicore-seconds, and memory in byte-seconds.
 type tally struct {
 	submitted, starts, ends, evictions int
-	idle, kept, lost, keptMemory       float64
+	idle, kept, lost                   float64
+	reservedCPU, reservedMemory        float64 // what the work that is kept requests
 	waits, slowdowns                   Distribution
 }
 
@@ -52,7 +53,9 @@ func (t *tally) worked(r *run, work float64, scored bool) {
 
 func (t *tally) keep(r *run, work float64) {
 	t.kept += work
-	t.keptMemory += work * float64(r.Requests.Memory) / float64(r.Requests.CPU)
+	seconds := work / float64(r.Demand.CPU)
+	t.reservedCPU += seconds * float64(r.job.requests.CPU)
+	t.reservedMemory += seconds * float64(r.job.requests.Memory)
 }
 
 func (t *tally) finished(r *run) {
@@ -75,7 +78,7 @@ func (c *Cluster) Outcome() *Outcome {
 		Goodput: kept / max(t.idle, 1), Lost: t.lost / max(kept+t.lost, 1),
 		WaitSeconds: Spread{t.waits.Quantile(0.5), t.waits.Quantile(0.9)},
 		Slowdown:    Spread{t.slowdowns.Quantile(0.5), t.slowdowns.Quantile(0.9)},
-		CoreHours:   kept / 1000 / 3600, GiBHours: max(t.keptMemory, 0) / (1 << 30) / 3600,
+		CoreHours:   max(t.reservedCPU, 0) / 1000 / 3600, GiBHours: max(t.reservedMemory, 0) / (1 << 30) / 3600,
 	}
 }
 

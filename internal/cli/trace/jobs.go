@@ -3,6 +3,7 @@ package trace
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -11,22 +12,34 @@ import (
 
 const maxJobs = 5_000_000
 
-// Job is a batch pod that uses all that it requests, for as long as it takes when nothing holds it back.
+// Job is a batch pod, with how long it takes when nothing holds it back.
 type Job struct {
 	Submit   time.Time
 	Duration time.Duration
 	Request  Resources
-	Team     string
+	// Use is its mean CPU and its peak memory. SetJobs puts the request in place of a zero.
+	Use  Resources
+	Team string
+	// Workload is the same for a team's jobs that are alike. Without one, those with the same request are.
+	Workload string
 }
 
 // ReadJobs reads a plain or gzipped CSV file. A repeated row is another job, since job arrays are like that.
 func ReadJobs(path string) ([]Job, error) {
 	var jobs []Job
-	err := readTable(path, []string{"submit", "duration", "cpu", "memory", "team"}, 4, func(r *row) error {
+	err := readTable(path, []string{"submit", "duration", "cpu", "memory", "team", "cpu_usage", "memory_usage", "workload"}, 4, func(r *row) error {
 		if len(jobs) == maxJobs {
 			return fmt.Errorf("there are more than %d jobs", maxJobs)
 		}
-		jobs = append(jobs, Job{Submit: time.Unix(0, int64(r.seconds(0))), Duration: r.seconds(1), Request: r.resources(2, 3), Team: r.fields[4]})
+		job := Job{Submit: time.Unix(0, int64(r.seconds(0))), Duration: r.seconds(1), Request: r.resources(2, 3), Team: r.fields[4], Workload: r.fields[7]}
+		// A use of zero is a measurement, and an empty field is none.
+		if r.fields[5] != "" {
+			job.Use.CPU = max(int64(math.Round(r.number(5))), 1)
+		}
+		if r.fields[6] != "" {
+			job.Use.Memory = max(int64(r.number(6)*MiB), 1)
+		}
+		jobs = append(jobs, job)
 		return r.err
 	})
 	if err == nil && len(jobs) == 0 {
@@ -39,7 +52,8 @@ func ReadJobs(path string) ([]Job, error) {
 func (t *Trace) SetJobs(jobs []Job) error {
 	slices.SortFunc(jobs, func(a, b Job) int {
 		return cmp.Or(a.Submit.Compare(b.Submit), cmp.Compare(a.Team, b.Team), cmp.Compare(a.Duration, b.Duration),
-			cmp.Compare(a.Request.CPU, b.Request.CPU), cmp.Compare(a.Request.Memory, b.Request.Memory))
+			cmp.Compare(a.Request.CPU, b.Request.CPU), cmp.Compare(a.Request.Memory, b.Request.Memory),
+			cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Use.CPU, b.Use.CPU), cmp.Compare(a.Use.Memory, b.Use.Memory))
 	})
 	if t.Jobs = jobs; len(jobs) == 0 {
 		return nil
@@ -64,6 +78,7 @@ func (t *Trace) SetJobs(jobs []Job) error {
 		j := &jobs[i]
 		j.Duration = max(j.Duration, time.Second)
 		j.Request = Resources{cmp.Or(j.Request.CPU, reclaimed.DefaultCPU), cmp.Or(j.Request.Memory, reclaimed.DefaultMemory)}
+		j.Use = Resources(reclaimed.Resources(j.Use).Or(reclaimed.Resources(j.Request)))
 	}
 	return nil
 }
@@ -84,6 +99,9 @@ func (t *Trace) noteDoubtfulJobs() {
 		{false, func(j *Job) bool { return j.Request.CPU > node.CPU || j.Request.Memory > node.Memory }, "are larger than any node, and never start: cpu must be in millicores, and memory in MiB"},
 		{false, func(j *Job) bool { return j.Duration > t.End.Sub(t.Start) }, "last longer than the usage, and never finish: duration must be in seconds"},
 		{false, func(j *Job) bool { return j.Request.CPU == 0 || j.Request.Memory == 0 }, "request no CPU or no memory, and get what admission gives such a pod"},
+		{false, func(j *Job) bool { return j.Use.CPU > node.CPU || j.Use.Memory > node.Memory }, "use more than any node has: cpu_usage must be in millicores, and memory_usage in MiB"},
+		{true, func(j *Job) bool { return j.Use.CPU > 0 && j.Use.CPU*50 < j.Request.CPU }, "use under 2% of their cpu: cpu_usage must be in millicores, not cores"},
+		{true, func(j *Job) bool { return j.Use.Memory > 0 && j.Use.Memory*500 < j.Request.Memory }, "use next to none of their memory: memory_usage must be in MiB, not GiB"},
 		{true, func(j *Job) bool { return j.Request.CPU < 100 }, "request under 100 of cpu: it must be in millicores, not cores"},
 		{true, func(j *Job) bool { return j.Request.Memory <= 64*MiB }, "request at most 64 of memory: it must be in MiB, not GiB"},
 	} {

@@ -80,8 +80,11 @@ type ReclaimedPod struct {
 	MemoryLimit int64
 	// Unconfined is what it holds in containers that the runtime has put outside its cgroups. That counts as
 	// the system's use, no limit covers it, and only an eviction frees it.
-	Unconfined  int64
-	Throttled   bool
+	Unconfined int64
+	// Throttled is whether the budget holds it back. Its own limit does not count.
+	Throttled bool
+	// Sized is whether it is lent less CPU than it requests, since its workload uses less.
+	Sized       bool
 	Terminating bool
 	Pooled      bool
 	InTransit   bool // it is starting or exiting
@@ -109,6 +112,8 @@ type Totals struct {
 	Requests, Use     reclaimed.Resources
 	HeldMemory        int64
 	AnyPodIsThrottled bool
+	AnyPodIsSized     bool
+	UnusedCPU         int64 // of what is lent to the pods that are not
 }
 
 // Totals sums up the sample.
@@ -127,6 +132,11 @@ func (s *Sample) Totals() Totals {
 		t.Requests, t.Use = t.Requests.Add(pod.Requests), t.Use.Add(pod.Use)
 		t.HeldMemory = reclaimed.Sum(t.HeldMemory, pod.Held()-pod.Unconfined)
 		t.AnyPodIsThrottled = t.AnyPodIsThrottled || pod.Throttled
+		if pod.Sized {
+			t.AnyPodIsSized = true
+		} else {
+			t.UnusedCPU = reclaimed.Sum(t.UnusedCPU, max(pod.Requests.CPU-pod.Use.CPU, 0))
+		}
 	}
 	return t
 }

@@ -44,6 +44,11 @@ func (r Resources) Least(other Resources) Resources {
 	return Resources{CPU: min(r.CPU, other.CPU), Memory: min(r.Memory, other.Memory)}
 }
 
+// Most returns the greater of each amount.
+func (r Resources) Most(other Resources) Resources {
+	return Resources{CPU: max(r.CPU, other.CPU), Memory: max(r.Memory, other.Memory)}
+}
+
 // Or takes the other's amount where its own is zero.
 func (r Resources) Or(other Resources) Resources {
 	return Resources{CPU: cmp.Or(r.CPU, other.CPU), Memory: cmp.Or(r.Memory, other.Memory)}

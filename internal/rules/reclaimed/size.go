@@ -65,7 +65,7 @@ func (o Original) ContainerSize(container *corev1.Container) Resources {
 // counts as the request only where neither the pod nor a container has one.
 func (o Original) Size(pod *corev1.Pod) Resources {
 	containers, shared := aggregate(pod, o.ContainerSize), FromList(o[PodLevel].Requests)
-	return containers.Add(shared.Sub(containers)).Or(FromList(o[PodLevel].Limits))
+	return containers.Most(shared).Or(FromList(o[PodLevel].Limits))
 }
 
 // aggregate adds up an amount of each container as Kubernetes does, in which init containers run one after another.
@@ -75,4 +75,24 @@ func aggregate(pod *corev1.Pod, amount func(*corev1.Container) Resources) Resour
 		container.Resources = corev1.ResourceRequirements{Requests: amount(container).List()}
 	}
 	return FromList(resourcehelper.AggregateContainerRequests(copied, resourcehelper.PodResourcesOptions{}))
+}
+
+// Requested returns what a pod requests as it was written, with its overhead, whether or not it has been converted.
+// unstated says whether some container is lent the default CPU.
+func Requested(pod *corev1.Pod) (requests Resources, unstated bool) {
+	original := Original{}
+	if Is(pod) {
+		original, _ = OriginalResources(pod) // one that is malformed counts as absent
+	} else {
+		for container := range Containers(pod) {
+			original.Record(container)
+		}
+		if shared := pod.Spec.Resources; shared != nil {
+			original.Record(&corev1.Container{Name: PodLevel, Resources: *shared})
+		}
+	}
+	for container := range Containers(pod) {
+		unstated = unstated || original.ContainerSize(container).CPU != original.Stated(container).CPU
+	}
+	return original.Size(pod).Add(FromList(pod.Spec.Overhead)), unstated
 }

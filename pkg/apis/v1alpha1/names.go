@@ -27,6 +27,12 @@ const (
 	// LabelReclaimed is set to "true" at admission. A pod that has it, and no native requests, is reclaimed.
 	LabelReclaimed = "gleaner.dev/reclaimed"
 
+	// LabelAdoptedBy names the rule of the ReclaimPolicy that has made the pod a reclaimed one.
+	LabelAdoptedBy = "gleaner.dev/adopted-by"
+
+	// LabelWorkload names the pods of a namespace that are alike in what they use.
+	LabelWorkload = "gleaner.dev/workload"
+
 	// LabelFellBack is set to "true" on an ordinary pod that replaces a reclaimed one which waited past its deadline.
 	LabelFellBack = "gleaner.dev/fell-back"
 )
@@ -35,6 +41,11 @@ const (
 const (
 	// AnnotationLent is the cpu and memory that are lent to the whole pod, as JSON. Admission writes it.
 	AnnotationLent = "gleaner.dev/lent"
+	// AnnotationSize set to SizeAsRequested has the pod lent what it requests, whatever its workload has used.
+	AnnotationSize  = "gleaner.dev/size"
+	SizeAsRequested = "as-requested"
+	// AnnotationSizedFrom names the pod's workload, and says from how many of its runs AnnotationLent was worked out.
+	AnnotationSizedFrom = "gleaner.dev/sized-from"
 	// AnnotationWarnings has admission's warnings about a pod that has an owner, one on each line.
 	AnnotationWarnings = "gleaner.dev/warnings"
 	// AnnotationOriginalResources records each container's CPU and memory before Gleaner changed them.
@@ -77,7 +88,7 @@ const AnnotationHeldUntil = "gleaner.dev/held-until"
 const AnnotationPaused = "gleaner.dev/paused"
 
 // AnnotationDraining set to "true" on a Node or on the ReclaimPolicy stops new reclaimed pods from coming, as a pause does.
-// A drain sets it before it evicts, and only a resume removes it.
+// On a Namespace, it has new pods there run as ordinary ones. A drain sets it before it evicts, and only a resume removes it.
 const AnnotationDraining = "gleaner.dev/draining"
 
 // AnnotationResting on a NodeHeadroom says why the node is to take no new reclaimed pods, so that Karpenter can remove one.

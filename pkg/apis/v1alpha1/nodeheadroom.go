@@ -81,6 +81,11 @@ type NodeHeadroomStatus struct {
 	// +listType=atomic
 	Overuse []Overuse `json:"overuse,omitempty"`
 
+	// Runs say what the reclaimed pods that have lately ended here used. The controller sizes their workloads' next pods by them.
+	// +optional
+	// +listType=atomic
+	Runs []Run `json:"runs,omitempty"`
+
 	// Conditions holds Lending, which must be True for the scheduler to admit a pod,
 	// and Measured, Enforcing and PolicyValid, which say what is wrong.
 	// +optional
@@ -146,6 +151,33 @@ type Services struct {
 	// +optional
 	Pinned bool `json:"pinned,omitempty"`
 }
+
+// Run is what one reclaimed pod used, in thousandths of what it requested.
+type Run struct {
+	// ID tells the run from the node's others.
+	ID string `json:"id"`
+	// Namespace is the pod's.
+	Namespace string `json:"namespace"`
+	// Workload stands for the pod's workload.
+	Workload string `json:"workload"`
+	// CPU is its mean use. Time in which it was held back counts as no less than it was lent.
+	CPU int32 `json:"cpu"`
+	// Memory is the most that it held.
+	Memory int32 `json:"memory"`
+	// Ending is absent for a whole run. It is Interrupted for a part of one, and Outgrown for a pod that was ended for its memory.
+	// +optional
+	Ending RunEnding `json:"ending,omitempty"`
+}
+
+// RunEnding says how much a Run tells of its workload.
+type RunEnding string
+
+// The endings of a Run.
+const (
+	RunWhole       RunEnding = ""
+	RunInterrupted RunEnding = "Interrupted"
+	RunOutgrown    RunEnding = "Outgrown"
+)
 
 // MaxOveruse is how many namespaces a report lists under overuse.
 const MaxOveruse = 8

@@ -59,6 +59,17 @@ type ReclaimPolicySpec struct {
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
+	// Adopt has pods that did not opt in run on lent resources. The first rule that matches a pod decides.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	Adopt []AdoptionRule `json:"adopt,omitempty"`
+
+	// Sizing says how much a pod is lent. ByUse, the default, goes by what its workload has used. AsRequested goes by its requests.
+	// +optional
+	Sizing SizingMode `json:"sizing,omitempty"`
+
 	// Settings apply to every node, over the built-in defaults.
 	// +optional
 	Settings Settings `json:"settings,omitzero"`
@@ -81,6 +92,60 @@ const (
 	AdmissionConvert     AdmissionMode = "Convert"
 	AdmissionPassthrough AdmissionMode = "Passthrough"
 )
+
+// SizingMode says how much a pod is lent.
+//
+// +kubebuilder:validation:Enum=ByUse;AsRequested
+type SizingMode string
+
+// The sizing modes.
+const (
+	SizingByUse       SizingMode = "ByUse"
+	SizingAsRequested SizingMode = "AsRequested"
+)
+
+// AdoptionRule picks workloads whose new pods become reclaimed ones, where that is safe.
+type AdoptionRule struct {
+	// Name is the value of an adopted pod's label gleaner.dev/adopted-by.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+
+	// NamespaceSelector picks the namespaces. It is required, and an empty one means all.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector"`
+
+	// PodSelector picks pods by their labels. Absent or empty means all.
+	// +optional
+	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
+
+	// OwnerKinds are those of a pod's owner, or of the CronJob or Deployment above that. None names pods without an owner. Default [Job].
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[A-Z][A-Za-z0-9]*$`
+	OwnerKinds []string `json:"ownerKinds,omitempty"`
+
+	// Percent is how many of the matching workloads are adopted. Raising it only adds to those. Default 100.
+	// +optional
+	Percent *Percent `json:"percent,omitempty"`
+
+	// FallbackAfter is how long an adopted pod may wait before an ordinary one replaces it. Default 10m.
+	// +optional
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be at least 1s"
+	FallbackAfter *metav1.Duration `json:"fallbackAfter,omitempty"`
+
+	// IgnoreNodeLabels are node labels on which an adopted pod's selectors and affinities are dropped. They come back in a fallback.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=317
+	IgnoreNodeLabels []string `json:"ignoreNodeLabels,omitempty"`
+}
+
+// OwnerNone is the owner kind of a pod that has no owner.
+const OwnerNone = "None"
 
 // NodePool gives some nodes settings of their own.
 type NodePool struct {

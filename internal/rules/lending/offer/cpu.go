@@ -71,6 +71,10 @@ func (c *CPU) Terms(now time.Time, f *Forecast, s *lending.Sample, t *lending.To
 		ReclaimedRequests: t.Requests.CPU, ReclaimedUse: int64(c.steady.reclaimed.Add(now, float64(t.Use.CPU), SteadySpan)),
 	}
 	rate := c.oversell(now, t, p, terms.ReclaimedUse >= lending.PercentOf(rule.Room(online), 90))
+	if t.AnyPodIsSized {
+		// Such pods have given up what they do not use already, so only the others' is there to sell again.
+		rate = min(rate, 1+float64(t.UnusedCPU)/float64(max(rule.Room(online), 1)))
+	}
 	terms.complete(rule, rate)
 	expected := reclaimed.Scale(1, f.expected.Add(now, float64(f.observed.expectedCPU), expectedSpan))
 	terms.stretch(rule, min(expected, terms.OnlineForecast), p.Settings.CPUHeadroom.AcceptedSlowdown.Float(), rate)

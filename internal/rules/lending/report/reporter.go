@@ -97,6 +97,9 @@ func NewReporter(seed uint64) *Reporter {
 // Reset makes the next report due at once.
 func (r *Reporter) Reset() { r.state = state{} }
 
+// Hurry brings the next report forward, as far as the gap between reports allows.
+func (r *Reporter) Hurry() { r.heartbeat = r.written.Add(minReportGap) }
+
 // Next returns the status to write now, or nil if the last one still stands.
 func (r *Reporter) Next(now time.Time, outlook *Outlook) *v1alpha1.NodeHeadroomStatus {
 	current := state{

@@ -571,6 +571,45 @@ spec:
                 x-kubernetes-list-map-keys:
                 - resource
                 x-kubernetes-list-type: map
+              runs:
+                description: Runs say what the reclaimed pods that have lately ended
+                  here used. The controller sizes their workloads' next pods by them.
+                items:
+                  description: Run is what one reclaimed pod used, in thousandths
+                    of what it requested.
+                  properties:
+                    cpu:
+                      description: CPU is its mean use. Time in which it was held
+                        back counts as no less than it was lent.
+                      format: int32
+                      type: integer
+                    ending:
+                      description: Ending is absent for a whole run. It is Interrupted
+                        for a part of one, and Outgrown for a pod that was ended for
+                        its memory.
+                      type: string
+                    id:
+                      description: ID tells the run from the node's others.
+                      type: string
+                    memory:
+                      description: Memory is the most that it held.
+                      format: int32
+                      type: integer
+                    namespace:
+                      description: Namespace is the pod's.
+                      type: string
+                    workload:
+                      description: Workload stands for the pod's workload.
+                      type: string
+                  required:
+                  - cpu
+                  - id
+                  - memory
+                  - namespace
+                  - workload
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               services:
                 description: Services sums up the online pods, for the controller
                   to tell whether an autoscaler could do without the node.

@@ -33,3 +33,7 @@ test-karpenter: ## run Karpenter's real controller on its kwok provider, beside 
 	go -C "$$module" build -mod=readonly -ldflags '-s -w' -o '$(abspath bin/karpenter)' ./kwok && \
 	GLEANER_KARPENTER='$(abspath bin/karpenter)' GLEANER_KARPENTER_MODULE="$$module" \
 	go test -vet=off -count=1 -timeout 1h -parallel 8 -v -exec '$(abspath hack/in-own-network.sh)' ./test/integration -run '^TestKarpenter' $(TEST_ARGS)
+
+.PHONY: bench-admission
+bench-admission: ## measure what adoption adds to a pod's creation, and the controller's memory for 20,000 workloads
+	go run ./test/bench/admission

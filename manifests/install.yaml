@@ -179,11 +179,23 @@ metadata:
 
 ---
 # Source: gleaner/templates/controller.yaml
-# The controller keeps each team's totals here.
+# The controller fills this.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: gleaner-team-totals
+  namespace: gleaner-system
+  labels:
+    app.kubernetes.io/name: gleaner
+    app.kubernetes.io/component: controller
+
+---
+# Source: gleaner/templates/controller.yaml
+# The controller fills this.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gleaner-workload-sizes
   namespace: gleaner-system
   labels:
     app.kubernetes.io/name: gleaner
@@ -2058,11 +2070,11 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [nodes, limitranges]
+    resources: [nodes, limitranges, resourcequotas]
     verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [resourcequotas]
-    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
@@ -2108,7 +2120,11 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [get]
-  # For the entry that follows --compat and --scheduler-names, and for the certificate authority.
+  # To see whether an adopted pod would be retried.
+  - apiGroups: [tekton.dev]
+    resources: [taskruns]
+    verbs: [get]
+  # For the entries that follow --compat, --scheduler-names and the adoption rules, and for the certificate authority.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     verbs: [list, watch]
@@ -2269,7 +2285,7 @@ rules:
     verbs: [create, list, watch, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [gleaner-team-totals]
+    resourceNames: [gleaner-team-totals, gleaner-workload-sizes]
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -2651,7 +2667,7 @@ metadata:
     app.kubernetes.io/name: gleaner
   
 webhooks:
-  # The controller adds a copy of this entry for the pods that only its flags opt in.
+  # The controller adds a copy of this entry for the pods that only its flags opt in, and others, which fail open, for the policy's adoption rules.
   - name: convert.gleaner.dev
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -2725,7 +2741,7 @@ metadata:
     app.kubernetes.io/name: gleaner
   
 webhooks:
-  # A pod with the label or the tolerance has either opted in or is to be refused.
+  # A pod with the label or the tolerance has either opted in or is to be refused. An admission policy judges adopted pods.
   - name: pods.gleaner.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -2735,6 +2751,9 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
     failurePolicy: Fail
     timeoutSeconds: 10
+    objectSelector:
+      matchExpressions:
+        - {key: gleaner.dev/adopted-by, operator: DoesNotExist}
     matchConditions:
       - name: opts-in
         expression: >-
@@ -2828,7 +2847,7 @@ webhooks:
       - name: changes-more-than-a-switch
         expression: >-
           oldObject == null ||
-          ['settings', 'nodePools', 'namespaceSelector'].exists(field, object.?spec[?field] != oldObject.?spec[?field])
+          ['settings', 'nodePools', 'namespaceSelector', 'adopt'].exists(field, object.?spec[?field] != oldObject.?spec[?field])
 
 ---
 # Source: gleaner/templates/policy.yaml
@@ -2869,6 +2888,8 @@ spec:
   validations:
     - expression: object.metadata.?annotations[?'gleaner.dev/lent'] == oldObject.metadata.?annotations[?'gleaner.dev/lent']
       message: annotation gleaner.dev/lent cannot be added, changed or removed once the pod exists
+    - expression: object.metadata.?annotations[?'gleaner.dev/sized-from'] == oldObject.metadata.?annotations[?'gleaner.dev/sized-from']
+      message: annotation gleaner.dev/sized-from cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?annotations[?'gleaner.dev/original-resources'] == oldObject.metadata.?annotations[?'gleaner.dev/original-resources']
       message: annotation gleaner.dev/original-resources cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?annotations[?'gleaner.dev/suppression-tolerance'] == oldObject.metadata.?annotations[?'gleaner.dev/suppression-tolerance']
@@ -2880,6 +2901,8 @@ spec:
       message: annotation gleaner.dev/applied-boost cannot be added, changed or removed once the pod exists
     - expression: object.metadata.?labels[?'gleaner.dev/reclaimed'] == oldObject.metadata.?labels[?'gleaner.dev/reclaimed']
       message: label gleaner.dev/reclaimed cannot be added, changed or removed once the pod exists
+    - expression: object.metadata.?labels[?'gleaner.dev/adopted-by'] == oldObject.metadata.?labels[?'gleaner.dev/adopted-by']
+      message: label gleaner.dev/adopted-by cannot be added, changed or removed once the pod exists
     # The controller finds boosted pods by this label. The record holds "<container>":"<request>/<limit>".
     - expression: >-
         object.metadata.?labels[?'gleaner.dev/boosted'] == oldObject.metadata.?labels[?'gleaner.dev/boosted'] ||
@@ -2912,6 +2935,44 @@ spec:
         [string((object != null ? object : oldObject).metadata.name)]
       message: an agent may write only the NodeHeadroom of the node that its token is bound to
       reason: Forbidden
+
+---
+# Source: gleaner/templates/admission-policies.yaml
+# No webhook validates an adopted pod. One that came with these marks has met the converting webhook, which takes the label off.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gleaner-adopted-pods
+  labels:
+    app.kubernetes.io/name: gleaner
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: gleaner.dev/adopted-by, operator: Exists}
+  validations:
+    - expression: >-
+        object.metadata.labels[?'gleaner.dev/reclaimed'].orValue('') == 'true' &&
+        object.spec.schedulerName in ["gleaner"] &&
+        object.metadata.labels[?'gleaner.dev/class'].orValue('') != 'online' &&
+        object.metadata.labels[?'spark-role'].orValue('') != 'driver' && object.metadata.labels[?'ray.io/node-type'].orValue('') != 'head' &&
+        object.spec.?nodeName.orValue('') == '' && object.spec.?priority.orValue(0) < -10
+      message: label gleaner.dev/adopted-by is only for Gleaner to set
+
+---
+# Source: gleaner/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gleaner-adopted-pods
+  labels:
+    app.kubernetes.io/name: gleaner
+spec:
+  policyName: gleaner-adopted-pods
+  validationActions: [Deny]
 
 ---
 # Source: gleaner/templates/admission-policies.yaml

@@ -11,6 +11,7 @@ import (
 
 	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 func TestAnOvercommittedNodeLendsOnlyWhatTheMachineHas(t *testing.T) {
@@ -141,6 +142,23 @@ func TestOnACrowdedNodeAnIdlePodThatWakesIsNotTakenForAService(t *testing.T) {
 		h.load[job], h.load[ordinary] = c.job, c.ordinary
 		if h.pass(2 * tickEvery); h.snapshot.Sample.OnlinePodsUse.CPU != c.ordinary {
 			t.Errorf("with %+v, online pods use %d", c, h.snapshot.Sample.OnlinePodsUse.CPU)
+		}
+	}
+}
+
+func TestAPodAtItsOwnLimitIsNotSuppressed(t *testing.T) {
+	for limit, suppressed := range map[string]bool{"200m": false, "64": true} {
+		h := newHarness(t, cgrouptest.Systemd())
+		pod := batch("job", 200, gi)
+		pod.Annotations[v1alpha1.AnnotationOriginalResources] = `{"main":{"limits":{"cpu":"` + limit + `"}}}`
+		group := h.runPod("besteffort", pod)
+		h.load[group] = 200
+		for range 30 {
+			h.files.Throttle(group)
+			h.pass(tickEvery)
+		}
+		if got := h.snapshot.Sample.Reclaimed[0].Throttled; got != suppressed {
+			t.Errorf("with a limit of %s, suppressed is %t", limit, got)
 		}
 	}
 }

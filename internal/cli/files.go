@@ -85,7 +85,7 @@ func readFile(path string) ([]manifest.Object, error) {
 
 func (in *inputs) add(object manifest.Object) error {
 	// A misspelt kind would be skipped, and leave part of a configuration.
-	meant := manifest.Nearest(object.Kind, []string{policyKind, "AdminQoSConfiguration", "ConfigMap"})
+	meant := manifest.Nearest(object.Kind, []string{policyKind, "AdminQoSConfiguration", "ClusterColocationProfile", "ConfigMap"})
 	if meant == "" && object.Group == v1alpha1.GroupName && object.Kind != "NodeHeadroom" {
 		meant = policyKind
 	}

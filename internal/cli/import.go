@@ -9,7 +9,7 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-const peerConfigurations = "a ConfigMap with resource-threshold-config or colocation-config, or an AdminQoSConfiguration"
+const peerConfigurations = "a ConfigMap with resource-threshold-config or colocation-config, a ClusterColocationProfile, or an AdminQoSConfiguration"
 
 func newImportCommand(a *app) *cobra.Command {
 	var files []string
@@ -17,6 +17,7 @@ func newImportCommand(a *app) *cobra.Command {
 		Use:   "import -f FILE...",
 		Short: "Turn Koordinator's or Katalyst's configuration into a ReclaimPolicy",
 		Long: `Print the ReclaimPolicy that gives each node the strategy it had under Koordinator or Katalyst.
+ClusterColocationProfiles become adoption rules.
 It needs no cluster. Standard error names every object and field that is not carried over, and
 every default that differs from the peer's. If anything cannot be read, no policy is printed.`,
 		Example: `  kubectl get configmap -n koordinator-system slo-controller-config -o yaml | kubectl gleaner import -f - > policy.yaml

@@ -30,7 +30,8 @@ func TestOfflineCommands(t *testing.T) {
 		twoNodePools = policyUpToSpec + `{nodePools: [{name: ssd, nodeSelector: {matchLabels: {disk: ssd}}, settings: {dryRun: true}}, {name: gpu, nodeSelector: {matchLabels: {gpu: a}}}]}`
 		nodeList     = "\n---\napiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Node, metadata: {name: n1, uid: x, labels: {disk: ssd, gpu: a}}, spec: {futureField: 1}}\n"
 		profile      = `{apiVersion: config.koordinator.sh/v1alpha1, kind: ClusterColocationProfile, metadata: {name: spark}, spec: {qosClass: BE}}`
-		instead      = `warning: standard input: ClusterColocationProfile "spark": not carried over: Gleaner marks no pods by selector`
+		instead      = `ClusterColocationProfile "spark": spec: becomes rule "spark"`
+		profiles     = profile + "\n---\n" + `{apiVersion: config.koordinator.sh/v1alpha1, kind: ClusterColocationProfile, metadata: {name: web.ls}, spec: `
 		secret       = `{apiVersion: v1, kind: Secret, metadata: {name: s}}`
 		misspelt     = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"colocation-config": "{\"enabel\": true}"}}`
 	)
@@ -54,10 +55,17 @@ func TestOfflineCommands(t *testing.T) {
 		"a misspelt kind":            {strings.Replace(twoNodePools, "ReclaimPolicy", "ReclaimPolicies", 1), "check -f - -f testdata/policy.yaml", 1, "", "unknown kind"},
 		"a peer's misspelt kind":     {"{apiVersion: v1, kind: AdminQosConfiguration}", "import -f testdata/katalyst.yaml -f -", 1, "", "did you mean AdminQoSConfiguration?"},
 		"nothing to check":           {nodeList, "check -f -", 1, "", "found nothing to read"},
-		"checking a profile":         {profile, "check -f - -f testdata/koordinator.yaml", 0, "valid:", instead},
-		"a profile alone":            {profile, "check -f -", 1, "", instead},
-		"importing a profile":        {profile, "import -f - -f testdata/koordinator.yaml", 0, "kind: ReclaimPolicy", instead},
-		"importing it alone":         {profile, "import -f -", 1, "", "put schedulerName: gleaner in their templates"},
+		"checking a profile":         {profile, "check -f - -f testdata/koordinator.yaml", 0, "valid:", ""},
+		"a profile alone":            {profile, "check -f -", 0, "valid:", ""},
+		"importing a profile":        {profile, "import -f - -f testdata/koordinator.yaml", 0, "adopt:\n  - name: spark\n    namespaceSelector: {}", instead},
+		"importing it alone":         {profile, "import -f -", 0, "name: spark", "lends nothing"},
+		"a later profile wins":       {profiles + `{qosClass: LS}}`, "import -f -", 0, "percent: 0\n  - name: spark", `rule "web-ls", which adopts nothing`},
+		"a profile's probability":    {profiles + `{priorityClassName: koord-batch, probability: "25%"}}`, "import -f -", 0, "percent: 25", "of workloads"},
+		"a misspelt selector":        {profiles + `{qosClass: BE, namespaceSelecter: {}}}`, "import -f -", 1, "", `did you mean "namespaceSelector"`},
+		"a rule for no namespace":    {policyUpToSpec + `{adopt: [{name: a}]}`, "check -f -", 1, "", "spec.adopt[0].namespaceSelector: Required"},
+		"a rule's misspelt kind":     {policyUpToSpec + `{adopt: [{name: a, namespaceSelector: {}, ownerKinds: [Cronjobs]}]}`, "check -f -", 1, "", "did you mean CronJob?"},
+		"a rule's percent":           {policyUpToSpec + `{adopt: [{name: a, namespaceSelector: {}, percent: 101}]}`, "check -f -", 1, "", "spec.adopt[0].percent"},
+		"two rules of one name":      {policyUpToSpec + `{adopt: [{name: a, namespaceSelector: {}}, {name: a, namespaceSelector: {}}]}`, "check -f -", 1, "", "spec.adopt[1].name: Duplicate"},
 		"importing a quota":          {"{apiVersion: scheduling.sigs.k8s.io/v1alpha1, kind: ElasticQuota}", "import -f - -f testdata/koordinator.yaml", 0, "kind:", "with a ResourceQuota"},
 		"a peer's other kind":        {"{apiVersion: config.katalyst.kubewharf.io/v1alpha1, kind: AuthConfiguration}", "import -f - -f testdata/katalyst.yaml", 0, "kind:", `AuthConfiguration "": not carried over`},
 		"checking another kind":      {secret, "check -f - -f testdata/policy.yaml", 0, `skipped: standard input: Secret "s"`, ""},

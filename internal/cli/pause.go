@@ -26,7 +26,7 @@ limited and evicted as usual when services need the node. To remove them, use dr
   kubectl gleaner pause node-1 node-2`,
 		ValidArgsFunction: a.completeNodes,
 	}
-	s := addScopeFlags(cmd)
+	s := addScopeFlags(cmd, false)
 	cmd.RunE = a.withCluster(func(ctx context.Context, c client.Client, args []string) error {
 		nodes, err := s.nodes(ctx, c, args)
 		if err != nil {
@@ -39,16 +39,20 @@ limited and evicted as usual when services need the node. To remove them, use dr
 
 func newResumeCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "resume [NODE...]",
+		Use:   "resume [NODE... | -n NAMESPACE]",
 		Short: "Undo pause or drain",
-		Long: `Resume the named nodes, or else the cluster. The two switches are separate: a node lends only
-if neither it nor the cluster is paused or drained.`,
+		Long: `Resume the named nodes, the namespace of -n, or else the cluster. The switches are separate: a node
+lends only if neither it nor the cluster is paused or drained.`,
 		Example: `  kubectl gleaner resume
   kubectl gleaner resume -l pool=batch`,
 		ValidArgsFunction: a.completeNodes,
 	}
-	s := addScopeFlags(cmd)
+	s := addScopeFlags(cmd, true)
 	cmd.RunE = a.withCluster(func(ctx context.Context, c client.Client, args []string) error {
+		if s.namespace {
+			_, err := a.switchNamespace(ctx, c, false, s.dryRun)
+			return err
+		}
 		nodes, err := s.nodes(ctx, c, args)
 		if err != nil {
 			return err

@@ -88,6 +88,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 		newDrainCommand(a),
 		newVersionCommand(a),
 		newCheckCommand(a),
+		newPreviewCommand(a),
 		newSettingsCommand(a),
 		newReplayCommand(a),
 		newTrialCommand(a),

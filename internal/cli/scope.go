@@ -18,9 +18,11 @@ type scope struct {
 	selector labels.Selector
 	all      bool
 	dryRun   bool
+	// namespace is whether -n was given, with no nodes, to a command that takes one.
+	namespace bool
 }
 
-func addScopeFlags(cmd *cobra.Command) *scope {
+func addScopeFlags(cmd *cobra.Command, takesNamespace bool) *scope {
 	s := &scope{}
 	parse := addNodeSelectorFlag(cmd, "The nodes that have these `labels`")
 	cmd.Flags().BoolVar(&s.all, "all", false, "The whole cluster")
@@ -34,7 +36,13 @@ func addScopeFlags(cmd *cobra.Command) *scope {
 		if cmd.Flags().Changed("all") && !s.all && len(args) == 0 {
 			return errors.New("with --all=false, name the nodes")
 		}
-		return refuseNamespace(cmd)
+		if s.namespace = takesNamespace && cmd.Flags().Changed("namespace"); !s.namespace {
+			return refuseNamespace(cmd)
+		}
+		if len(args) > 0 || s.all || cmd.Flags().Changed("selector") {
+			return fmt.Errorf("%s does not take --namespace together with nodes, --selector or --all", cmd.Name())
+		}
+		return nil
 	}
 	return s
 }

@@ -21,8 +21,8 @@ func newTopPodsCommand(a *app) *cobra.Command {
 		Use:     "pods",
 		Aliases: []string{"pod", "po"},
 		Short:   "Show the reclaimed pods, and how hard each is suppressed",
-		Long: `Show the reclaimed pods with their requests, the suppression rate of their node, and the rate
-that each tolerates. Their use comes from the cluster's metrics API, if it has one.`,
+		Long: `Show the reclaimed pods with what they are lent, the suppression rate of their node, the rate that
+each tolerates, and the rule that adopted it. Their use comes from the cluster's metrics API, if it has one.`,
 		Args: cobra.NoArgs,
 	}
 	o := addTopFlags(cmd)
@@ -62,7 +62,7 @@ that each tolerates. Their use comes from the cluster's metrics API, if it has o
 }
 
 func printPodUsage(w io.Writer, pods []inspect.PodUsage, allNamespaces bool, o *topOptions) error {
-	rows := [][]string{{"NAMESPACE", "POD", "STATUS", "NODE", "CPU", "CPU-USED", "MEMORY", "MEMORY-USED", "RATE", "TOLERANCE", "PRIORITY", "GANG"}}
+	rows := [][]string{{"NAMESPACE", "POD", "STATUS", "NODE", "CPU", "CPU-USED", "MEMORY", "MEMORY-USED", "RATE", "TOLERANCE", "ADOPTED-BY", "PRIORITY", "GANG", "REQUESTED"}}
 	for _, pod := range pods {
 		cpuUsed, memoryUsed, tolerance := unknown, unknown, unknown
 		if pod.SuppressionRate != "" { // its node's cap is known
@@ -73,11 +73,12 @@ func printPodUsage(w io.Writer, pods []inspect.PodUsage, allNamespaces bool, o *
 		}
 		rows = append(rows, []string{
 			pod.Namespace, pod.Name, pod.Status, cmp.Or(pod.Node, unknown),
-			inspect.Cores(pod.Requested.MilliCPU), cpuUsed, inspect.Bytes(pod.Requested.MemoryBytes), memoryUsed,
-			cmp.Or(pod.SuppressionRate, unknown), cmp.Or(pod.Tolerance, tolerance), strconv.Itoa(int(pod.Priority)), cmp.Or(pod.Gang, unknown),
+			inspect.Cores(pod.Lent.MilliCPU), cpuUsed, inspect.Bytes(pod.Lent.MemoryBytes), memoryUsed,
+			cmp.Or(pod.SuppressionRate, unknown), cmp.Or(pod.Tolerance, tolerance), cmp.Or(pod.AdoptedBy, unknown),
+			strconv.Itoa(int(pod.Priority)), cmp.Or(pod.Gang, unknown), inspect.Cores(pod.Requested.MilliCPU) + "/" + inspect.Bytes(pod.Requested.MemoryBytes),
 		})
 	}
-	const wideColumns = 2
+	const wideColumns = 3
 	for i := range rows {
 		if !allNamespaces {
 			rows[i] = rows[i][1:]

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"gleaner.dev/gleaner/internal/controller/deadlines"
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -35,7 +36,7 @@ func newPodCaches(mgr manager.Manager) (podCaches, error) {
 	return podCaches{reclaimed: lent, boosted: boosted, unbound: unbound}, errors.Join(lentErr, boostedErr, unboundErr)
 }
 
-// podCache runs on the leader alone, so the gauges of all replicas add up.
+// podCache stays empty until a job reads it, which on most replicas none does.
 func podCache(mgr manager.Manager, byLabel string, byField fields.Selector, trim toolscache.TransformFunc) (cache.Cache, error) {
 	selector, err := labels.Parse(byLabel)
 	if err != nil {
@@ -52,7 +53,7 @@ func podCache(mgr manager.Manager, byLabel string, byField fields.Selector, trim
 	if err != nil {
 		return nil, err
 	}
-	return pods, mgr.Add(manager.RunnableFunc(pods.Start))
+	return pods, mgr.Add(watched.Everywhere(pods.Start))
 }
 
 // trimReclaimed keeps what deadlines, accounts and rests read, since a backlog is large.
@@ -63,7 +64,10 @@ func trimReclaimed(object any) (any, error) {
 	}
 	requests := reclaimed.Requests(pod)
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool { return !deadlines.Reads(key) })
-	pod.Labels, pod.ManagedFields = nil, nil
+	rule, adopted := pod.Labels[v1alpha1.LabelAdoptedBy]
+	if pod.Labels, pod.ManagedFields = nil, nil; adopted {
+		pod.Labels = map[string]string{v1alpha1.LabelAdoptedBy: rule}
+	}
 	whole := pod.Spec
 	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, SchedulingGates: pod.Spec.SchedulingGates, Containers: []corev1.Container{{
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{

@@ -12,6 +12,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,10 +41,12 @@ import (
 	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/controller/karpenter"
 	"gleaner.dev/gleaner/internal/controller/kueue"
+	"gleaner.dev/gleaner/internal/controller/lenders"
 	"gleaner.dev/gleaner/internal/controller/peergangs"
 	"gleaner.dev/gleaner/internal/controller/podformat"
 	"gleaner.dev/gleaner/internal/controller/policystatus"
 	"gleaner.dev/gleaner/internal/controller/reports"
+	"gleaner.dev/gleaner/internal/controller/sizes"
 	"gleaner.dev/gleaner/internal/controller/ticket"
 	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/controller/webhookmatch"
@@ -90,7 +93,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return mgr.Start(ctx)
 }
 
-// registerJobs adds what the leader does.
+// registerJobs adds what the leader does, and what keeps the webhooks' knowledge up to date.
 func registerJobs(ctx context.Context, mgr manager.Manager, webhooks *admission.Webhooks, options Options) error {
 	pods, podsErr := newPodCaches(mgr)
 	nodes, nodesErr := reports.Watch(mgr)
@@ -99,13 +102,16 @@ func registerJobs(ctx context.Context, mgr manager.Manager, webhooks *admission.
 		return err
 	}
 	teams, err := accounts.Register(mgr, pods.reclaimed, nodes, options.Namespace)
-	if err != nil {
+	var sizesErr, lendersErr error
+	webhooks.Sizes, sizesErr = sizes.Register(mgr, nodes, options.Namespace)
+	webhooks.Lenders, lendersErr = lenders.Register(mgr, pods.reclaimed, nodes, webhooks.Policies)
+	if err := errors.Join(err, sizesErr, lendersErr); err != nil {
 		return err
 	}
 	return errors.Join(
-		webhookmatch.Register(ctx, mgr, webhooks.SchedulerNames, webhooks.Dialects),
+		webhookmatch.Register(ctx, mgr, webhooks.SchedulerNames, webhooks.Dialects, webhooks.Policies, options.Namespace),
 		boosts.Register(mgr, pods.boosted, pods.unbound, webhooks.MaxBoostCPU),
-		deadlines.Register(mgr, pods.reclaimed, webhooks.Tickets, teams.NoteFallback),
+		deadlines.Register(mgr, pods.reclaimed, webhooks.Tickets, webhooks.Policies, teams.NoteFallback),
 		policystatus.Register(mgr, webhooks.Policies, nodes),
 		gangstatus.Register(mgr, groups),
 		gangrelease.Register(mgr, groups, options.GangReleaseAfter),
@@ -154,8 +160,8 @@ func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Serv
 	}
 	// Every replica fills its cache before it is Ready, so that no pod waits for that.
 	for _, object := range []client.Object{
-		&corev1.Namespace{}, &corev1.LimitRange{}, &corev1.Node{},
-		&autoscalingv2.HorizontalPodAutoscaler{}, &schedulingv1.PriorityClass{},
+		&corev1.Namespace{}, &corev1.LimitRange{}, &corev1.ResourceQuota{}, &corev1.Node{}, &coordinationv1.Lease{},
+		&autoscalingv2.HorizontalPodAutoscaler{}, &policyv1.PodDisruptionBudget{}, &schedulingv1.PriorityClass{},
 	} {
 		if _, err := mgr.GetCache().GetInformer(ctx, object); err != nil && !meta.IsNoMatchError(err) {
 			return err

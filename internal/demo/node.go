@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/simulate"
@@ -19,6 +20,7 @@ import (
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/sizing"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -38,6 +40,7 @@ type node struct {
 	model    *simulate.Node
 	reporter *report.Reporter
 	report   *v1alpha1.NodeHeadroom
+	journal  sizing.Journal
 
 	services []trace.Pod
 	mirrored map[service]*corev1.Pod
@@ -123,7 +126,8 @@ func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.Recla
 	n.model.Pods = nil
 	for _, pod := range pods {
 		p := &simulate.Pod{ReclaimedPod: lending.ReclaimedPod{Pod: reclaimed.Describe(pod), Tolerance: placement.TenantOf(pod).Tolerance, Terminating: pod.DeletionTimestamp != nil}}
-		p.Demand = reclaimed.Resources{CPU: reclaimed.Scale(p.Requests.CPU, batchCPUShare), Memory: reclaimed.Scale(p.Requests.Memory, batchMemoryShare)}
+		p.Written, _ = reclaimed.Requested(pod)
+		p.Demand = demandOf(pod)
 		p.Use.CPU, n.model.Pods = n.quotas[p.Name], append(n.model.Pods, p)
 	}
 	rules := &lending.Policy{
@@ -134,23 +138,40 @@ func (n *node) decide(ctx context.Context, now time.Time, object *v1alpha1.Recla
 	rules.Settings, rules.NodePool = policy.Resolve(&object.Spec, n.object.Labels)
 	decision := n.model.Decide(now, rules)
 
+	n.noteUse(now, pods)
 	n.model.ShareCPU()
 	n.quotas, n.batch = map[string]int64{}, reclaimed.Resources{}
 	for _, pod := range n.model.Pods {
 		n.quotas[pod.Name], n.batch = pod.Use.CPU, n.batch.Add(pod.Use)
 	}
-	if err := n.publish(ctx, n.reporter.Next(now, &decision.Outlook)); err != nil {
+	if err := n.publish(ctx, now, n.reporter.Next(now, &decision.Outlook)); err != nil {
 		return nil, err
 	}
 	return n.evict(ctx, append(decision.Kills, decision.Evictions...), pods)
 }
 
-func (n *node) publish(ctx context.Context, status *v1alpha1.NodeHeadroomStatus) error {
+func demandOf(pod *corev1.Pod) reclaimed.Resources {
+	requests, _ := reclaimed.Requested(pod)
+	return reclaimed.Resources{CPU: reclaimed.Scale(requests.CPU, batchCPUShare), Memory: reclaimed.Scale(requests.Memory, batchMemoryShare)}
+}
+
+// noteUse has the agent's journal see the last turn.
+func (n *node) noteUse(now time.Time, pods []*corev1.Pod) {
+	var sample []lending.ReclaimedPod
+	objects := map[types.UID]*corev1.Pod{}
+	for i, pod := range n.model.Pods {
+		sample, objects[pod.UID] = append(sample, pod.ReclaimedPod), pods[i]
+		sample[i].Started = time.Time{} // which is by another clock
+	}
+	n.journal.Observe(now, sample, func(uid types.UID) *corev1.Pod { return objects[uid] })
+}
+
+func (n *node) publish(ctx context.Context, now time.Time, status *v1alpha1.NodeHeadroomStatus) error {
 	if status == nil {
 		return nil
 	}
 	// The scheduler lives in real time.
-	status.UpdateTime = metav1.Now()
+	status.UpdateTime, status.Runs = metav1.Now(), n.journal.Recent(now)
 	for i := range status.Conditions {
 		status.Conditions[i].LastTransitionTime = status.UpdateTime
 	}
@@ -174,7 +195,7 @@ func (n *node) evict(ctx context.Context, chosen []evictions.Eviction, pods []*c
 				return nil, fmt.Errorf("evicting %s: %w", pod.Name, err)
 			}
 			evicted = append(evicted, eviction.Pod)
-			n.batch = n.batch.Sub(reclaimed.Resources{CPU: n.quotas[eviction.Pod.Name], Memory: reclaimed.Scale(eviction.Pod.Requests.Memory, batchMemoryShare)})
+			n.batch = n.batch.Sub(reclaimed.Resources{CPU: n.quotas[eviction.Pod.Name], Memory: demandOf(pod).Memory})
 			break
 		}
 	}

@@ -100,8 +100,8 @@ func (q *queue) submit(ctx context.Context, now time.Time, team, kind string, un
 	if err := q.cluster.Client.Create(ctx, pod); err != nil {
 		return err
 	}
-	if got := reclaimed.Requests(pod); got != requests {
-		return fmt.Errorf("the webhook gave pod %s lent requests of %v, not %v", pod.Name, got, requests)
+	if got, _ := reclaimed.Requested(pod); got != requests || !reclaimed.Is(pod) {
+		return fmt.Errorf("the webhook has not converted pod %s as written: it has requests of %v, not %v", pod.Name, got, requests)
 	}
 	q.jobs[keyOf(pod)] = &job{team: team, work: batchCPUShare * float64(requests.CPU) * length.Hours(), submitted: now}
 	return nil

@@ -91,6 +91,10 @@ func (s *simulation) advance(ctx context.Context, now time.Time) error {
 			if err := s.queue.work(ctx, pod, n.quotas[keyOf(pod)], now.Sub(s.now)); err != nil {
 				return err
 			}
+			if s.queue.jobs[keyOf(pod)] == nil {
+				pod.Status.Phase = corev1.PodSucceeded
+				n.journal.Ended(now, pod)
+			}
 		}
 	}
 	s.now = now

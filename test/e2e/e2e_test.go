@@ -39,6 +39,7 @@ var scenarios = []struct {
 	{"Pool-GivesMemoryBack", in(v1alpha1.IsolationPool, givesMemoryBack)},
 	{"Pool-GivesMemoryBackWithoutAPI", in(v1alpha1.IsolationPool, givesMemoryBackWithoutAPI)},
 	{"Pool-JobOutlivesDisruptions", in(v1alpha1.IsolationPool, jobOutlivesDisruptions)},
+	{"Pool-AdoptsACronJob", in(v1alpha1.IsolationPool, adoptsACronJob)},
 	{"Pool-BoostSpeedsUpAStart", in(v1alpha1.IsolationPool, boostSpeedsUpAStart)},
 	{"Pool-CleanupAfterACrash", in(v1alpha1.IsolationPool, cleanupAfterACrash)},
 	{"Pool-LendsAfterAReboot", in(v1alpha1.IsolationPool, lendsAfterAReboot)},

@@ -92,10 +92,15 @@ func TestATeamCanHelpItself(t *testing.T) {
 
 	t.Run("with the reports too", func(t *testing.T) {
 		c.create(t, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "member"}, Subjects: subjects, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "gleaner-view"}})
-		s.offer("a", "4", func(status *v1alpha1.NodeHeadroomStatus) {
-			status.CPUBudget = new(resource.MustParse("2"))
-			status.CPU, status.Memory = &v1alpha1.Terms{ReclaimedRequests: resource.MustParse("4")}, &v1alpha1.Terms{}
-		})
+		offer := func(use string) {
+			s.offer("a", "4", func(status *v1alpha1.NodeHeadroomStatus) {
+				status.CPUBudget = new(resource.MustParse("2"))
+				status.CPU, status.Memory = &v1alpha1.Terms{ReclaimedRequests: resource.MustParse("4"), ReclaimedUse: resource.MustParse(use)}, &v1alpha1.Terms{}
+			})
+		}
+		offer("1")
+		sees(t, []string{"explain", "flood0"}, "is not suppressed", "use 1 of the 2 CPU that they may")
+		offer("2")
 		sees(t, []string{"explain", "late"}, "short of 1 CPU", "waiting for its turn")
 		sees(t, []string{"explain", "flood0"}, "is suppressed", "500m of the 1 CPU")
 		sees(t, []string{"top", "pods"}, "64Mi - 2 any")

@@ -23,8 +23,8 @@ type Pod struct {
 	Workload  string
 	// HasDevices is whether a reclaimed pod asks for any.
 	HasDevices bool
-	// Sized is whether it is lent less CPU than it requests.
-	Sized bool
+	// Written is what a pod that is lent by its use requests. It is zero for any other.
+	Written reclaimed.Resources
 
 	// These are read from a reclaimed pod's annotations. One that is malformed counts as absent.
 	Tolerance     reclaimed.Rate
@@ -39,8 +39,9 @@ func newPod(object *corev1.Pod) *Pod {
 		p.Tolerance, toleranceErr = reclaimed.Tolerance(object)
 		p.Original, originalErr = reclaimed.OriginalResources(object)
 		p.annotationErr, p.HasDevices = errors.Join(toleranceErr, originalErr), hasDevices(object)
-		requested, _ := reclaimed.Requested(object)
-		p.Sized = metav1.HasAnnotation(object.ObjectMeta, v1alpha1.AnnotationSizedFrom) && p.Requests.CPU < requested.CPU
+		if metav1.HasAnnotation(object.ObjectMeta, v1alpha1.AnnotationSizedFrom) {
+			p.Written, _ = reclaimed.Requested(object)
+		}
 		return p
 	}
 	// A static pod runs under another UID than its mirror has. The annotation is trusted only on an online pod,

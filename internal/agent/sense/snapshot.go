@@ -114,7 +114,7 @@ func (t *Tenant) noteObject() {
 
 func (t *Tenant) sample(pool *Pool) lending.ReclaimedPod {
 	p := lending.ReclaimedPod{
-		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating, Sized: t.Sized,
+		Pod: t.Pod.Pod, Tolerance: t.Tolerance, Terminating: t.terminating, Written: t.Written,
 		Throttled:   t.OwnUse.Throttled && !t.atOwnLimit || t.InPool() && pool.Use.Throttled,
 		Use:         reclaimed.Resources{CPU: t.OwnUse.Millicores + t.PooledUse.Millicores, Memory: t.Memory().WorkingSet},
 		ActiveCache: t.Memory().ActiveCache, MemoryLimit: t.MemoryLimit, Unconfined: t.unconfined,

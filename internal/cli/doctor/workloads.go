@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/sizing"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -56,31 +55,38 @@ func (e *examination) checkConfinement(ctx context.Context) error {
 
 // checkWorkloads lists what could not make pods without Gleaner.
 func (e *examination) checkWorkloads(ctx context.Context) error {
-	found := sets.New[string]()
+	found, adopted := sets.New[string](), sets.New[string]()
 	visit := func(kind string, object *metav1.ObjectMeta, pod *corev1.PodSpec) {
-		if !e.dependsOnGleaner(pod) {
+		if !e.dependsOnGleaner(pod) || inspect.Derived(object) {
 			return
 		}
 		name := object.Name
-		if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-			// An owner of these kinds is visited itself. That of an operator is named for its pods.
-			if slices.Contains([]string{"apps/v1", "batch/v1"}, owner.APIVersion) {
-				return
-			}
+		if owner := metav1.GetControllerOfNoCopy(object); owner != nil { // an operator's object is named for its pods
 			kind, name = owner.Kind, owner.Name
 		}
 		found.Insert(kind + " " + object.Namespace + "/" + name)
 	}
 	if err := errors.Join(
-		e.eachTemplate(ctx, visit),
-		inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) { visit("Pod", &pod.ObjectMeta, &pod.Spec) }),
+		inspect.EachWorkload(ctx, e, func(w inspect.Workload) { visit(w.Kind, w.ObjectMeta, &w.Template.Spec) }),
+		inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) {
+			if rule := pod.Labels[v1alpha1.LabelAdoptedBy]; rule != "" {
+				adopted.Insert(sizing.Workload(pod) + " in " + pod.Namespace + ", by " + rule)
+			} else {
+				visit("Pod", &pod.ObjectMeta, &pod.Spec)
+			}
+		}),
 	); err != nil {
 		return err
+	}
+	if adopted.Len() > 0 && e.component("scheduler") != nil {
+		e.report(OK, "these have adopted pods, and their next ones would be ordinary without Gleaner", "", sets.List(adopted)...)
+	} else if adopted.Len() > 0 {
+		e.report(Error, "these still have adopted pods", "delete the pods that have the label "+v1alpha1.LabelAdoptedBy+", and their owners make ordinary ones", sets.List(adopted)...)
 	}
 	const remove = "remove schedulerName, and any priority class or resource of Gleaner's, from these; delete a Job or a pod and create it again"
 	switch {
 	case found.Len() == 0:
-		e.report(OK, "none names Gleaner's scheduler", "")
+		e.passIfSilent("none names Gleaner's scheduler, or has adopted pods")
 	case e.component("scheduler") != nil:
 		e.report(OK, "these use Gleaner, and would stay Pending without it", "", sets.List(found)...)
 	default:
@@ -98,45 +104,4 @@ func (e *examination) dependsOnGleaner(pod *corev1.PodSpec) bool {
 		}
 	}
 	return slices.Contains(e.scheduler.Names, pod.SchedulerName) || strings.HasPrefix(pod.PriorityClassName, v1alpha1.PriorityClassReclaimed)
-}
-
-func (e *examination) eachTemplate(ctx context.Context, visit func(kind string, object *metav1.ObjectMeta, pod *corev1.PodSpec)) error {
-	return errors.Join(
-		inspect.EachPage(ctx, e, func(page *appsv1.DeploymentList) {
-			for _, w := range page.Items {
-				visit("Deployment", &w.ObjectMeta, &w.Spec.Template.Spec)
-			}
-		}),
-		inspect.EachPage(ctx, e, func(page *appsv1.ReplicaSetList) {
-			for _, w := range page.Items {
-				visit("ReplicaSet", &w.ObjectMeta, &w.Spec.Template.Spec)
-			}
-		}),
-		inspect.EachPage(ctx, e, func(page *appsv1.StatefulSetList) {
-			for _, w := range page.Items {
-				visit("StatefulSet", &w.ObjectMeta, &w.Spec.Template.Spec)
-			}
-		}),
-		inspect.EachPage(ctx, e, func(page *appsv1.DaemonSetList) {
-			for _, w := range page.Items {
-				visit("DaemonSet", &w.ObjectMeta, &w.Spec.Template.Spec)
-			}
-		}),
-		inspect.EachPage(ctx, e, func(page *batchv1.CronJobList) {
-			for _, w := range page.Items {
-				visit("CronJob", &w.ObjectMeta, &w.Spec.JobTemplate.Spec.Template.Spec)
-			}
-		}),
-		inspect.EachPage(ctx, e, func(page *batchv1.JobList) {
-			for _, w := range page.Items {
-				if !slices.ContainsFunc(w.Status.Conditions, isJobEnd) {
-					visit("Job", &w.ObjectMeta, &w.Spec.Template.Spec)
-				}
-			}
-		}),
-	)
-}
-
-func isJobEnd(condition batchv1.JobCondition) bool {
-	return (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) && condition.Status == corev1.ConditionTrue
 }

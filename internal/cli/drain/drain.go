@@ -95,11 +95,14 @@ func (v *victim) advance(ctx context.Context, c client.Client, gracePeriod *int6
 
 // drainedEvent tells the pod's owner, who did not see the drain, why it went.
 func drainedEvent(pod *corev1.Pod) *corev1.Event {
-	now := metav1.Now()
+	now, message := metav1.Now(), "The pod was drained while it waited"
+	if pod.Spec.NodeName != "" {
+		message = "The pod was drained from node " + pod.Spec.NodeName
+	}
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, GenerateName: pod.Name + "-"},
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-		Type:           corev1.EventTypeNormal, Reason: reclaimed.EventDrained, Message: "The reclaimed pods were drained from node " + pod.Spec.NodeName,
+		Type:           corev1.EventTypeNormal, Reason: reclaimed.EventDrained, Message: message,
 		Source: corev1.EventSource{Component: "kubectl-gleaner"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}
 }

@@ -30,23 +30,28 @@ type Translation struct {
 
 // IsConfig reports whether the object is Koordinator's or Katalyst's configuration.
 func IsConfig(object manifest.Object) bool {
-	return isKoordinatorConfig(object) || isKatalystConfig(object)
+	return isKoordinatorConfig(object) || isKatalystConfig(object) || isProfile(object)
 }
 
 // Import translates one cluster's configuration, which may be spread over several objects.
 // At least one of them must pass IsConfig.
 func Import(objects []manifest.Object, nodes []corev1.Node) *Translation {
 	configMaps, configurations := byPeer(objects)
+	t := &Translation{}
 	switch {
+	case len(configMaps)+len(configurations) == 0:
+		t.Notes = []string{"the policy has only rules, and lends nothing: import Koordinator's ConfigMap with them, or copy spec.adopt into your policy"}
 	case len(configurations) == 0:
-		return importKoordinator(configMaps, nodes)
+		t = importKoordinator(configMaps, nodes)
 	case len(configMaps) == 0:
-		return importKatalyst(configurations, nodes)
+		t = importKatalyst(configurations, nodes)
 	default:
 		return &Translation{Faults: []string{
 			fmt.Sprintf("%s is Koordinator's and %s is Katalyst's; import one peer at a time", configMaps[0], configurations[0]),
 		}}
 	}
+	t.addRules(objects)
+	return t
 }
 
 // Check translates each of Koordinator's ConfigMaps alone, and Katalyst's objects together.
@@ -58,6 +63,11 @@ func Check(objects []manifest.Object, nodes []corev1.Node) []*Translation {
 	}
 	if len(configurations) > 0 {
 		translations = append(translations, importKatalyst(configurations, nodes))
+	}
+	if slices.ContainsFunc(objects, isProfile) {
+		rules := &Translation{}
+		rules.addRules(objects)
+		translations = append(translations, rules)
 	}
 	return translations
 }

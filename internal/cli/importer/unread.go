@@ -10,9 +10,6 @@ import (
 func Instead(object manifest.Object) string {
 	peer := func(domain string) bool { return strings.HasSuffix("."+object.Group, "."+domain) }
 	switch kind := object.Kind; {
-	case kind == "ClusterColocationProfile":
-		return "Gleaner marks no pods by selector, and a profile's marks end with Koordinator's webhook; " +
-			"if it makes pods batch or BE, put schedulerName: gleaner in their templates, or they become online pods"
 	case kind == "ElasticQuota" || kind == "ElasticQuotaProfile" || kind == "Queue" && peer("volcano.sh"):
 		return "bound each namespace with a ResourceQuota on requests.gleaner.dev/millicpu and requests.gleaner.dev/memory"
 	case kind == "NodeSLO":

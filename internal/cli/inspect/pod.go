@@ -99,6 +99,7 @@ func explainReclaimed(ctx context.Context, c client.Reader, now time.Time, e *Po
 	if why := reclaimed.WhyUnconfined(pod); why != "" {
 		e.detail("It runs on lent resources, but can escape its limits: %s.", why)
 	}
+	defer explainLoan(e, pod)
 	s, err := readAsAllowed(ctx, c, now, pod.Spec.NodeName)
 	if err != nil {
 		return err
@@ -163,15 +164,18 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 	case !node.HasReport() || node.State == StateOutdated:
 		e.conclude("Running", "runs on node %s, whose CPU budget is unknown: %s.", node.Name, s.WhyClosed(node))
 		e.advise(s.remedyByName(node))
+	case lent > budget && !usesItsBudget(node):
+		e.conclude("Running", "is not suppressed: the reclaimed pods on node %s use %s of the %s CPU that they may.",
+			node.Name, Cores(reclaimed.MilliValue(node.Status.CPU.ReclaimedUse)), Cores(budget))
 	case lent > budget:
-		e.conclude("Suppressed", "is suppressed on node %s: it can count on %s of the %s CPU that it requests.",
+		e.conclude("Suppressed", "is suppressed on node %s: it can count on %s of the %s CPU that it is lent.",
 			node.Name, Cores(reclaimed.Scale(tenant.Lent.CPU, float64(budget)/float64(lent))), Cores(tenant.Lent.CPU))
 		e.advise("wait for online use to fall, or run fewer reclaimed pods there; see kubectl gleaner explain node/" + node.Name)
 	default:
-		e.conclude("Running", "is not suppressed: node %s has the CPU that its reclaimed pods request.", node.Name)
+		e.conclude("Running", "is not suppressed: node %s has the CPU that its reclaimed pods are lent.", node.Name)
 	}
 	if node.HasReport() {
-		e.detail("Reclaimed pods there request %s CPU on a budget of %s: a suppression rate of %s, as of %s ago.",
+		e.detail("Reclaimed pods there are lent %s CPU on a budget of %s: a suppression rate of %s, as of %s ago.",
 			Cores(lent), Cores(budget), RateText(node.Rate()), Age(s.Now, node.Report.Time))
 		if terms := node.Status.CPU; terms != nil {
 			e.detail("Online pods and the system use %s of the node's %s CPU, and always run first. Reclaimed pods use %s.",
@@ -181,6 +185,11 @@ func (s *Snapshot) explainPlaced(e *PodExplanation, pod *corev1.Pod, node *Node,
 		explainHeld(e, pod, node)
 	}
 	explainLimits(e, pod, settings)
+}
+
+// usesItsBudget reports whether the budget is what holds a node's reclaimed pods back. It is true where their use is not reported.
+func usesItsBudget(node *Node) bool {
+	return node.Status.CPU == nil || reclaimed.MilliValue(node.Status.CPU.ReclaimedUse) >= node.Report.CPUBudget/10*9
 }
 
 func explainHeld(e *PodExplanation, pod *corev1.Pod, node *Node) {
@@ -214,7 +223,7 @@ func explainLimits(e *PodExplanation, pod *corev1.Pod, settings *v1alpha1.Settin
 	}
 	switch limits.Memory {
 	case reclaimed.Saturated:
-		e.detail("It has no memory limit of its own, so it may use what the node can lend. Above its request, it is among the first to be evicted.")
+		e.detail("It has no memory limit of its own, so it may use what the node can lend. Above what it is lent, it is among the first to be evicted.")
 	case original.PodLimits(pod, 0).Memory:
 		e.detail("Its memory limit is %s.", Bytes(limits.Memory))
 	default:

@@ -12,6 +12,8 @@ import (
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/rules/sizing"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 // PodUsage is one reclaimed pod's figures.
@@ -21,6 +23,8 @@ type PodUsage struct {
 	Status    string  `json:"status"`
 	Node      string  `json:"node,omitempty"`
 	Requested Amount  `json:"requested"`
+	Lent      Amount  `json:"lent"`
+	AdoptedBy string  `json:"adoptedBy,omitempty"`
 	Used      *Amount `json:"used,omitempty"`
 	// SuppressionRate is the node's. It is text, as it can be ∞.
 	SuppressionRate string `json:"suppressionRate,omitempty"`
@@ -55,9 +59,14 @@ func ReadPodUsage(ctx context.Context, c client.Reader, now time.Time, namespace
 
 func (s *Snapshot) podUsage(pod *corev1.Pod, used *Amount) PodUsage {
 	tenant := placement.TenantOf(pod)
+	requested := tenant.Lent
+	if _, sized := sizing.SourceOf(pod); sized {
+		requested, _ = reclaimed.Requested(pod)
+	}
 	usage := PodUsage{
 		Namespace: pod.Namespace, Name: pod.Name, Status: string(pod.Status.Phase), Node: pod.Spec.NodeName,
-		Requested: Amount{tenant.Lent.CPU, tenant.Lent.Memory}, Used: used, Priority: tenant.Priority, Gang: reclaimed.GangName(pod),
+		Requested: Amount{requested.CPU, requested.Memory}, Lent: Amount{tenant.Lent.CPU, tenant.Lent.Memory}, AdoptedBy: pod.Labels[v1alpha1.LabelAdoptedBy],
+		Used: used, Priority: tenant.Priority, Gang: reclaimed.GangName(pod),
 	}
 	if pod.DeletionTimestamp != nil {
 		usage.Status = "Terminating"

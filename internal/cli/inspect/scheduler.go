@@ -19,6 +19,8 @@ type Scheduler struct {
 	// Names are the profiles by which pods opt in.
 	Names []string
 	Args  config.HeadroomArgs
+	// Namespace is the installation's, or empty.
+	Namespace string
 }
 
 // ReadScheduler reads the installed configuration. Where there is none that the caller may read, it returns the shipped one.
@@ -27,7 +29,9 @@ func ReadScheduler(ctx context.Context, c client.Reader) Scheduler {
 	if c.List(ctx, &configMaps, client.MatchingLabels(installed.Labels("scheduler"))) != nil || len(configMaps.Items) == 0 {
 		return parseScheduler("")
 	}
-	return parseScheduler(configMaps.Items[0].Data["config.yaml"])
+	scheduler := parseScheduler(configMaps.Items[0].Data["config.yaml"])
+	scheduler.Namespace = configMaps.Items[0].Namespace
+	return scheduler
 }
 
 func parseScheduler(text string) Scheduler {

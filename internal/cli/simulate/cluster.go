@@ -197,7 +197,7 @@ func (c *Cluster) start(pod placement.Pod, h *host) {
 		c.tally.started(c.clock - w.job.submitted)
 	}
 	r := &run{job: w.job, Pod: Pod{Demand: reclaimed.Resources(w.job.Use)}, left: w.job.Duration.Seconds() * float64(w.job.Use.CPU)}
-	r.Tolerance, r.Sized = pod.Tolerance, pod.Lent.CPU < w.job.requests.CPU
+	r.Tolerance, r.Written, r.again = pod.Tolerance, w.job.requests, w.evicted
 	r.ReclaimedPod.Pod = reclaimed.Pod{UID: pod.UID, Name: pod.Name, Requests: pod.Lent, Started: c.now()}
 	c.work(h)
 	h.runs = append(h.runs, r)

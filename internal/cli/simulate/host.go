@@ -66,6 +66,7 @@ type run struct {
 	job          *job
 	left, scored float64
 	seconds      float64
+	again        bool // its job has been evicted before
 	meter        sizing.Meter
 }
 

@@ -12,6 +12,8 @@ type Outcome struct {
 	Started   int `json:"started"`
 	Finished  int `json:"finished"`
 	Evictions int `json:"evictions"`
+	// EvictedTwice counts the evictions that were not their job's first.
+	EvictedTwice int `json:"evictedTwice"`
 	// Goodput is the CPU time of the work that was not thrown away, as a share of all that services left idle.
 	Goodput float64 `json:"goodput"`
 	// Lost is the share of batch CPU time that was thrown away.
@@ -33,10 +35,10 @@ type Spread struct {
 
 // tally counts CPU time in millicore-seconds, and memory in byte-seconds.
 type tally struct {
-	submitted, starts, ends, evictions int
-	idle, kept, lost                   float64
-	reservedCPU, reservedMemory        float64 // what the work that is kept requests
-	waits, slowdowns                   Distribution
+	submitted, starts, ends, evictions, twice int
+	idle, kept, lost                          float64
+	reservedCPU, reservedMemory               float64 // what the work that is kept requests
+	waits, slowdowns                          Distribution
 }
 
 func (t *tally) started(wait float64) {
@@ -64,7 +66,9 @@ func (t *tally) finished(r *run) {
 }
 
 func (t *tally) evicted(r *run) {
-	t.evictions++
+	if t.evictions++; r.again {
+		t.twice++
+	}
 	t.lost += r.scored
 	t.keep(r, -r.scored)
 }
@@ -74,7 +78,7 @@ func (c *Cluster) Outcome() *Outcome {
 	t := &c.tally
 	kept := max(t.kept, 0)
 	return &Outcome{
-		Submitted: t.submitted, Started: t.starts, Finished: t.ends, Evictions: t.evictions,
+		Submitted: t.submitted, Started: t.starts, Finished: t.ends, Evictions: t.evictions, EvictedTwice: t.twice,
 		Goodput: kept / max(t.idle, 1), Lost: t.lost / max(kept+t.lost, 1),
 		WaitSeconds: Spread{t.waits.Quantile(0.5), t.waits.Quantile(0.9)},
 		Slowdown:    Spread{t.slowdowns.Quantile(0.5), t.slowdowns.Quantile(0.9)},

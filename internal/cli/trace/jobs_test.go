@@ -24,10 +24,12 @@ func jobsOf(t *testing.T, text string, start int64) (*Trace, error) {
 }
 
 func TestJobsAsPeopleSaveThem(t *testing.T) {
-	want := []Job{{time.Unix(5, 0), time.Minute, Resources{500, 100 * MiB}, "a"}, {time.Unix(9, 0), time.Minute, Resources{1000, 200 * MiB}, ""}}
+	small, large := Resources{500, 100 * MiB}, Resources{1000, 200 * MiB}
+	want := []Job{{time.Unix(5, 0), time.Minute, small, small, "a", ""}, {time.Unix(9, 0), time.Minute, large, large, "", ""}}
 	for _, text := range []string{
 		"submit,duration,cpu,memory,team\n5,60,500,100,a\n9,60,1000,200,\n",
 		"submit,duration,cpu,memory,team\r5,60,500,100,a\r9,60,1000,200,\r",
+		"submit,duration,cpu,memory,CPU_usage,memory_usage,team,workload\n5,60,500,100,500,100,a,\n9,60,1000,200,,,,\n",
 		"\ufeffOur jobs\r\n\r\nTeam;Memory;CPU;Duration;Submit\r\n;200;1000;60;9\r\n;;;;\r\n a ;100;500;60;5",
 	} {
 		if usage, err := jobsOf(t, text, 0); err != nil || !slices.Equal(usage.Jobs, want) || usage.Notes != nil {

@@ -1,4 +1,4 @@
-// Package admission holds the webhooks: it converts and validates pods that opt in, keeps their Jobs' retries, applies startup boosts,
+// Package admission holds the webhooks: it converts and validates pods that opt in, adopts others, keeps their Jobs' retries, applies startup boosts,
 // validates the policy, and confines the agents' evictions.
 package admission
 

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -28,11 +27,7 @@ func (w *Webhooks) fallsBack(ctx context.Context, pod *corev1.Pod) (bool, error)
 		return false, err
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, reclaimed.AnnotationFallbackKey, reclaimed.FallbackKey(pod))
-	request, err := admission.RequestFromContext(ctx)
-	if err != nil {
-		return false, err
-	}
-	due, err := w.Tickets.Redeem(ctx, pod, ptr.Deref(request.DryRun, false))
+	due, err := w.Tickets.Redeem(ctx, pod, isDryRun(ctx))
 	if err != nil {
 		return false, apierrors.NewInternalError(fmt.Errorf("reading whether the pod replaces one that passed its deadline: %w", err))
 	}

@@ -28,6 +28,7 @@ func passThrough(pod *corev1.Pod) error {
 	pod.Spec.SchedulerName = corev1.DefaultSchedulerName
 	delete(pod.Labels, v1alpha1.LabelReclaimed)
 	delete(pod.Annotations, v1alpha1.AnnotationLent)
+	delete(pod.Annotations, v1alpha1.AnnotationSizedFrom)
 	delete(pod.Annotations, v1alpha1.AnnotationSuppressionTolerance)
 	return nil
 }

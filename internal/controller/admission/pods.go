@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/controller/watched"
+	"gleaner.dev/gleaner/internal/rules/adoption"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 	"gleaner.dev/gleaner/internal/rules/policy"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -18,6 +20,7 @@ import (
 
 // convertPod does to a new pod what its marks and the policy ask for.
 func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []string, err error) {
+	adoption.Disown(pod)
 	optedIn := w.optsIn(pod)
 	if !optedIn && !w.namesOurScheduler(pod) || reclaimed.IsMirror(pod) {
 		if pod.Labels[v1alpha1.LabelClass] == v1alpha1.ClassReclaimed {
@@ -30,20 +33,20 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 		return nil, err
 	}
 	unconfined, peer := whyRefusedLoan(pod, spec), w.Dialects.Reclaiming(pod)
-	byName := reclaimed.ByName(pod) || w.EarlierScheduler()
+	byName, passes := reclaimed.ByName(pod) || w.EarlierScheduler(), w.whyPassThrough(ctx, spec, pod.Namespace)
 	if peer != nil && optedIn {
 		if warnings, err = peer.Translate(pod); err != nil {
 			return nil, err
 		}
-		converts := spec.Admission != v1alpha1.AdmissionPassthrough && unconfined == ""
+		converts := passes == "" && unconfined == ""
 		if named := pod.Spec.SchedulerName; !w.namesOurScheduler(pod) && converts {
 			pod.Spec.SchedulerName = w.SchedulerNames[0]
 			warnings = append(warnings, fmt.Sprintf("scheduler %q is replaced by %q, which sees lent resources", named, pod.Spec.SchedulerName))
 		}
 	}
 	// Online pods that name our scheduler pass through too: it may be down, or about to be removed.
-	if spec.Admission == v1alpha1.AdmissionPassthrough {
-		warnings = append(warnings, "the ReclaimPolicy's admission is Passthrough: the pod goes, unconverted, to the default scheduler")
+	if passes != "" {
+		warnings = append(warnings, passes+": the pod goes, unconverted, to the default scheduler")
 		return append(warnings, reclaimed.DropPriorityClass(pod)...), passThrough(pod)
 	}
 	ofGang, err := w.joinGang(ctx, pod)
@@ -79,7 +82,10 @@ func (w *Webhooks) convertPod(ctx context.Context, pod *corev1.Pod) (warnings []
 		warnings = append(warnings, "only Gleaner's scheduler sees lent resources, so the pod may stay Pending: set schedulerName: "+w.SchedulerNames[0])
 	}
 	more, err := convert(pod, terms{maxLimitRatio: maxLimitRatio(spec), byName: byName})
-	return append(warnings, more...), err
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(warnings, more, w.lendByUse(pod, spec)), nil
 }
 
 // makeOrdinary has a pod that opted in run on the cpu and memory that it requests.
@@ -152,15 +158,24 @@ func (w *Webhooks) checkLimitRanges(ctx context.Context, namespace string) error
 
 // policySpec is empty where there is no policy, which converts in every namespace.
 func (w *Webhooks) policySpec(ctx context.Context) (*v1alpha1.ReclaimPolicySpec, error) {
-	current, err := w.Policies.Get(ctx, client.ObjectKey{Name: v1alpha1.PolicyName})
+	spec, _, err := watched.Policy(ctx, w.Policies)
 	if err != nil {
-		return nil, apierrors.NewInternalError(fmt.Errorf("reading the ReclaimPolicy: %w", err))
+		return nil, apierrors.NewInternalError(err)
 	}
-	if current == nil {
-		return &v1alpha1.ReclaimPolicySpec{}, nil
-	}
-	spec, _ := policy.StoredSpec(current.Spec) // the policy's status names the fault
 	return spec, nil
+}
+
+// whyPassThrough says why the namespace's pods are not converted now. It is empty if they are.
+func (w *Webhooks) whyPassThrough(ctx context.Context, spec *v1alpha1.ReclaimPolicySpec, name string) string {
+	var namespace corev1.Namespace
+	switch {
+	case spec.Admission == v1alpha1.AdmissionPassthrough:
+		return "the ReclaimPolicy's admission is Passthrough"
+	case w.Cache.Get(ctx, client.ObjectKey{Name: name}, &namespace) == nil && policy.Draining(&namespace):
+		return "the namespace is drained until kubectl gleaner resume -n " + name
+	default:
+		return ""
+	}
 }
 
 // maxLimitRatio is the lowest of any node pool, as the pod's node is not known yet. It is zero if the policy gives none.

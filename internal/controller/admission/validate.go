@@ -54,7 +54,8 @@ func (w *Webhooks) checkPod(pod *corev1.Pod) error {
 	if !reclaimed.ByName(pod) {
 		// Any other scheduler would see a pod that needs nothing, and put it anywhere.
 		refuseIf(!w.namesOurScheduler(pod), "a reclaimed pod must have schedulerName: %s, not %q", w.SchedulerNames[0], pod.Spec.SchedulerName)
-		refuseIf(w.namesOurScheduler(pod) && recordErr == nil && reclaimed.Requests(pod) != sizeOf(pod, original), "annotation %s is not what the pod requests; %s", v1alpha1.AnnotationLent, cause)
+		sized := metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationSizedFrom)
+		refuseIf(w.namesOurScheduler(pod) && recordErr == nil && !sized && reclaimed.Requests(pod) != sizeOf(pod, original), "annotation %s is not what the pod requests; %s", v1alpha1.AnnotationLent, cause)
 	}
 	refuseIf(marked && mark != "true", "label %s must be \"true\", not %q", v1alpha1.LabelReclaimed, mark)
 	refuseIf(ptr.Deref(pod.Spec.Priority, 0) >= reclaimed.PriorityBound, "a reclaimed pod's priority must be below %d; %s", reclaimed.PriorityBound, cause)

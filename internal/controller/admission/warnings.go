@@ -9,10 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"gleaner.dev/gleaner/internal/rules/adoption"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
@@ -38,14 +37,15 @@ func (w *Webhooks) passingOn(action string, next step) step {
 		}
 		reclaimed.RecordWarnings(pod, warnings)
 		told := telling{owner.UID, strings.Join(warnings, "; ")}
-		request, err := admission.RequestFromContext(ctx)
-		if _, lately := w.told.Get(told); lately || err != nil || ptr.Deref(request.DryRun, false) {
-			return warnings, err
+		if _, lately := w.told.Get(told); lately || isDryRun(ctx) {
+			return warnings, nil
 		}
 		w.told.Add(told, nil, tellAgainAfter)
 		reason := reclaimed.EventAdmissionWarning
 		if reclaimed.KeptOrdinary(pod) {
 			reason = reclaimed.EventUnconfined
+		} else if strings.HasPrefix(told.message, notAdopted) {
+			reason = adoption.EventNotAdopted
 		}
 		for _, ref := range w.withItsOwner(ctx, pod.Namespace, owner) {
 			regarding := &corev1.ObjectReference{APIVersion: ref.APIVersion, Kind: ref.Kind, Namespace: pod.Namespace, Name: ref.Name, UID: ref.UID}

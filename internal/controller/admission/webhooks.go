@@ -13,10 +13,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"gleaner.dev/gleaner/internal/controller/lenders"
+	"gleaner.dev/gleaner/internal/controller/sizes"
 	"gleaner.dev/gleaner/internal/controller/ticket"
 	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/dialect"
@@ -40,18 +43,23 @@ type Webhooks struct {
 	// EarlierScheduler reports whether a scheduler may be running that knows only pods which request lent resources by name.
 	EarlierScheduler func() bool
 
-	told *cache.LRUExpireCache
+	Sizes   *sizes.Sizes
+	Lenders *lenders.Lenders
+
+	told, owners *cache.LRUExpireCache
 }
 
 // Register serves each webhook at the path that the manifests name, and counts its answers.
 func (w *Webhooks) Register(server webhook.Server, metrics prometheus.Registerer) error {
-	w.told = cache.NewLRUExpireCache(rememberedOwners)
+	w.told, w.owners = cache.NewLRUExpireCache(rememberedOwners), cache.NewLRUExpireCache(rememberedOwners)
 	answers := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "gleaner_controller_admissions_total",
 		Help: "Admission requests, by webhook and result: allowed, changed, refused or error.",
 	}, []string{"webhook", "result"})
 	for name, handle := range map[string]admission.HandlerFunc{
 		"convert-pod":         onNew(w.passingOn("AdmitPod", w.convertPod)),
+		"adopt-pod":           onNew(neverRefusing(w.passingOn("AdoptPod", w.adoptPod))),
+		"adopt-job":           onNew(neverRefusing(w.adoptJob)),
 		"boost-pod":           onNew(w.passingOn("BoostPod", w.boostPod)),
 		"convert-job":         onNew(w.keepRetries),
 		"validate-pod":        w.validatePodOrEphemeral,
@@ -110,6 +118,11 @@ func onNew[T any, P interface {
 		}
 		return admission.PatchResponseFromRaw(before, after).WithWarnings(warnings...)
 	}
+}
+
+func isDryRun(ctx context.Context) bool {
+	request, _ := admission.RequestFromContext(ctx) // onNew has put it there
+	return ptr.Deref(request.DryRun, false)
 }
 
 // verdict refuses for any error, and keeps the status of an API error.

@@ -24,6 +24,7 @@ import (
 	"gleaner.dev/gleaner/internal/controller/gangpods"
 	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/controller/ticket"
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
@@ -34,20 +35,22 @@ const ticketLife = time.Hour
 
 type deadlines struct {
 	// pods has every reclaimed pod, trimmed. The client's cache has gangs' members, whole.
-	pods    client.Reader
-	client  client.Client
-	tickets ticket.Office
-	events  events.EventRecorder
-	removed func(namespace string)
+	pods     client.Reader
+	client   client.Client
+	tickets  ticket.Office
+	policies *watched.Objects
+	events   events.EventRecorder
+	removed  func(namespace string)
 }
 
 // Register adds the job to the manager. pods is a cache of the reclaimed pods, and removed is told of each removal.
-func Register(mgr manager.Manager, pods cache.Cache, tickets ticket.Office, removed func(namespace string)) error {
-	d := &deadlines{pods: pods, client: mgr.GetClient(), tickets: tickets, events: mgr.GetEventRecorder(installed.Controller), removed: removed}
+func Register(mgr manager.Manager, pods cache.Cache, tickets ticket.Office, policies *watched.Objects, removed func(namespace string)) error {
+	d := &deadlines{pods: pods, client: mgr.GetClient(), tickets: tickets, policies: policies, events: mgr.GetEventRecorder(installed.Controller), removed: removed}
 	hasDeadline := predicate.NewTypedPredicateFuncs(func(pod *corev1.Pod) bool {
 		return metav1.HasAnnotation(pod.ObjectMeta, v1alpha1.AnnotationFallbackAfter) || metav1.HasAnnotation(pod.ObjectMeta, annotationUntracked)
 	})
 	return errors.Join(
+		mgr.Add(manager.RunnableFunc(d.keepSweeping)),
 		builder.ControllerManagedBy(mgr).Named("fallback").
 			WatchesRawSource(source.Kind(pods, &corev1.Pod{}, &handler.TypedEnqueueRequestForObject[*corev1.Pod]{}, hasDeadline)).
 			WithOptions(controller.Options{MaxConcurrentReconciles: 4}).Complete(reconcile.Func(d.reconcilePod)),

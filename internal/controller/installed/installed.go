@@ -16,6 +16,9 @@ const Controller = "gleaner-controller"
 // SchedulerLease is the one that the leading scheduler holds.
 const SchedulerLease = "gleaner-scheduler"
 
+// SizesConfigMap holds the records of what each workload has used.
+const SizesConfigMap = "gleaner-workload-sizes"
+
 // The webhook configurations, their Service, and the Secret of their certificate.
 const (
 	// MutatingWebhooks run in the order of their names, and these must see what injectors and VPA have done.

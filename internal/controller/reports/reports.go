@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ type nodeReport struct {
 	policyGeneration int64
 	services         *v1alpha1.Services
 	resting          string
+	runs             []v1alpha1.Run
 }
 
 // DeepCopyObject implements runtime.Object.
@@ -49,7 +51,7 @@ func decodeReport(object *stored.Object) *nodeReport {
 		resting:          object.Annotations[v1alpha1.AnnotationResting],
 	}
 	if headroom != nil {
-		report.services = headroom.Status.Services
+		report.services, report.runs = headroom.Status.Services, headroom.Status.Runs
 	}
 	return report
 }
@@ -63,9 +65,9 @@ type Reports struct {
 	byNode map[string]placement.Report // each dated by when it was seen
 }
 
-// Watch has the leader follow the reports.
+// Watch has every replica follow the reports.
 func Watch(mgr manager.Manager) (*Reports, error) {
-	informer, err := watched.Watch(mgr, watched.OnLeader, stored.ReportKind(), "nodeheadrooms", decodeReport)
+	informer, err := watched.Watch(mgr, watched.OnAll, stored.ReportKind(), "nodeheadrooms", decodeReport)
 	if err != nil {
 		return nil, err
 	}
@@ -106,6 +108,37 @@ func (r *Reports) ByNode(ctx context.Context) (map[string]placement.Report, erro
 func (r *Reports) Offer(ctx context.Context, now time.Time) (reclaimed.Resources, error) {
 	byNode, err := r.ByNode(ctx)
 	return placement.Offered(maps.Values(byNode), now.Add(-MaxAge())), err
+}
+
+// Offers returns the offer of each node that takes new pods.
+func (r *Reports) Offers(ctx context.Context, now time.Time) (map[string]reclaimed.Resources, error) {
+	if err := watched.WaitFor(ctx, r.synced); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	offers := make(map[string]reclaimed.Resources, len(r.byNode))
+	for name, report := range r.byNode {
+		if report.Closed(now.Add(-MaxAge())) == placement.Admitted && report.PodFormat >= v1alpha1.PodFormat {
+			offers[name] = report.Offered
+		}
+	}
+	return offers, nil
+}
+
+// OnRun calls ended once for each run that a node reports. initial marks those of the first list.
+func (r *Reports) OnRun(ended func(run *v1alpha1.Run, initial bool)) error {
+	_, err := stored.OnChange(r.informer, func(before, after *nodeReport, initial bool) {
+		if after == nil {
+			return
+		}
+		for i := range after.runs {
+			if run := &after.runs[i]; before == nil || !slices.Contains(before.runs, *run) {
+				ended(run, initial)
+			}
+		}
+	})
+	return err
 }
 
 // PolicyGenerations returns, by node, the generation of the policy that its agent follows.

@@ -88,6 +88,16 @@ func (o Office) Redeem(ctx context.Context, pod *corev1.Pod, dryRun bool) (bool,
 	}
 }
 
+// RedeemIfSeen asks the API server only if a cache has a ticket for the pod. One that it misses goes to the owner's next pod.
+func (o Office) RedeemIfSeen(ctx context.Context, cached client.Reader, pod *corev1.Pod, dryRun bool) (bool, error) {
+	var seen coordinationv1.LeaseList
+	its := client.MatchingLabels{LabelOwner: ownerLabel(pod, pod.Annotations[reclaimed.AnnotationFallbackKey])}
+	if err := cached.List(ctx, &seen, client.InNamespace(o.Namespace), its, client.Limit(1)); err != nil || len(seen.Items) == 0 {
+		return false, err
+	}
+	return o.Redeem(ctx, pod, dryRun)
+}
+
 // use passes over a ticket whose pod is still there, since that may yet be placed.
 func (o Office) use(ctx context.Context, ticket *coordinationv1.Lease, dryRun bool) (bool, error) {
 	if remaining, err := o.Remaining(ctx, ticket); remaining != nil || err != nil || dryRun {

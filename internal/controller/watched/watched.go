@@ -78,3 +78,12 @@ func WaitFor(ctx context.Context, synced cache.InformerSynced) error {
 	}
 	return fmt.Errorf("waiting for the first list: %w", ctx.Err())
 }
+
+// Everywhere is a job that every replica runs.
+type Everywhere func(context.Context) error
+
+// Start implements manager.Runnable.
+func (e Everywhere) Start(ctx context.Context) error { return e(ctx) }
+
+// NeedLeaderElection implements manager.LeaderElectionRunnable.
+func (Everywhere) NeedLeaderElection() bool { return false }

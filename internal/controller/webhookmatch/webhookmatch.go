@@ -1,5 +1,5 @@
-// Package webhookmatch has the API server send the pods that opt in through --compat or --scheduler-names, and no others.
-// They get an entry of their own, so that the controller and the installer never write the same field.
+// Package webhookmatch has the API server send the pods that opt in through --compat or --scheduler-names, or that a rule may adopt, and no others.
+// They get entries of their own, so that the controller and the installer never write the same field.
 package webhookmatch
 
 import (
@@ -13,10 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/controller/writes"
 	"gleaner.dev/gleaner/internal/rules/dialect"
 )
@@ -27,9 +30,9 @@ const (
 )
 
 // Register brings the webhook configuration up to date, and adds the job that keeps it so to the manager.
-func Register(ctx context.Context, mgr manager.Manager, schedulerNames []string, dialects dialect.Dialects) error {
-	update := func(ctx context.Context, configuration *registration.MutatingWebhookConfiguration) error {
-		wanted := withFlagsWebhook(configuration.Webhooks, schedulerNames, dialects)
+func Register(ctx context.Context, mgr manager.Manager, schedulerNames []string, dialects dialect.Dialects, policies *watched.Objects, home string) error {
+	update := func(ctx context.Context, configuration *registration.MutatingWebhookConfiguration, wanted []registration.MutatingWebhook) error {
+		wanted = withFlagsWebhook(wanted, schedulerNames, dialects)
 		if equality.Semantic.DeepEqual(wanted, configuration.Webhooks) {
 			return nil
 		}
@@ -40,18 +43,26 @@ func Register(ctx context.Context, mgr manager.Manager, schedulerNames []string,
 	var existing registration.MutatingWebhookConfigurationList
 	err := mgr.GetAPIReader().List(ctx, &existing)
 	for i := 0; i < len(existing.Items) && err == nil; i++ {
-		err = update(ctx, &existing.Items[i])
+		err = update(ctx, &existing.Items[i], existing.Items[i].Webhooks)
 	}
 	if err != nil {
 		mgr.GetLogger().Error(err, "The webhook configuration does not match the flags yet")
 	}
+	ours := func(context.Context, client.Object) []reconcile.Request {
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: installed.MutatingWebhooks}}}
+	}
 	return builder.ControllerManagedBy(mgr).Named("webhook-match").For(&registration.MutatingWebhookConfiguration{}).
+		WatchesRawSource(&source.Informer{Informer: policies.SharedIndexInformer, Handler: handler.EnqueueRequestsFromMapFunc(ours)}).
 		Complete(reconcile.Func(func(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 			configuration := &registration.MutatingWebhookConfiguration{}
 			if err := mgr.GetClient().Get(ctx, request.NamespacedName, configuration); err != nil {
 				return reconcile.Result{}, client.IgnoreNotFound(err)
 			}
-			return writes.RetryIfStale(update(ctx, configuration))
+			spec, _, err := watched.Policy(ctx, policies)
+			if err != nil {
+				return reconcile.Result{}, err
+			}
+			return writes.RetryIfStale(update(ctx, configuration, withAdoptionWebhooks(configuration.Webhooks, spec.Adopt, home)))
 		}))
 }
 

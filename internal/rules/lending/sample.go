@@ -83,8 +83,8 @@ type ReclaimedPod struct {
 	Unconfined int64
 	// Throttled is whether the budget holds it back. Its own limit does not count.
 	Throttled bool
-	// Sized is whether it is lent less CPU than it requests, since its workload uses less.
-	Sized       bool
+	// Written is what it requests, if it is lent by what its workload uses.
+	Written     reclaimed.Resources
 	Terminating bool
 	Pooled      bool
 	InTransit   bool // it is starting or exiting
@@ -132,7 +132,7 @@ func (s *Sample) Totals() Totals {
 		t.Requests, t.Use = t.Requests.Add(pod.Requests), t.Use.Add(pod.Use)
 		t.HeldMemory = reclaimed.Sum(t.HeldMemory, pod.Held()-pod.Unconfined)
 		t.AnyPodIsThrottled = t.AnyPodIsThrottled || pod.Throttled
-		if pod.Sized {
+		if pod.Requests.CPU < pod.Written.CPU {
 			t.AnyPodIsSized = true
 		} else {
 			t.UnusedCPU = reclaimed.Sum(t.UnusedCPU, max(pod.Requests.CPU-pod.Use.CPU, 0))

@@ -26,7 +26,7 @@ func HeldUntil(node *corev1.Node) (time.Time, error) {
 	return time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(text)))
 }
 
-// Draining reads the annotation that a drain puts on a Node or on the policy.
+// Draining reads the annotation that a drain puts on a Node, a Namespace or the policy.
 func Draining(object metav1.Object) bool {
 	draining, _ := strconv.ParseBool(object.GetAnnotations()[v1alpha1.AnnotationDraining])
 	return draining

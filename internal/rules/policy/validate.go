@@ -43,6 +43,8 @@ func Validate(spec *v1alpha1.ReclaimPolicySpec) field.ErrorList {
 	errs := slices.Concat(
 		validateChoice(specPath.Child("admission"), spec.Admission, v1alpha1.AdmissionConvert, v1alpha1.AdmissionPassthrough),
 		validateSelector(specPath.Child("namespaceSelector"), spec.NamespaceSelector),
+		validateChoice(specPath.Child("sizing"), spec.Sizing, v1alpha1.SizingByUse, v1alpha1.SizingAsRequested),
+		validateAdoption(specPath.Child("adopt"), spec.Adopt),
 		validateSettings(settingsPath, v1alpha1.Settings{}, spec.Settings),
 	)
 	names := sets.New[string]()

@@ -52,11 +52,15 @@ func FallbackKey(pod *corev1.Pod) string {
 
 // RemovalUsesRetries reports whether the Job can have a pod that CarriesRetries, and would count its removal as a failure.
 func RemovalUsesRetries(job *batchv1.JobSpec) bool {
+	return ptr.Deref(job.BackoffLimitPerIndex, 0) > 0 && !IgnoresDisruptions(job)
+}
+
+// IgnoresDisruptions reports whether an eviction costs the Job no retry.
+func IgnoresDisruptions(job *batchv1.JobSpec) bool {
 	rules := ptr.Deref(job.PodFailurePolicy, batchv1.PodFailurePolicy{}).Rules
 	// The first rule that matches decides.
 	at := slices.IndexFunc(rules, matchesDisruption)
-	ignored := at >= 0 && rules[at].Action == batchv1.PodFailurePolicyActionIgnore
-	return ptr.Deref(job.BackoffLimitPerIndex, 0) > 0 && !ignored
+	return at >= 0 && rules[at].Action == batchv1.PodFailurePolicyActionIgnore
 }
 
 func matchesDisruption(rule batchv1.PodFailurePolicyRule) bool {

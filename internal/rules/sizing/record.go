@@ -16,8 +16,8 @@ const (
 	cpuRuns, window = 50, 25
 	// memoryMargin is the least room above the largest run, and raise what a pod that was ended for its memory gets above what it held.
 	memoryMargin, raise = 1.15, 1.5
-	// cpuMargin is for the runs above the mean, which are the ones that a full node slows.
-	cpuMargin = 1.0
+	// spreads above the mean CPU are lent too, since the runs up there are the ones that a full node slows.
+	spreads = 1.5
 
 	leastCPU, leastMemory = 10, 32 << 20
 )
@@ -26,7 +26,8 @@ const (
 type Record struct {
 	Runs     uint16
 	InWindow uint8
-	CPU      float32
+	// CPU is the mean, and Spread the mean distance from it.
+	CPU, Spread float32
 	// Memory is the largest of this window and of the last. Growth is the most by which a run has passed all before it.
 	Memory, Growth [2]float32
 	// Seen is when it last had a run, in minutes since 1970.
@@ -49,7 +50,9 @@ func (r *Record) Learn(run *v1alpha1.Run) {
 		return
 	}
 	r.Runs = min(r.Runs, math.MaxUint16-1) + 1
-	r.CPU += (float32(max(run.CPU, 0))/1000 - r.CPU) / float32(min(r.Runs, cpuRuns))
+	cpu, among := float32(max(run.CPU, 0))/1000, float32(min(r.Runs, cpuRuns))
+	r.CPU += (cpu - r.CPU) / among
+	r.Spread += (max(cpu-r.CPU, r.CPU-cpu) - r.Spread) / among
 	if r.InWindow++; r.InWindow >= window {
 		r.InWindow, r.Memory, r.Growth = 0, [2]float32{0, r.Memory[0]}, [2]float32{0, r.Growth[0]}
 	}
@@ -70,7 +73,7 @@ type Ask struct {
 func (r *Record) Size(ask *Ask) reclaimed.Resources {
 	size, largest := ask.Requested, float64(r.largest())
 	if r.Runs >= EnoughRuns {
-		size.CPU = coarse(max(reclaimed.Scale(size.CPU, cpuMargin*float64(r.CPU)), leastCPU), leastCPU, false)
+		size.CPU = coarse(max(reclaimed.Scale(size.CPU, float64(r.CPU+spreads*r.Spread)), leastCPU), leastCPU, false)
 		margin := max(memoryMargin, float64(max(r.Growth[0], r.Growth[1])))
 		size.Memory = coarse(max(reclaimed.Scale(size.Memory, margin*largest), leastMemory), 1<<20, true)
 	}

@@ -15,7 +15,7 @@ import (
 
 const (
 	// MaxRecords keeps their encoding within a ConfigMap's mebibyte.
-	MaxRecords = 25_000
+	MaxRecords = 24_000
 	// recordLife outlasts the time between the runs of a monthly job.
 	recordLife = 35 * 24 * time.Hour
 
@@ -62,6 +62,15 @@ func (r Records) Learn(now time.Time, run *v1alpha1.Run) {
 	}
 }
 
+// RaiseTo takes in the memory that other records have seen.
+func (r Records) RaiseTo(other Records) {
+	for k, seen := range other {
+		record := r[k]
+		record.Memory[0], record.Seen = max(record.Memory[0], seen.largest()), max(record.Seen, seen.Seen)
+		r[k] = record
+	}
+}
+
 // Prune drops the records that have expired. If there are still too many, the namespaces with most lose their stalest,
 // so that no team can push out another's.
 func (r Records) Prune(now time.Time) {
@@ -87,7 +96,7 @@ type entry struct {
 	Record Record
 }
 
-// Encode writes a byte for the format, and then each record in 39 bytes.
+// Encode writes a byte for the format, and then each record in 43 bytes.
 func (r Records) Encode() []byte {
 	entries := make([]entry, 0, len(r))
 	for k, record := range r {

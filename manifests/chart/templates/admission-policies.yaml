@@ -12,7 +12,7 @@ spec:
       # A status update can change labels and annotations too.
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
   validations:
-    {{- range list "lent" "original-resources" "suppression-tolerance" }}
+    {{- range list "lent" "sized-from" "original-resources" "suppression-tolerance" }}
     - expression: object.metadata.?annotations[?'gleaner.dev/{{ . }}'] == oldObject.metadata.?annotations[?'gleaner.dev/{{ . }}']
       message: annotation gleaner.dev/{{ . }} cannot be added, changed or removed once the pod exists
     {{- end }}
@@ -21,8 +21,10 @@ spec:
         object.metadata.?annotations[?'gleaner.dev/applied-boost'] == oldObject.metadata.?annotations[?'gleaner.dev/applied-boost'] ||
         request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-controller'
       message: annotation gleaner.dev/applied-boost cannot be added, changed or removed once the pod exists
-    - expression: object.metadata.?labels[?'gleaner.dev/reclaimed'] == oldObject.metadata.?labels[?'gleaner.dev/reclaimed']
-      message: label gleaner.dev/reclaimed cannot be added, changed or removed once the pod exists
+    {{- range list "reclaimed" "adopted-by" }}
+    - expression: object.metadata.?labels[?'gleaner.dev/{{ . }}'] == oldObject.metadata.?labels[?'gleaner.dev/{{ . }}']
+      message: label gleaner.dev/{{ . }} cannot be added, changed or removed once the pod exists
+    {{- end }}
     # The controller finds boosted pods by this label. The record holds "<container>":"<request>/<limit>".
     - expression: >-
         object.metadata.?labels[?'gleaner.dev/boosted'] == oldObject.metadata.?labels[?'gleaner.dev/boosted'] ||
@@ -53,7 +55,31 @@ spec:
         [string((object != null ? object : oldObject).metadata.name)]
       message: an agent may write only the NodeHeadroom of the node that its token is bound to
       reason: Forbidden
-{{- range list "gleaner-frozen-pod-marks" "gleaner-agent-own-node" }}
+---
+# No webhook validates an adopted pod. One that came with these marks has met the converting webhook, which takes the label off.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gleaner-adopted-pods
+  labels:
+    {{- include "gleaner.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    objectSelector:
+      matchExpressions:
+        - {key: gleaner.dev/adopted-by, operator: Exists}
+  validations:
+    - expression: >-
+        object.metadata.labels[?'gleaner.dev/reclaimed'].orValue('') == 'true' &&
+        object.spec.schedulerName in {{ toJson .Values.controller.schedulerNames }} &&
+        object.metadata.labels[?'gleaner.dev/class'].orValue('') != 'online' &&
+        object.metadata.labels[?'spark-role'].orValue('') != 'driver' && object.metadata.labels[?'ray.io/node-type'].orValue('') != 'head' &&
+        object.spec.?nodeName.orValue('') == '' && object.spec.?priority.orValue(0) < -10
+      message: label gleaner.dev/adopted-by is only for Gleaner to set
+{{- range list "gleaner-adopted-pods" "gleaner-frozen-pod-marks" "gleaner-agent-own-node" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

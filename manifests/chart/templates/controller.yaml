@@ -31,11 +31,11 @@ rules:
     resources: [namespaces]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [nodes, limitranges]
+    resources: [nodes, limitranges, resourcequotas]
     verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [resourcequotas]
-    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
@@ -81,7 +81,11 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [get]
-  # For the entry that follows --compat and --scheduler-names, and for the certificate authority.
+  # To see whether an adopted pod would be retried.
+  - apiGroups: [tekton.dev]
+    resources: [taskruns]
+    verbs: [get]
+  # For the entries that follow --compat, --scheduler-names and the adoption rules, and for the certificate authority.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     verbs: [list, watch]
@@ -112,7 +116,7 @@ rules:
     verbs: [create, list, watch, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [gleaner-team-totals]
+    resourceNames: [gleaner-team-totals, gleaner-workload-sizes]
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -129,15 +133,17 @@ rules:
   {{- end }}
 ---
 {{ include "gleaner.binding" (list . "Role" "controller") }}
+{{- range list "gleaner-team-totals" "gleaner-workload-sizes" }}
 ---
-# The controller keeps each team's totals here.
+# The controller fills this.
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: gleaner-team-totals
-  namespace: {{ .Release.Namespace }}
+  name: {{ . }}
+  namespace: {{ $.Release.Namespace }}
   labels:
     {{- include "gleaner.componentLabels" $component | nindent 4 }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

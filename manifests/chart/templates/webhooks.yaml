@@ -26,7 +26,7 @@ metadata:
     {{- include "gleaner.labels" . | nindent 4 }}
   {{- include "gleaner.caInjection" . | nindent 2 }}
 webhooks:
-  # The controller adds a copy of this entry for the pods that only its flags opt in.
+  # The controller adds a copy of this entry for the pods that only its flags opt in, and others, which fail open, for the policy's adoption rules.
   - name: convert.gleaner.dev
     {{- include "gleaner.webhook" (list . "convert-pod" "pods") | nindent 4 }}
     failurePolicy: Fail
@@ -82,11 +82,14 @@ metadata:
     {{- include "gleaner.labels" . | nindent 4 }}
   {{- include "gleaner.caInjection" . | nindent 2 }}
 webhooks:
-  # A pod with the label or the tolerance has either opted in or is to be refused.
+  # A pod with the label or the tolerance has either opted in or is to be refused. An admission policy judges adopted pods.
   - name: pods.gleaner.dev
     {{- include "gleaner.webhook" (list . "validate-pod" "pods") | nindent 4 }}
     failurePolicy: Fail
     timeoutSeconds: 10
+    objectSelector:
+      matchExpressions:
+        - {key: gleaner.dev/adopted-by, operator: DoesNotExist}
     matchConditions:
       - name: opts-in
         expression: >-
@@ -160,4 +163,4 @@ webhooks:
       - name: changes-more-than-a-switch
         expression: >-
           oldObject == null ||
-          ['settings', 'nodePools', 'namespaceSelector'].exists(field, object.?spec[?field] != oldObject.?spec[?field])
+          ['settings', 'nodePools', 'namespaceSelector', 'adopt'].exists(field, object.?spec[?field] != oldObject.?spec[?field])

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"gleaner.dev/gleaner/internal/rules/lending"
 	"gleaner.dev/gleaner/internal/rules/lending/decide"
 	"gleaner.dev/gleaner/internal/rules/lending/report"
@@ -25,7 +27,8 @@ const (
 
 func printAgentWrites() {
 	for _, noise := range []float64{0.01, 0.05, 0.2} {
-		fmt.Printf("%5d agents, use ±%2.0f%% each second: %.1f writes/s\n", agents, 100*noise, writesPerSecond(agents, noise))
+		fmt.Printf("%5d agents, use ±%2.0f%% each second: %.1f writes/s, and %.1f with reclaimed pods that last a minute\n",
+			agents, 100*noise, writesPerSecond(agents, noise, false), writesPerSecond(agents, noise, true))
 	}
 }
 
@@ -37,6 +40,8 @@ type agent struct {
 	random   *rand.Rand
 	noise    float64
 	pods     []lending.OnlinePod
+	// turnover adds reclaimed pods that last a minute.
+	turnover bool
 }
 
 func newAgent(seed uint64, noise float64) *agent {
@@ -68,15 +73,25 @@ func (a *agent) sample(now time.Time, observe bool) *lending.Sample {
 }
 
 func (a *agent) step(now time.Time, observe bool) *v1alpha1.NodeHeadroomStatus {
-	decision := a.lender.Decide(now, a.sample(now, observe), &a.policy)
+	sample := a.sample(now, observe)
+	for i := int64(0); a.turnover && i < podsPerAgent; i++ {
+		// One ends every six seconds. A run is written with the next report, and costs one of its own only if the pod was evicted for its size.
+		size := reclaimed.Resources{CPU: 1000, Memory: 2 << 30}
+		uid := types.UID(fmt.Sprint(i, "-", (now.Unix()+6*i)/60))
+		sample.Reclaimed = append(sample.Reclaimed, lending.ReclaimedPod{
+			Pod: reclaimed.Pod{UID: uid, Requests: size}, Written: size.Add(size), Use: size, Tolerance: reclaimed.AnyRate,
+		})
+	}
+	decision := a.lender.Decide(now, sample, &a.policy)
 	return a.reporter.Next(now, &decision.Outlook)
 }
 
 // writesPerSecond counts the reports of agents that have a day of history, and that started at different times.
-func writesPerSecond(count int, noise float64) float64 {
+func writesPerSecond(count int, noise float64, turnover bool) float64 {
 	writes, start := 0, time.Unix(1_700_000_000, 0)
 	for seed := range uint64(count) {
 		a := newAgent(seed, noise)
+		a.turnover = turnover
 		lead := time.Duration(60+a.random.IntN(60)) * time.Second
 		for ago := historySpan; ago > lead; ago -= historyStep {
 			a.sample(start.Add(-ago), true)

@@ -331,17 +331,18 @@ func TestThePoolsLimitLiesPastTheKillMark(t *testing.T) {
 
 func TestOnlyAPodsOwnGrowthCountsAgainstIt(t *testing.T) {
 	for name, c := range map[string]struct {
-		online, held int64
-		outgrown     bool
+		online, held, written int64
+		outgrown              bool
 	}{
 		"services grew":                        {online: 85, held: 6},
 		"services grew more than the pod":      {online: 80, held: 11},
 		"the pod grew more than services":      {online: 55, held: 36, outgrown: true},
+		"but within what it requests":          {online: 55, held: 36, written: 40},
 		"and so fast that it had to be killed": {online: 50, held: 49, outgrown: true},
 	} {
 		n := newTestNode(t, `{}`)
 		n.add("a", 0, 100, 6*percent)
-		n.OnlinePodsUse.Memory = 50 * percent
+		n.OnlinePodsUse.Memory, n.pod("a").Written.Memory = 50*percent, c.written*percent
 		n.step(time.Second)
 		n.OnlinePodsUse.Memory, n.pod("a").Use.Memory = c.online*percent, c.held*percent
 		if d := n.step(time.Minute); len(d.Evictions) != 1 || d.Evictions[0].Outgrown != c.outgrown || d.Evictions[0].Killed != (len(d.Kills) > 0) {

@@ -80,21 +80,22 @@ func TestAnIdleNewPodIsChargedOnceAndEvictsNothing(t *testing.T) {
 
 func TestOverselling(t *testing.T) {
 	for name, c := range map[string]struct {
-		maxRate   string
-		use       int64
-		throttled bool
-		want      int64
+		maxRate      string
+		use, written int64
+		throttled    bool
+		want         int64
 	}{
 		"is off by default":          {maxRate: "1", use: 1000, want: 9000},
 		"aims at the target":         {maxRate: "2", use: 2000, want: 10800},
 		"stops at the maximum":       {maxRate: "1.1", use: 100, want: 9900},
 		"needs pods that use little": {maxRate: "2", use: 3000, want: 9000},
+		"does not count twice":       {maxRate: "2", use: 1000, written: 8000, want: 9000},
 		"needs unthrottled pods":     {maxRate: "2", use: 1000, throttled: true, want: 9000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newTestNode(t, fmt.Sprintf("cpuHeadroom: {oversell: {maxRate: %q}}", c.maxRate))
 			n.add("a", 0, 4000, percent)
-			n.pod("a").Use.CPU, n.pod("a").Throttled = c.use, c.throttled
+			n.pod("a").Use.CPU, n.pod("a").Throttled, n.pod("a").Written.CPU = c.use, c.throttled, c.written
 			if first := n.step(time.Second).Outlook.CPU; first.Oversold != first.Headroom {
 				t.Errorf("oversold at first sight: %+v", first)
 			}

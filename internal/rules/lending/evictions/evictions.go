@@ -181,8 +181,9 @@ func (e *Chooser) track(now time.Time, s *lending.Sample, n Needs) {
 }
 
 // outgrows reports whether the pod is further above its request than online use has risen since it started.
+// A pod that is lent less than it requests is not to blame for that.
 func (r *record) outgrows(pod *lending.ReclaimedPod, n Needs) bool {
-	return pod.Held()-pod.Requests.Memory > max(n.OnlineMemory-r.onlineAtStart, 0)
+	return pod.Held()-max(pod.Requests.Memory, pod.Written.Memory) > max(n.OnlineMemory-r.onlineAtStart, 0)
 }
 
 func (r *record) released(now time.Time) bool { return now.Before(r.releasedUntil) }
@@ -234,7 +235,7 @@ func (e *Chooser) forMemory(now time.Time, s *lending.Sample, n Needs) []Evictio
 		wanted = append(wanted, Eviction{
 			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace), AsSpare: isSpare[pod.UID],
 			Outgrown: e.pods[pod.UID].outgrows(pod, n),
-			Message: fmt.Sprintf("node memory use is %s; eviction starts at %s and stops at %s; this pod holds %s and requests %s",
+			Message: fmt.Sprintf("node memory use is %s; eviction starts at %s and stops at %s; this pod holds %s and is lent %s",
 				mebibytes(n.MemoryUse), mebibytes(n.Marks.evict), mebibytes(n.Marks.Lower), mebibytes(pod.Held()), mebibytes(pod.Requests.Memory)),
 		})
 	}

@@ -1,0 +1,74 @@
+package adoption
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"gleaner.dev/gleaner/internal/rules/placement"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+)
+
+// A pod that has waited so long is in a line. The others are on their way to a node.
+const lineAfter = 5 * time.Second
+
+// Room is what the cluster lends at one moment. The zero Room lends nothing.
+type Room struct {
+	lenders []lender
+	// Largest is the most that any node offers.
+	Largest reclaimed.Resources
+	// Spare is what pods without an owner may still take. It leaves a quarter of the offer free, and is zero while there is a line.
+	Spare reclaimed.Resources
+}
+
+type lender struct {
+	node          *corev1.Node
+	offered, free reclaimed.Resources
+}
+
+// NewRoom takes the offer of each node that lends, and the reclaimed pods.
+func NewRoom(now time.Time, nodes []corev1.Node, offers map[string]reclaimed.Resources, pods []corev1.Pod) Room {
+	lent, line := map[string]reclaimed.Resources{}, false
+	for i := range pods {
+		if pod := &pods[i]; !reclaimed.Finished(pod) && len(pod.Spec.SchedulingGates) == 0 {
+			lent[pod.Spec.NodeName] = lent[pod.Spec.NodeName].Add(reclaimed.Requests(pod))
+			line = line || reclaimed.Waits(pod) && now.Sub(pod.CreationTimestamp.Time) > lineAfter
+		}
+	}
+	var room Room
+	var offered, free reclaimed.Resources
+	for _, offer := range offers {
+		room.Largest = room.Largest.Most(offer)
+	}
+	for i := range nodes {
+		if offer, lends := offers[nodes[i].Name]; lends {
+			l := lender{&nodes[i], offer, offer.Sub(lent[nodes[i].Name])}
+			room.lenders, offered, free = append(room.lenders, l), offered.Add(offer), free.Add(l.free)
+		}
+	}
+	if !line {
+		room.Spare = free.Sub(lent[""]).Sub(reclaimed.Resources{CPU: offered.CPU / 4, Memory: offered.Memory / 4})
+	}
+	return room
+}
+
+// Lends reports whether any node does.
+func (r *Room) Lends() bool { return len(r.lenders) > 0 }
+
+// WhyNone says why a pod of this size should not count on the room. It is empty if it can.
+func (r *Room) WhyNone(pod *corev1.Pod, size reclaimed.Resources) string {
+	within := func(amount reclaimed.Resources) bool { return size.Sub(amount) == reclaimed.Resources{} }
+	owned, selector := metav1.GetControllerOfNoCopy(pod) != nil, placement.SelectorOf(pod)
+	why := "no node that it may run on lends that much"
+	for _, l := range r.lenders {
+		if !within(l.offered) || selector.RulesOut(l.node) != "" {
+			continue
+		}
+		if owned || within(r.Spare) && within(l.free.Sub(size)) {
+			return ""
+		}
+		why = "it has no owner, so it cannot fall back, and lent room is not ample now"
+	}
+	return why
+}

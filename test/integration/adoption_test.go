@@ -140,7 +140,7 @@ func TestAdoption(t *testing.T) {
 		c.gleaner(t, "explain", "-n", s.ns, left.Name).says(t, 0, "allows no retry")
 		c.gleaner(t, "explain", "-n", s.ns, first.Name).says(t, 0, "adopted by rule team", "Job/plain had finished 0 of the 5 runs")
 		c.gleaner(t, "top", "pods", "-n", s.ns).says(t, 0, "ADOPTED-BY", "team")
-		must(t, c.gleaner(t, "doctor").lacks("Deployment/web in "+s.ns+", by team"))
+		must(t, c.gleaner(t, "doctor").lacks("Deployment/web in "+s.ns+" by team"))
 		spec, err := yaml.Marshal(v1alpha1.ReclaimPolicySpec{Adopt: []v1alpha1.AdoptionRule{rule}})
 		must(t, err)
 		c.gleanerWithInput(t, "apiVersion: gleaner.dev/v1alpha1\nkind: ReclaimPolicy\nmetadata: {name: default}\nspec:\n  "+strings.ReplaceAll(string(spec), "\n", "\n  "), "preview", "-f", "-").

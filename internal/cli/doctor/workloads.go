@@ -70,7 +70,7 @@ func (e *examination) checkWorkloads(ctx context.Context) error {
 		inspect.EachWorkload(ctx, e, func(w inspect.Workload) { visit(w.Kind, w.ObjectMeta, &w.Template.Spec) }),
 		inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) {
 			if rule := pod.Labels[v1alpha1.LabelAdoptedBy]; rule != "" {
-				adopted.Insert(sizing.Workload(pod) + " in " + pod.Namespace + ", by " + rule)
+				adopted.Insert(sizing.Workload(pod) + " in " + pod.Namespace + " by " + rule)
 			} else {
 				visit("Pod", &pod.ObjectMeta, &pod.Spec)
 			}

@@ -79,6 +79,7 @@ func TestExamples(t *testing.T) {
 		"pod.yaml":              func(t *testing.T, e example) { c.expectLent(t, e.pods["hello"]) },
 		"job.yaml":              func(t *testing.T, e example) { c.expectLent(t, e.pods["checksum"]) },
 		"cronjob.yaml":          func(t *testing.T, e example) { c.expectLent(t, e.pods["nightly"]) },
+		"unedited.yaml":         func(t *testing.T, e example) { c.waitBound(t, e.pods["report"]) },
 		"hpa.yaml":              c.checkHPAExample,
 		"quota.yaml":            c.checkQuotaExample,
 		"kueue.yaml":            c.checkKueueExample,

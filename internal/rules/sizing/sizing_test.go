@@ -3,6 +3,7 @@ package sizing
 import (
 	"fmt"
 	"maps"
+	"os"
 	"testing"
 	"time"
 
@@ -124,6 +125,19 @@ func TestRecordsAreBoundedAndExpire(t *testing.T) {
 	}
 	if _, err := Decode(encoded[:100]); err == nil {
 		t.Error("damaged records were read")
+	}
+}
+
+func TestOpensStoredRecords(t *testing.T) {
+	stored, err := os.ReadFile("testdata/records-1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelWorkload: "report"}}}
+	records, err := Decode(stored)
+	want := Record{Runs: 7, InWindow: 7, CPU: 0.25, Spread: 0.125, Memory: [2]float32{0.5, 0.75}, Growth: [2]float32{1.5, 1}, Seen: 30_000_000}
+	if got := records.Of(time.Unix(60*30_000_000, 0), "team", SourceFor(pod).Key); err != nil || got != want {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -79,7 +79,7 @@ func TestExamples(t *testing.T) {
 		"pod.yaml":              func(t *testing.T, e example) { c.expectLent(t, e.pods["hello"]) },
 		"job.yaml":              func(t *testing.T, e example) { c.expectLent(t, e.pods["checksum"]) },
 		"cronjob.yaml":          func(t *testing.T, e example) { c.expectLent(t, e.pods["nightly"]) },
-		"unedited.yaml":         func(t *testing.T, e example) { c.waitBound(t, e.pods["report"]) },
+		"unedited.yaml":         checkUneditedExample,
 		"hpa.yaml":              c.checkHPAExample,
 		"quota.yaml":            c.checkQuotaExample,
 		"kueue.yaml":            c.checkKueueExample,
@@ -115,6 +115,12 @@ func TestExamples(t *testing.T) {
 		if !slices.Contains(files, sandbox.Path("manifests", "examples", file)) {
 			t.Errorf("there is no example %s", file)
 		}
+	}
+}
+
+func checkUneditedExample(t *testing.T, e example) {
+	if pod := e.pods["report"]; reclaimed.Is(pod) || pod.Spec.SchedulerName != corev1.DefaultSchedulerName {
+		t.Error("the CronJob opts in by itself")
 	}
 }
 

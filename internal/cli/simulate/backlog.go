@@ -90,7 +90,8 @@ func (c *Cluster) enqueue(w waiter) {
 // size is what admission would lend a new pod of the job.
 func (c *Cluster) size(j *job) reclaimed.Resources {
 	record := c.records.Of(c.now(), j.Team, j.workload)
-	return record.Size(&sizing.Ask{Requested: j.requests, Limits: reclaimed.Resources{CPU: reclaimed.Saturated, Memory: reclaimed.Saturated}, LargestOffer: c.largestOffer})
+	unlimited := reclaimed.Resources{CPU: reclaimed.Saturated, Memory: reclaimed.Saturated}
+	return record.Size(&sizing.Ask{Requested: j.requests, Unstated: j.Unstated, Limits: unlimited, LargestOffer: c.largestOffer})
 }
 
 // learn has the controller hear of a run.

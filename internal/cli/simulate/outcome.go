@@ -37,7 +37,7 @@ type Spread struct {
 type tally struct {
 	submitted, starts, ends, evictions, twice int
 	idle, kept, lost                          float64
-	reservedCPU, reservedMemory               float64 // what the work that is kept requests
+	reservedCPU, reservedMemory               float64 // what the work that is kept requests or, if that is more, uses
 	waits, slowdowns                          Distribution
 }
 
@@ -55,9 +55,9 @@ func (t *tally) worked(r *run, work float64, scored bool) {
 
 func (t *tally) keep(r *run, work float64) {
 	t.kept += work
-	seconds := work / float64(r.Demand.CPU)
-	t.reservedCPU += seconds * float64(r.job.requests.CPU)
-	t.reservedMemory += seconds * float64(r.job.requests.Memory)
+	seconds, reserved := work/float64(r.Demand.CPU), r.job.requests.Most(r.Demand)
+	t.reservedCPU += seconds * float64(reserved.CPU)
+	t.reservedMemory += seconds * float64(reserved.Memory)
 }
 
 func (t *tally) finished(r *run) {

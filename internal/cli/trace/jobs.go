@@ -22,6 +22,8 @@ type Job struct {
 	Team string
 	// Workload is the same for a team's jobs that are alike. Without one, those with the same request are.
 	Workload string
+	// Unstated means that it requests no CPU, so that SetJobs has given it the default.
+	Unstated bool
 }
 
 // ReadJobs reads a plain or gzipped CSV file. A repeated row is another job, since job arrays are like that.
@@ -76,7 +78,7 @@ func (t *Trace) SetJobs(jobs []Job) error {
 	t.noteDoubtfulJobs()
 	for i := range jobs {
 		j := &jobs[i]
-		j.Duration = max(j.Duration, time.Second)
+		j.Duration, j.Unstated = max(j.Duration, time.Second), j.Unstated || j.Request.CPU == 0
 		j.Request = Resources{cmp.Or(j.Request.CPU, reclaimed.DefaultCPU), cmp.Or(j.Request.Memory, reclaimed.DefaultMemory)}
 		j.Use = Resources(reclaimed.Resources(j.Use).Or(reclaimed.Resources(j.Request)))
 	}

@@ -25,7 +25,7 @@ func jobsOf(t *testing.T, text string, start int64) (*Trace, error) {
 
 func TestJobsAsPeopleSaveThem(t *testing.T) {
 	small, large := Resources{500, 100 * MiB}, Resources{1000, 200 * MiB}
-	want := []Job{{time.Unix(5, 0), time.Minute, small, small, "a", ""}, {time.Unix(9, 0), time.Minute, large, large, "", ""}}
+	want := []Job{{time.Unix(5, 0), time.Minute, small, small, "a", "", false}, {time.Unix(9, 0), time.Minute, large, large, "", "", false}}
 	for _, text := range []string{
 		"submit,duration,cpu,memory,team\n5,60,500,100,a\n9,60,1000,200,\n",
 		"submit,duration,cpu,memory,team\r5,60,500,100,a\r9,60,1000,200,\r",

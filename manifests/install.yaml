@@ -2025,6 +2025,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To tell a pod's Job that an agent has killed it, or has evicted it for its own growth. An admission policy confines this.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
@@ -2057,10 +2061,6 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods/resize]
-    verbs: [patch]
-  # To tell a pod's Job that an agent has killed it, or has evicted it for its own growth.
-  - apiGroups: [""]
-    resources: [pods/status]
     verbs: [patch]
   # To remove a reclaimed pod at its deadline, to release a gang that stays short, and to vacate a node for Karpenter.
   - apiGroups: [""]
@@ -2938,6 +2938,40 @@ spec:
 
 ---
 # Source: gleaner/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gleaner-agent-own-pods
+  labels:
+    app.kubernetes.io/name: gleaner
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: by-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:gleaner-system:gleaner-agent'
+  variables:
+    - {name: after, expression: dyn(object)}
+    - {name: before, expression: dyn(oldObject)}
+  validations:
+    - expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [string(oldObject.spec.?nodeName.orValue(''))] &&
+        oldObject.metadata.?labels[?'gleaner.dev/reclaimed'].orValue('') == 'true'
+      message: an agent may write only to the reclaimed pods of the node that its token is bound to
+      reason: Forbidden
+    - expression: >-
+        ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(key, variables.after.metadata[?key] == variables.before.metadata[?key]) &&
+        [variables.after.status, variables.before.status].all(status, status.all(key,
+          key == 'conditions' || variables.after.status[?key] == variables.before.status[?key])) &&
+        variables.after.status.?conditions.orValue([]).filter(c, !(c.type in ['DisruptionTarget', 'gleaner.dev/Outgrown'])) ==
+        variables.before.status.?conditions.orValue([]).filter(c, !(c.type in ['DisruptionTarget', 'gleaner.dev/Outgrown']))
+      message: an agent may set only the conditions DisruptionTarget and gleaner.dev/Outgrown
+      reason: Forbidden
+
+---
+# Source: gleaner/templates/admission-policies.yaml
 # No webhook validates an adopted pod. One that came with these marks has met the converting webhook, which takes the label off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -2996,4 +3030,16 @@ metadata:
     app.kubernetes.io/name: gleaner
 spec:
   policyName: gleaner-agent-own-node
+  validationActions: [Deny]
+
+---
+# Source: gleaner/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gleaner-agent-own-pods
+  labels:
+    app.kubernetes.io/name: gleaner
+spec:
+  policyName: gleaner-agent-own-pods
   validationActions: [Deny]

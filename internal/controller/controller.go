@@ -152,7 +152,7 @@ func newManager(config *rest.Config, options Options) (manager.Manager, error) {
 }
 
 func serveWebhooks(ctx context.Context, mgr manager.Manager, server webhook.Server, webhooks *admission.Webhooks, schedulers *podformat.Schedulers) (err error) {
-	webhooks.Cache, webhooks.Live, webhooks.Statuses = mgr.GetCache(), mgr.GetAPIReader(), mgr.GetClient().Status()
+	webhooks.Cache, webhooks.Live = mgr.GetCache(), mgr.GetAPIReader()
 	webhooks.EarlierScheduler = schedulers.Earlier
 	webhooks.Events = mgr.GetEventRecorder(installed.Controller)
 	if webhooks.CanResize, err = canResize(mgr); err != nil {

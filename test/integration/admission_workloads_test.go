@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/agent/kube"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
@@ -92,21 +94,23 @@ func TestAdmissionOfWorkloads(t *testing.T) {
 		must(t, err)
 		agent, err := kubernetes.NewForConfig(config)
 		must(t, err)
-		// The budget refuses the kill's eviction, so only the webhook can mark that pod.
+		// The budget refuses the kill's eviction, so only the agent can mark that pod.
 		c.create(t, &policyv1.PodDisruptionBudget{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "none"},
 			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{batchv1.JobNameLabel: "killed"}}},
 		})
 		for name, test := range map[string]struct {
-			annotation string
-			failures   int32
-		}{"evicted": {"example.com/nothing", 0}, "killed": {reclaimed.AnnotationKilled, 0}, "outgrown": {reclaimed.AnnotationOutgrown, 1}} {
+			cause    evictions.Eviction
+			failures int32
+		}{"evicted": {}, "killed": {evictions.Eviction{Killed: true}, 0}, "outgrown": {evictions.Eviction{Outgrown: true}, 1}} {
 			job := plainJob(namespace, name)
 			c.createJob(t, job)
 			pod := c.waitPodOf(t, job)
 			must(t, c.Client.SubResource("binding").Create(t.Context(), pod, &corev1.Binding{Target: corev1.ObjectReference{Kind: "Node", Name: "worker"}}))
 			c.setReady(t, pod, 0)
-			eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Annotations: map[string]string{test.annotation: "true"}}}
+			test.cause.Pod = reclaimed.Describe(pod)
+			kube.NoteCause(t.Context(), agent.CoreV1(), &test.cause)
+			eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}
 			err := agent.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 				Body(eviction).MaxRetries(0).Do(t.Context()).Error()
 			if (err != nil) != (name == "killed") {

@@ -7,6 +7,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -70,10 +71,27 @@ func TestAnAgentIsConfinedToItsNode(t *testing.T) {
 		neverForbidden(t, controller)
 	})
 
-	t.Run("with the controller down it evicts nothing, and a drain goes on", func(t *testing.T) {
+	t.Run("with the controller down it evicts nothing but can mark a kill, and a drain goes on", func(t *testing.T) {
 		pod := placed(optedInPod(namespace, "last", "1", "1Gi"), "own")
+		theirs, service := placed(optedInPod(namespace, "elsewhere", "1", "1Gi"), "other"), placed(sandbox.Pod(namespace, "web", "1", "1Gi"), "own")
 		controller.Kill()
 		must(t, refusedWith(evict(agent, pod), "failed calling webhook"))
+
+		const killed = `{"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}}`
+		write := func(pod *corev1.Pod, patch string) error {
+			return agent.Status().Patch(t.Context(), pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
+		}
+		eventually(t, func() error {
+			return refusedWith(write(theirs, `{"status": {"message": "a"}}`), "only to the reclaimed pods of the node")
+		})
+		must(t, refusedWith(write(service, killed), "only to the reclaimed pods of the node"))
+		for _, patch := range []string{
+			`{"status": {"phase": "Succeeded"}}`, `{"status": {"podIP": "10.0.0.1"}}`, `{"metadata": {"labels": {"app": "web"}}}`,
+			`{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`,
+		} {
+			must(t, refusedWith(write(pod, patch), "may set only the conditions"))
+		}
+		must(t, write(pod, killed))
 		must(t, evict(c.Client, pod))
 	})
 }

@@ -81,11 +81,14 @@ func requireTermsAddUp(t *testing.T, c cluster, node string) {
 		t.Errorf("on %s, the CPU's terms do not add up: %v", node, cores)
 	}
 	gib["stretched"] = gib["headroom"]
-	// A simulated batch pod uses a fixed share of its requests.
+	// A simulated batch pod uses a fixed share of its requests, and is lent between that and all of them, give or take a rounding.
 	for share, v := range map[float64]map[string]float64{0.9: cores, 0.8: gib} {
+		if v["in use"] < share*v["lent"]*15/16 || v["in use"] > v["lent"]*17/16 {
+			t.Errorf("on %s, %.2f is in use, and %.2f is lent", node, v["in use"], v["lent"])
+		}
 		for name, want := range map[string]float64{
 			"budget": v["ceiling"] - v["online use"], "headroom": v["ceiling"] - v["online forecast"], "offer": v["stretched"], "offered": v["offer"],
-			"free": v["offered"] - v["arrived"] - v["lent"], "in use": share * v["lent"],
+			"free": v["offered"] - v["arrived"] - v["lent"],
 		} {
 			if v["offer"] == 0 || math.Abs(v[name]-want) > 0.02 {
 				t.Errorf("on %s, %s is %.2f, and the other terms make it %.2f", node, name, v[name], want)

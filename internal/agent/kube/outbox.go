@@ -40,6 +40,7 @@ type Outbox struct {
 	ended      *prometheus.CounterVec // evictions and kills, by reason and result
 	lastReport prometheus.Gauge
 	wake       chan struct{}
+	kills      chan evictions.Eviction
 
 	mu      sync.Mutex
 	mail    Mail
@@ -77,7 +78,7 @@ type Event struct {
 
 // NewOutbox returns an outbox that keeps these two metrics.
 func NewOutbox(ended *prometheus.CounterVec, lastReport prometheus.Gauge) *Outbox {
-	return &Outbox{ended: ended, lastReport: lastReport, wake: make(chan struct{}, 1)}
+	return &Outbox{ended: ended, lastReport: lastReport, wake: make(chan struct{}, 1), kills: make(chan evictions.Eviction, waitingKills)}
 }
 
 func (o *Outbox) put(change func()) {
@@ -121,6 +122,10 @@ func (o *Outbox) Killed(kill evictions.Eviction, err error) {
 		o.ended.WithLabelValues(kill.Reason, "refused").Inc()
 		return
 	}
+	select {
+	case o.kills <- kill:
+	default: // its eviction says the same
+	}
 	o.ended.WithLabelValues(kill.Reason, "done").Inc()
 	o.event(kill.Pod, kill.Reason, kill.Message)
 }
@@ -154,6 +159,7 @@ func (o *Outbox) Deliver(ctx context.Context, api *Clients, nodeName string, see
 		o.ResendIfChanged(object)
 		seen(object)
 	})
+	go o.noteKills(ctx, api)
 
 	var retry <-chan time.Time
 	for {
@@ -232,13 +238,10 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 				Preconditions:      metav1.NewUIDPreconditions(string(e.Pod.UID)),
 			},
 		}
-		for key, holds := range map[string]bool{
-			reclaimed.AnnotationSpareMember: e.AsSpare, reclaimed.AnnotationKilled: e.Killed, reclaimed.AnnotationOutgrown: e.Outgrown,
-		} {
-			if holds {
-				metav1.SetMetaDataAnnotation(&eviction.ObjectMeta, key, "true")
-			}
+		if e.AsSpare {
+			metav1.SetMetaDataAnnotation(&eviction.ObjectMeta, reclaimed.AnnotationSpareMember, "true")
 		}
+		NoteCause(ctx, api.core, &e.Eviction)
 		// The client would wait out a budget's Retry-After, when the next victim is the better answer.
 		err = api.core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(name).SubResource("eviction").
 			Body(eviction).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()

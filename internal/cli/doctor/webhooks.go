@@ -86,6 +86,7 @@ func (e *examination) checkWebhooks(ctx context.Context) error {
 		{"ValidatingWebhookConfiguration", installed.ValidatingWebhooks, &admissionv1.ValidatingWebhookConfiguration{}},
 		{"ValidatingAdmissionPolicyBinding", "gleaner-frozen-pod-marks", &admissionv1.ValidatingAdmissionPolicyBinding{}},
 		{"ValidatingAdmissionPolicyBinding", "gleaner-adopted-pods", &admissionv1.ValidatingAdmissionPolicyBinding{}},
+		{"ValidatingAdmissionPolicyBinding", "gleaner-agent-own-pods", &admissionv1.ValidatingAdmissionPolicyBinding{}},
 		{"ValidatingAdmissionPolicyBinding", "gleaner-agent-own-node", &admissionv1.ValidatingAdmissionPolicyBinding{}},
 	} {
 		if err := e.require(ctx, required.kind, required.name, required.into); err != nil {

@@ -30,7 +30,6 @@ type Webhooks struct {
 	// Cache may lag. Live asks the API server.
 	Cache, Live client.Reader
 	Policies    *watched.Objects
-	Statuses    client.SubResourceWriter
 	// SchedulerNames are the profiles that a pod opts in by naming. Peers' pods get the first.
 	SchedulerNames []string
 	Dialects       dialect.Dialects

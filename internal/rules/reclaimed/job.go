@@ -10,14 +10,6 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// An agent says on an Eviction what the pod's Job should know, and the controller's webhook puts that in the pod's conditions.
-const (
-	// AnnotationKilled means that the pod's processes are dead already, so it has been disrupted even if the eviction is refused.
-	AnnotationKilled = "gleaner.dev/killed"
-	// AnnotationOutgrown means that the pod goes because of its own use of memory.
-	AnnotationOutgrown = "gleaner.dev/outgrown"
-)
-
 // KeepRetries has a Job of reclaimed pods ignore their disruptions. Where it may not, and an eviction would then use a
 // retry, it says why. statesReplacement is whether the owner wrote a podReplacementPolicy, which the API server defaults.
 func KeepRetries(job *batchv1.JobSpec, statesReplacement bool) (whyNot string) {

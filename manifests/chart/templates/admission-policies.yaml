@@ -56,6 +56,38 @@ spec:
       message: an agent may write only the NodeHeadroom of the node that its token is bound to
       reason: Forbidden
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gleaner-agent-own-pods
+  labels:
+    {{- include "gleaner.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: by-an-agent
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-agent'
+  variables:
+    - {name: after, expression: dyn(object)}
+    - {name: before, expression: dyn(oldObject)}
+  validations:
+    - expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [string(oldObject.spec.?nodeName.orValue(''))] &&
+        oldObject.metadata.?labels[?'gleaner.dev/reclaimed'].orValue('') == 'true'
+      message: an agent may write only to the reclaimed pods of the node that its token is bound to
+      reason: Forbidden
+    - expression: >-
+        ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(key, variables.after.metadata[?key] == variables.before.metadata[?key]) &&
+        [variables.after.status, variables.before.status].all(status, status.all(key,
+          key == 'conditions' || variables.after.status[?key] == variables.before.status[?key])) &&
+        variables.after.status.?conditions.orValue([]).filter(c, !(c.type in ['DisruptionTarget', 'gleaner.dev/Outgrown'])) ==
+        variables.before.status.?conditions.orValue([]).filter(c, !(c.type in ['DisruptionTarget', 'gleaner.dev/Outgrown']))
+      message: an agent may set only the conditions DisruptionTarget and gleaner.dev/Outgrown
+      reason: Forbidden
+---
 # No webhook validates an adopted pod. One that came with these marks has met the converting webhook, which takes the label off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -79,7 +111,7 @@ spec:
         object.metadata.labels[?'spark-role'].orValue('') != 'driver' && object.metadata.labels[?'ray.io/node-type'].orValue('') != 'head' &&
         object.spec.?nodeName.orValue('') == '' && object.spec.?priority.orValue(0) < -10
       message: label gleaner.dev/adopted-by is only for Gleaner to set
-{{- range list "gleaner-adopted-pods" "gleaner-frozen-pod-marks" "gleaner-agent-own-node" }}
+{{- range list "gleaner-adopted-pods" "gleaner-frozen-pod-marks" "gleaner-agent-own-node" "gleaner-agent-own-pods" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -22,6 +22,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To tell a pod's Job that an agent has killed it, or has evicted it for its own growth. An admission policy confines this.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -19,10 +19,6 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
-  # To tell a pod's Job that an agent has killed it, or has evicted it for its own growth.
-  - apiGroups: [""]
-    resources: [pods/status]
-    verbs: [patch]
   # To remove a reclaimed pod at its deadline, to release a gang that stays short, and to vacate a node for Karpenter.
   - apiGroups: [""]
     resources: [pods/eviction]

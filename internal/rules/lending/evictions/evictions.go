@@ -137,10 +137,10 @@ func (e *Chooser) Choose(now time.Time, s *lending.Sample, p *lending.Policy, n 
 	if n.MemoryUse > n.Marks.kill-ahead {
 		kill = e.kills(now, s, n)
 	}
-	// A killed pod is evicted too, so that it is not restarted here, and its Job can tell the kill from a failure.
+	// A killed pod is evicted too, so that it is not restarted here.
 	for i := range s.Reclaimed {
 		if pod, r := &s.Reclaimed[i], e.records[i]; now.Sub(r.killed) < recoveryTime && r.evictable(now) {
-			// The rate limit does not apply: the Job must hear of the kill before it sees the pod fail.
+			// The rate limit does not apply, since the pod is lost already.
 			r.releasedUntil, e.lastNeeded = now.Add(answerWait), now
 			evict = append(evict, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Message: r.killMessage, Grace: time.Second, Killed: true, Outgrown: r.outgrown})
 		}
@@ -267,7 +267,7 @@ func (e *Chooser) kills(now time.Time, s *lending.Sample, n Needs) []Eviction {
 			r.outgrown = r.outgrows(pod, n)
 			r.killMessage = fmt.Sprintf("node memory use is %s, which is past or fast nearing %s, with no time to wait for eviction; this pod held %s",
 				mebibytes(n.MemoryUse), mebibytes(n.Marks.kill), mebibytes(pod.Held()))
-			kills = append(kills, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventKilledForMemory, Message: r.killMessage})
+			kills = append(kills, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventKilledForMemory, Message: r.killMessage, Killed: true, Outgrown: r.outgrown})
 		}
 	}
 	return kills

@@ -15,10 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"gleaner.dev/gleaner/internal/controller/surroundings"
 	"gleaner.dev/gleaner/internal/rules/adoption"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/rules/sizing"
+	"gleaner.dev/gleaner/internal/stored/surroundings"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

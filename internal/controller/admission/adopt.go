@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"gleaner.dev/gleaner/internal/controller/surroundings"
 	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/adoption"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/internal/stored/surroundings"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 

@@ -86,7 +86,11 @@ func takeLentMemory(t *testing.T, s *scene, beforehand func()) (jobs []*batchv1.
 	t.Logf("%d of %d remain", held(), len(lent))
 
 	s.checkAlive(t, service)
-	s.sh(t, "awk '$1 == \"anon\" { exit $2 < 1700 * 2^20 }' "+s.containerCgroup(t, service)+"/memory.stat")
+	// The kernel brings memory.stat up to date only now and then.
+	eventually(t, "the service holds all that it took", func() error {
+		held, err := s.try("awk '$1 == \"anon\" { print $2; exit $2 < 1700 * 2^20 }' " + s.containerCgroup(t, service) + "/memory.stat")
+		return expect(err == nil, "it holds %s bytes: %v", held, err)
+	})
 	if now := s.sh(t, kernelKills); now != kills {
 		t.Errorf("the kernel chose a victim:\n%s", s.sh(t, "dmesg | grep -E 'oom-kill|Killed process'"))
 	}

@@ -162,5 +162,8 @@ func TestAPodWithoutAnOwnerNeedsAmpleRoomAndNoLine(t *testing.T) {
 		if (room.WhyNone(&corev1.Pod{}, size) == "") != c.ample || room.WhyNone(owned, size) != "" || room.WhyNone(owned, reclaimed.Resources{CPU: 9000}) == "" {
 			t.Errorf("%s: the room is %+v", name, room)
 		}
+		if room.WhyNone(&sceneOf(t, `pod: {spec: {containers: [{resources: {requests: {example.com/gpu: 1}}}]}}`).Pod, size) == "" {
+			t.Errorf("%s: a pod counts on a GPU that no node has", name)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
@@ -60,9 +61,10 @@ func (r *Room) Lends() bool { return len(r.lenders) > 0 }
 func (r *Room) WhyNone(pod *corev1.Pod, size reclaimed.Resources) string {
 	within := func(amount reclaimed.Resources) bool { return size.Sub(amount) == reclaimed.Resources{} }
 	owned, selector := metav1.GetControllerOfNoCopy(pod) != nil, placement.SelectorOf(pod)
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	why := "no node that it may run on lends that much"
 	for _, l := range r.lenders {
-		if !within(l.offered) || selector.RulesOut(l.node) != "" {
+		if !within(l.offered) || selector.RulesOut(l.node) != "" || lacksDevices(l.node, requests) {
 			continue
 		}
 		if owned || within(r.Spare) && within(l.free.Sub(size)) {
@@ -71,4 +73,14 @@ func (r *Room) WhyNone(pod *corev1.Pod, size reclaimed.Resources) string {
 		why = "it has no owner, so it cannot fall back, and lent room is not ample now"
 	}
 	return why
+}
+
+// lacksDevices reports whether the node is too small for a request that is not lent, such as a GPU.
+func lacksDevices(node *corev1.Node, requests corev1.ResourceList) bool {
+	for name, quantity := range requests {
+		if name != corev1.ResourceCPU && name != corev1.ResourceMemory && quantity.Cmp(node.Status.Allocatable[name]) > 0 {
+			return true
+		}
+	}
+	return false
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 func unlimited() Resources { return Resources{CPU: Saturated, Memory: Saturated} }
@@ -19,7 +21,11 @@ func (o Original) ContainerLimits(container *corev1.Container, maxLimitRatio flo
 func (o Original) PodLimits(pod *corev1.Pod, maxLimitRatio float64) Resources {
 	containers := aggregate(pod, func(container *corev1.Container) Resources { return o.ContainerLimits(container, maxLimitRatio) })
 	limits := FromList(o[PodLevel].Limits).Or(containers).Add(FromList(pod.Spec.Overhead))
-	return capped(limits, Requests(pod), maxLimitRatio)
+	requests := Requests(pod)
+	if _, sized := pod.Annotations[v1alpha1.AnnotationSizedFrom]; sized { // it may be lent less than it requests
+		requests = o.Size(pod).Add(FromList(pod.Spec.Overhead))
+	}
+	return capped(limits, requests, maxLimitRatio)
 }
 
 func capped(limits, requests Resources, maxLimitRatio float64) Resources {

@@ -160,3 +160,14 @@ func TestRunsOfOneWorkloadHaveOneName(t *testing.T) {
 		}
 	}
 }
+
+func TestALimitRatioGoesByTheRequestAndNotByTheLoan(t *testing.T) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1alpha1.LabelReclaimed: "true"}}}
+	pod.Spec.Containers = []corev1.Container{{Name: "main"}}
+	SourceFor(pod).WriteTo(pod)
+	reclaimed.WriteLent(pod, reclaimed.Resources{CPU: 1000, Memory: gi})
+	original := reclaimed.Original{"main": {Requests: fourCores().Requested.List()}}
+	if got := original.PodLimits(pod, 2).Memory; got != 16*gi {
+		t.Errorf("a pod that requests 8Gi is limited to %dMi", got>>20)
+	}
+}

@@ -276,14 +276,7 @@ func testRetries(t *testing.T, c cluster, scheduler *sandbox.Process) {
 		const hints = `scheduler_batch_attempts_total\{profile="gleaner",result="hint_used"`
 		before := schedulerMetric(t, scheduler, hints)
 		s.batches("job", 30, "1")
-		// A score also counts the room that is held for other pods' turns, so timing can move a pod or two.
-		eventually(t, func() error {
-			got := s.placement("job")
-			if got["a"]+got["b"]+got["c"] != 30 || max(got["a"], got["b"], got["c"]) > 12 {
-				return fmt.Errorf("the pods are placed %v, want about ten on each node", got)
-			}
-			return nil
-		})
+		s.expect("job", map[string]int{"a": 10, "b": 10, "c": 10})
 		if schedulerMetric(t, scheduler, hints) == before {
 			t.Error("upstream's batching placed none of thirty identical pods")
 		}

@@ -31,20 +31,17 @@ func (w *Webhooks) confineEviction(ctx context.Context, request admission.Reques
 		return admission.Denied(fmt.Sprintf("the agent of node %q may evict only pods of that node", claim[0]))
 	case !reclaimed.Is(&pod):
 		return admission.Denied("an agent may evict only reclaimed pods, and this pod is online")
+	case !asksForSpare(request) || pod.DeletionTimestamp != nil:
+		return admission.Allowed("")
 	}
-	if askedBy(request)[reclaimed.AnnotationSpareMember] == "true" && pod.DeletionTimestamp == nil {
-		if err := (spares{w.Live, w.Tickets.Writer, w.Tickets.Namespace}).take(ctx, &pod); err != nil {
-			return verdict(nil, err)
-		}
-	}
-	return admission.Allowed("")
+	return verdict(nil, spares{w.Live, w.Tickets.Writer, w.Tickets.Namespace}.take(ctx, &pod))
 }
 
-// askedBy returns the Eviction's annotations. A dry run has none, since it must change nothing.
-func askedBy(request admission.Request) map[string]string {
+// asksForSpare is false in a dry run, which must spend nothing.
+func asksForSpare(request admission.Request) bool {
 	var eviction policyv1.Eviction
 	if ptr.Deref(request.DryRun, false) || json.Unmarshal(request.Object.Raw, &eviction) != nil {
-		return nil
+		return false
 	}
-	return eviction.Annotations
+	return eviction.Annotations[reclaimed.AnnotationSpareMember] == "true"
 }

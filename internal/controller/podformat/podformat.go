@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"gleaner.dev/gleaner/internal/controller/installed"
+	"gleaner.dev/gleaner/internal/controller/watched"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/stored"
 	"gleaner.dev/gleaner/internal/version"
@@ -51,7 +52,7 @@ func Watch(mgr manager.Manager, namespace string) (*Schedulers, error) {
 		return nil, err
 	}
 	s.handled = handler.HasSynced
-	return s, mgr.Add(s)
+	return s, mgr.Add(watched.Everywhere(s.run))
 }
 
 func (s *Schedulers) leaseChanged(before, after *coordinationv1.Lease, _ bool) {
@@ -76,12 +77,8 @@ func (s *Schedulers) Earlier() bool {
 // HasSynced reports whether the first lists are in.
 func (s *Schedulers) HasSynced() bool { return s.pods.HasSynced() && s.handled() }
 
-// Start implements manager.Runnable.
-func (s *Schedulers) Start(ctx context.Context) error {
+func (s *Schedulers) run(ctx context.Context) error {
 	go s.pods.RunWithContext(ctx)
 	s.lease.RunWithContext(ctx)
 	return nil
 }
-
-// NeedLeaderElection implements manager.LeaderElectionRunnable.
-func (*Schedulers) NeedLeaderElection() bool { return false }

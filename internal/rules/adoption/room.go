@@ -59,15 +59,14 @@ func (r *Room) Lends() bool { return len(r.lenders) > 0 }
 
 // WhyNone says why a pod of this size should not count on the room. It is empty if it can.
 func (r *Room) WhyNone(pod *corev1.Pod, size reclaimed.Resources) string {
-	within := func(amount reclaimed.Resources) bool { return size.Sub(amount) == reclaimed.Resources{} }
 	owned, selector := metav1.GetControllerOfNoCopy(pod) != nil, placement.SelectorOf(pod)
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	why := "no node that it may run on lends that much"
 	for _, l := range r.lenders {
-		if !within(l.offered) || selector.RulesOut(l.node) != "" || lacksDevices(l.node, requests) {
+		if !size.Within(l.offered) || selector.RulesOut(l.node) != "" || lacksDevices(l.node, requests) {
 			continue
 		}
-		if owned || within(r.Spare) && within(l.free.Sub(size)) {
+		if owned || size.Within(r.Spare) && size.Within(l.free.Sub(size)) {
 			return ""
 		}
 		why = "it has no owner, so it cannot fall back, and lent room is not ample now"

@@ -228,7 +228,6 @@ data:
       pluginConfig:
       - args:
           maxReportAge: 3m
-          reservedPodSlots: 10
           scoringStrategy:
             resources:
             - name: cpu
@@ -2603,7 +2602,7 @@ spec:
         app.kubernetes.io/name: gleaner
         app.kubernetes.io/component: scheduler
       annotations:
-        checksum/config: d4a23f1aa0fd0103549031b88670dae8a9a2b403c688de3ffd68f6d4d3b4629e
+        checksum/config: ef3d5215857ccad02f0af0046d95039abbe3da529813b13094327979959654d6
         gleaner.dev/pod-format: "2"
     spec:
       serviceAccountName: gleaner-scheduler

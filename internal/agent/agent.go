@@ -42,6 +42,7 @@ type agent struct {
 	lender      *decide.Lender
 	reporter    *report.Reporter
 	journal     sizing.Journal
+	spells      report.Spells
 	kubelet     evictions.KubeletWatch
 	checkpoints checkpointer
 
@@ -192,6 +193,9 @@ func (a *agent) report(s *sense.Snapshot, d *decide.Decision) {
 		a.outbox.Report(status, a.view.Node.UID)
 	}
 	a.outbox.Evict(d.Evictions)
+	for _, spell := range a.spells.Next(s.Now, s.Sample.Reclaimed) {
+		a.outbox.Warn(spell.Pod, v1alpha1.EventSuppressed, spell.Message)
+	}
 	if a.view.Synced {
 		a.saver.Save(s.Now, a.checkpoints.next(a.view, s, a.lender), a.lender)
 	}

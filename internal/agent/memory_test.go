@@ -152,7 +152,7 @@ func TestAPodFoundAboveItsLimitIsEvictedAndGrowsNoFurther(t *testing.T) {
 			h.files.SetMemory(job, cgrouptest.Memory{Anonymous: 10 * gi})
 			h.files.SetMemory(cached, cgrouptest.Memory{Active: gi, Inactive: 2 * gi})
 			h.pass(time.Second)
-			if e := h.mail.Evictions; len(e) != 1 || e[0].Message != "this pod holds 10240Mi, and its memory limit is 1024Mi" {
+			if e := h.mail.Evictions; len(e) != 1 || e[0].Message != "this pod holds 10240Mi, and its memory limit is 1024Mi: it grew past its own limit" {
 				t.Fatalf("the evictions are %+v", e)
 			}
 			h.writer.Background.Wait()

@@ -30,12 +30,14 @@ type metrics struct {
 	throttledPods, lastReport         prometheus.Gauge
 	evictions, misses                 *prometheus.CounterVec
 	repairs                           prometheus.Counter
+	stalls                            *stallMetrics
 }
 
 func newMetrics() *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	factory := promauto.With(prometheus.WrapRegistererWithPrefix("gleaner_agent_", registry))
+	prefixed := prometheus.WrapRegistererWithPrefix("gleaner_agent_", registry)
+	factory := promauto.With(prefixed)
 	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
 		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 	}
@@ -46,7 +48,7 @@ func newMetrics() *metrics {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	m := &metrics{
-		registry: registry, counted: map[prometheus.Counter]uint64{},
+		registry: registry, counted: map[prometheus.Counter]uint64{}, stalls: newStallMetrics(),
 
 		capacity:       amount("capacity", "The node's capacity."),
 		onlineUse:      amount("online_use", "What online pods and the system use."),
@@ -68,6 +70,7 @@ func newMetrics() *metrics {
 		misses:        counter("forecast_misses_total", "Five-minute periods whose forecast was beaten by online use in the hour after.", "resource"),
 		repairs:       counter("drift_repaired_total", "Cgroup values that something else had overwritten.").WithLabelValues(),
 	}
+	prefixed.MustRegister(m.stalls)
 	// A counter that starts at its first event hides that event from increase().
 	for _, reason := range []string{v1alpha1.EventEvictedForMemory, v1alpha1.EventEvictedForSuppression, v1alpha1.EventKilledForMemory} {
 		for _, result := range []string{"done", "refused"} {
@@ -85,6 +88,9 @@ func (m *metrics) handler() http.Handler {
 
 // observe takes a nil writer while the cgroups have not been found.
 func (m *metrics) observe(s *sense.Snapshot, d *decide.Decision, lender *decide.Lender, writer *cgroup.Writer) {
+	if s.Census != nil && s.Census.Stalls != nil {
+		m.stalls.observe(s.Census.Stalls)
+	}
 	if s.Now.Sub(m.observed) < time.Second {
 		return
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"strings"
@@ -148,5 +149,45 @@ func TestADevicesLatencyAloneStartsACut(t *testing.T) {
 	}
 	if got := h.files.Read(pool, "io.max"); !strings.Contains(got, "259:0 rbps=6553600 ") || !strings.Contains(got, " riops=1600 ") {
 		t.Errorf("the limit is %q", got)
+	}
+}
+
+func TestServicesStallsAreExportedWithFewSeries(t *testing.T) {
+	h := newHarness(t, cgrouptest.Systemd())
+	var groups []string
+	for i := range 30 {
+		groups = append(groups, h.runPod("burstable", service(fmt.Sprint("web-", i), 100)))
+	}
+	// Each pod waits for a disk for 2% of the time more than the one before.
+	var stalled time.Duration
+	exported := func(seconds int, step time.Duration) map[string]float64 {
+		for range seconds {
+			stalled += step
+			for i, group := range groups {
+				h.files.SetPressure(group, "io.pressure", 0, stalled*time.Duration(i))
+			}
+			h.pass(time.Second)
+		}
+		families, err := h.metrics.registry.Gather()
+		if err != nil {
+			t.Fatal(err)
+		}
+		shares := map[string]float64{}
+		for _, family := range families {
+			for _, series := range family.GetMetric() {
+				if family.GetName() == "gleaner_agent_service_stall_ratio" && series.GetLabel()[0].GetValue() == "io" {
+					shares[path.Base(series.GetLabel()[1].GetValue())] = math.Round(100 * series.GetGauge().GetValue())
+				}
+			}
+		}
+		return shares
+	}
+	exported(25, 0)
+	exported(25, 20*time.Millisecond)
+	if got := exported(30, 0); len(got) != 11 || got["web-29"] != 58 || got["web-20"] != 40 || got["(other)"] != 38 {
+		t.Errorf("half a minute after the stalls: %v", got)
+	}
+	if got := exported(50, 0); len(got) != 1 || got["(other)"] != 0 {
+		t.Errorf("over a minute after the stalls: %v", got)
 	}
 }

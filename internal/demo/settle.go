@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"gleaner.dev/gleaner/internal/rules/placement"
-	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/test/sandbox"
 )
 
@@ -74,8 +73,7 @@ func (s *simulation) unsettled() error {
 // line knows the nodes and what runs on them, as the scheduler's does.
 func (s *simulation) line() *placement.Line {
 	line := placement.NewLine(placement.Config{
-		MaxReportAge:     math.MaxInt64, // these agents never stop reporting
-		ReservedPodSlots: int(config.DefaultHeadroomArgs().ReservedPodSlots),
+		MaxReportAge: math.MaxInt64, // these agents never stop reporting
 	})
 	now := time.Now()
 	for _, n := range s.nodes {

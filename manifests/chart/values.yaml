@@ -12,8 +12,8 @@ createNamespace: false
 # A ResourceQuota that lets Gleaner's own pods have the system priority classes, as GKE requires.
 criticalPodsQuota: true
 
-# Leave user IDs to OpenShift, and let the agent use its privileged security context constraints.
-openShift: false
+# Leave user IDs to OpenShift, and let the agent use its privileged security context constraints. With auto, the chart finds out.
+openShift: auto
 
 # Pods from most to least important; victims come from the end. Fills the scheduler's args and the policy.
 victimOrder: [Priority, CPURequest, StartTime, Name]
@@ -52,8 +52,8 @@ controller:
   compat: []
   # The most CPU that a startup boost gives a container. Empty is no cap.
   maxBoostCPU: ""
-  # The control plane must reach the webhook's port. On the host's network, all three must be free on the node.
-  ports: {webhook: 9443, metrics: 8080, health: 8081}
+  # With auto, the webhook's port is 10250 on GKE and 9443 elsewhere, and an upgrade keeps it. On the host's network, all three must be free on the node.
+  ports: {webhook: auto, metrics: 8080, health: 8081}
   # For a control plane that cannot reach pods' addresses, as on EKS with another CNI.
   hostNetwork: false
   extraArgs: []
@@ -76,8 +76,8 @@ agent:
   hostPID: auto
   # Lets the agent enter network namespaces, to read how services' connections fare and to limit reclaimed pods' traffic. False drops the privilege that this takes.
   limitNetwork: true
-  # The SELinux type that may write cgroups and reach the runtime: super_t on Bottlerocket.
-  seLinuxType: spc_t
+  # The SELinux type that may write cgroups and reach the runtime. With auto, it is super_t if a node runs Bottlerocket, and otherwise spc_t.
+  seLinuxType: auto
   extraArgs: []
   # No CPU limit: the agent must not be throttled when the node is busy.
   resources:
@@ -94,20 +94,20 @@ certManager:
   enabled: false
   issuerRef: {} # {kind, name}; a self-signed Issuer is made when empty
 
-# Services and ServiceMonitors for the Prometheus operator.
+# Services and ServiceMonitors. With auto, they are made if the cluster has the Prometheus operator.
 serviceMonitor:
-  enabled: false
+  enabled: auto
   interval: 30s
-  labels: {}
+  labels: {} # those by which the cluster's Prometheus selects them
 
-# The alert rules, as a PrometheusRule for the Prometheus operator.
+# The alert rules, as a PrometheusRule, in the same way.
 prometheusRule:
-  enabled: false
+  enabled: auto
   labels: {}
 
 # The Grafana dashboard, as a ConfigMap with the label that Grafana's sidecar looks for.
 dashboard:
-  enabled: false
+  enabled: auto
   labels: {grafana_dashboard: "1"}
 
 uninstall:

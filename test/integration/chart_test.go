@@ -165,3 +165,48 @@ func TestChartInstalls(t *testing.T) {
 		must(t, err)
 	})
 }
+
+func TestChartFindsThePlatform(t *testing.T) {
+	helm := helmFor(t, os.DevNull)
+	expect := func(rendered string, err error) func(want map[string]bool) {
+		must(t, err)
+		return func(want map[string]bool) {
+			t.Helper()
+			for text, present := range want {
+				if strings.Contains(rendered, text) != present {
+					t.Errorf("having %q must be %t", text, present)
+				}
+			}
+		}
+	}
+	const scc, operator = "system:openshift:scc:privileged", "--api-versions=monitoring.coreos.com/v1/ServiceMonitor"
+	expect(helm("template"))(map[string]bool{scc: false, "kind: ServiceMonitor": false, "targetPort: 9443}": true, "{type: spc_t}": true})
+	expect(helm("template", "--api-versions=security.openshift.io/v1"))(map[string]bool{scc: true, "runAsUser: 65532": false})
+	expect(helm("template", "--api-versions=security.openshift.io/v1", operator, "--set=openShift=false,serviceMonitor.enabled=false"))(
+		map[string]bool{scc: false, "kind: ServiceMonitor": false, "gleaner.json": true})
+	expect(helm("template", "--kube-version=v1.35.1-gke.1200"))(map[string]bool{"targetPort: 10250}": true, "-address=:10250": true})
+
+	c := newClusterWith(t, sandbox.Options{Bare: true})
+	for _, kind := range []string{"Prometheus", "ServiceMonitor", "PrometheusRule"} {
+		objects, err := sandbox.Decode(fmt.Appendf(nil, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.monitoring.coreos.com},
+  spec: {group: monitoring.coreos.com, scope: Namespaced, names: {kind: %s, plural: %[1]s},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, strings.ToLower(kind)+"s", kind))
+		must(t, err)
+		c.create(t, objects[0])
+	}
+	objects, err := sandbox.Decode([]byte(`apiVersion: monitoring.coreos.com/v1
+kind: Prometheus
+metadata: {name: main, namespace: default}
+spec: {serviceMonitorSelector: {matchLabels: {release: monitors}}, ruleSelector: {matchLabels: {release: rules}}}`))
+	must(t, err)
+	eventually(t, func() error { return c.Client.Create(t.Context(), objects[0]) })
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}
+	node.Status.NodeInfo.OSImage = "Bottlerocket OS 1.50.0 (aws-k8s-1.35)"
+	c.create(t, node)
+	helm = helmFor(t, c.Kubeconfig)
+	_, err = helm("install", "--create-namespace", "--set=controller.ports.webhook=9444")
+	must(t, err)
+	expect(helm("upgrade", "--reset-values", "--dry-run=server"))(map[string]bool{
+		"{type: super_t}": true, "release: monitors": true, "release: rules": true, "targetPort: 9444}": true, "gleaner.json": true,
+	})
+}

@@ -27,7 +27,7 @@ func TestSchedulerConfiguration(t *testing.T) {
 			{"maxReportAge: 3m", "maxReportAg: 3m", `unknown field \"maxReportAg\"`},
 			{"maxReportAge: 3m", "maxReportAge: 0s", "maxReportAge: Invalid value"},
 			{"maxReportAge: 3m", "maxReportAge: soon", "maxReportAge"},
-			{"reservedPodSlots: 10", "reservedPodSlots: many", "reservedPodSlots"},
+			{"maxReportAge: 3m", "reservedPodSlots: many", "reservedPodSlots"},
 			{"[Priority, CPURequest,", "[Priority, Size,", "victimOrder[1]: Unsupported value"},
 			{"victimOrder:", "minCandidateNodesPercentage: 101\n          victimOrder:", "minCandidateNodesPercentage"},
 			{"pluginConfig:", "pluginConfig:\n      - {name: Gang, args: {timeout: 1}}", `unknown field \"timeout\"`},
@@ -44,7 +44,7 @@ func TestSchedulerConfiguration(t *testing.T) {
 		must(t, err)
 		down := rest.CopyConfig(c.Config)
 		down.Host = "https://" + address
-		config := schedulerConfig(t, "reservedPodSlots: 10", "reservedPodSlots: -1")
+		config := schedulerConfig(t, "maxReportAge: 3m", "reservedPodSlots: -1")
 		expectStartUpError(t, c, sandbox.SchedulerOptions{Config: config, Identity: down}, "reservedPodSlots: Invalid value")
 	})
 

@@ -67,7 +67,7 @@ func TestSchedulerBesideKubeScheduler(t *testing.T) {
 	for _, reserved := range []string{"10", "0"} {
 		t.Run("at the pod limit a service gets its slot from one preemption, with "+reserved+" reserved", func(t *testing.T) {
 			s := c.scene(t)
-			c.schedulerWith(t, sandbox.SchedulerOptions{Config: schedulerConfig(t, "reservedPodSlots: 10", "reservedPodSlots: "+reserved)})
+			c.schedulerWith(t, sandbox.SchedulerOptions{Config: schedulerConfig(t, "maxReportAge: 3m", "reservedPodSlots: "+reserved)})
 			s.node("a", podLimit(12))
 			s.offer("a", "32")
 			s.batches("resident", 12, "1", s.on("a"))

@@ -142,7 +142,7 @@ func testPlacement(t *testing.T, c cluster) {
 
 	t.Run("reserved pod slots are left to online pods", func(t *testing.T) {
 		s := c.scene(t)
-		s.node("a", podLimit(12))
+		s.node("a", podLimit(3))
 		s.offer("a", "8")
 		s.batches("job", 4, "1")
 		s.expect("job", map[string]int{"a": 2, "refused": 2})

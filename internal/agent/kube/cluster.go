@@ -248,7 +248,7 @@ func (c *Cluster) SetPod(object *corev1.Pod, present bool) {
 		c.facts.Tetragon = c.facts.Tetragon || lending.IsTetragon(object)
 		if present && !reclaimed.Finished(object) {
 			if before := c.pods[object.UID]; described.annotationErr != nil && (before == nil || before.annotationErr == nil) {
-				c.outbox.event(described.Pod, v1alpha1.EventInvalidAnnotation, described.annotationErr.Error()+"; the agent applies the policy's caps alone")
+				c.outbox.Warn(described.Pod, v1alpha1.EventInvalidAnnotation, described.annotationErr.Error()+"; the agent applies the policy's caps alone")
 			}
 			c.pods[object.UID] = described
 		} else {

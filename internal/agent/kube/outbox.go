@@ -103,7 +103,8 @@ func (o *Outbox) Withdraw() {
 	o.mail.Status, o.mail.Unsent = nil, false
 }
 
-func (o *Outbox) event(pod reclaimed.Pod, reason, message string) {
+// Warn leaves an event on a pod.
+func (o *Outbox) Warn(pod reclaimed.Pod, reason, message string) {
 	klog.InfoS(reason, "pod", pod.Name, "detail", message)
 	o.put(func() { o.mail.Events = append(o.mail.Events, Event{pod, reason, message}) })
 }
@@ -127,7 +128,7 @@ func (o *Outbox) Killed(kill evictions.Eviction, err error) {
 	default: // its eviction says the same
 	}
 	o.ended.WithLabelValues(kill.Reason, "done").Inc()
-	o.event(kill.Pod, kill.Reason, kill.Message)
+	o.Warn(kill.Pod, kill.Reason, kill.Message)
 }
 
 // Refusals returns the evictions that have failed since the last call.
@@ -249,7 +250,7 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 	switch {
 	case err == nil:
 		o.ended.WithLabelValues(e.Reason, "done").Inc()
-		o.event(e.Pod, e.Reason, e.Message)
+		o.Warn(e.Pod, e.Reason, e.Message)
 	case apierrors.HasStatusCause(err, reclaimed.CauseNoSpareMember):
 		klog.InfoS("Choosing a victim again", "pod", e.Pod.Name, "cause", err)
 		o.put(func() { o.refused = append(o.refused, Refusal{Pod: e.Pod, NotSpare: true}) })
@@ -258,7 +259,7 @@ func (o *Outbox) sendEviction(ctx context.Context, api *Clients, e QueuedEvictio
 		klog.ErrorS(err, "An eviction got no answer", "pod", e.Pod.Name)
 	case !apierrors.IsNotFound(err):
 		o.ended.WithLabelValues(e.Reason, "refused").Inc()
-		o.event(e.Pod, v1alpha1.EventEvictionRefused, fmt.Sprintf("%s; the eviction failed: %v", e.Message, err))
+		o.Warn(e.Pod, v1alpha1.EventEvictionRefused, fmt.Sprintf("%s; the eviction failed: %v", e.Message, err))
 		o.put(func() { o.refused = append(o.refused, Refusal{Pod: e.Pod}) })
 	}
 }

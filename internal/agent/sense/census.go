@@ -23,6 +23,8 @@ const (
 type Census struct {
 	Sample lending.Sample // with the system's mean use
 	Pods   []lending.OnlinePod
+	// Stalls is nil if only the set of pods has changed.
+	Stalls ServiceStalls
 }
 
 // census measures each online pod, for the forecast.
@@ -44,6 +46,7 @@ type census struct {
 // resident is the cgroup of a pod that is not reclaimed.
 type resident struct {
 	cpu        meter
+	stalls     stallMeters
 	memory     cgroup.Memory
 	use        reclaimed.Resources
 	measured   bool
@@ -56,12 +59,14 @@ type resident struct {
 func (c *census) take(snapshot *Snapshot, v *kube.View, changed bool) *Census {
 	now, sample := snapshot.Now, &snapshot.Sample
 	changed, c.boosts = changed || len(sample.Boosts) != c.boosts, len(sample.Boosts)
+	var stalls ServiceStalls
 	if !now.Before(c.due) {
 		c.complete, c.due = !c.due.IsZero(), now.Add(censusEvery)
 		if !c.complete {
 			c.due = now.Add(secondCensusAfter)
 		}
 		c.measure(snapshot, v)
+		stalls = c.serviceStalls(v)
 	} else if !changed {
 		return nil
 	}
@@ -71,7 +76,7 @@ func (c *census) take(snapshot *Snapshot, v *kube.View, changed bool) *Census {
 	}
 	averaged := *sample
 	averaged.SystemUse.CPU = c.systemUse
-	return &Census{Sample: averaged, Pods: c.list(v)}
+	return &Census{Sample: averaged, Pods: c.list(v), Stalls: stalls}
 }
 
 func (c *census) measure(snapshot *Snapshot, v *kube.View) {
@@ -100,6 +105,7 @@ func (c *census) measure(snapshot *Snapshot, v *kube.View) {
 		r.useIsBoosted, r.boostedLately = r.boostedLately, false
 		r.earlierCPU = r.cpu.milli
 		r.use.CPU, r.measured, _ = c.millicores(group, &r.cpu)
+		c.readPressures(group, &r.stalls)
 		if sample.MemoryError == nil {
 			memory, err := c.memory(group, &r.memory)
 			r.use.Memory, r.measured = memory.WorkingSet, r.measured && err == nil

@@ -125,7 +125,8 @@ func (s *Snapshot) describe(tenant *placement.Tenant, a attempt) (reason string,
 	case placement.EarlierAgent:
 		return "its report has no podFormat, so its agent would not limit this pod", []string{"upgrade the node's agent, and apply the NodeHeadroom definition of the same release"}
 	case placement.ShortOfSlots:
-		return fmt.Sprintf("its free pod slots are among the %d kept for online pods", s.Scheduler.Args.ReservedPodSlots),
+		return fmt.Sprintf("its free pod slots are among the %d kept for online pods",
+				placement.ReservedSlots(int(node.Node.Status.Allocatable.Pods().Value()), s.Scheduler.Args.ReservedPodSlots)),
 			[]string{"wait for a pod on " + node.Name + " to end, or lower the scheduler's reservedPodSlots"}
 	case placement.PastOwnTolerance:
 		limit, name := tenant.Tolerance, "the pod's "+v1alpha1.AnnotationSuppressionTolerance

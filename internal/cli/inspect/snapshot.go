@@ -114,10 +114,11 @@ func (s *Snapshot) readNodes(ctx context.Context, c client.Reader, only string, 
 
 // Add appends a vacant node, whose report may be nil.
 func (s *Snapshot) Add(node corev1.Node, headroom *v1alpha1.NodeHeadroom) *Node {
+	slots := int(node.Status.Allocatable.Pods().Value())
 	n := &Node{
 		Node:      node,
 		Report:    placement.ReportOf(headroom),
-		Occupancy: placement.Vacant(int(node.Status.Allocatable.Pods().Value()), int(s.Scheduler.Args.ReservedPodSlots)),
+		Occupancy: placement.Vacant(slots, placement.ReservedSlots(slots, s.Scheduler.Args.ReservedPodSlots)),
 	}
 	if headroom != nil {
 		n.Status = headroom.Status

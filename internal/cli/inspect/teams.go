@@ -44,7 +44,7 @@ func (s *Snapshot) readTeams(ctx context.Context, c client.Reader) error {
 // line is the scheduler's, as far as it follows from the cluster's objects.
 func (s *Snapshot) line() *placement.Line {
 	args := &s.Scheduler.Args
-	line := placement.NewLine(placement.Config{MaxReportAge: args.MaxReportAge.Duration, ReservedPodSlots: int(args.ReservedPodSlots), Quiet: true})
+	line := placement.NewLine(placement.Config{MaxReportAge: args.MaxReportAge.Duration, ReservedPodSlots: args.ReservedPodSlots, Quiet: true})
 	line.SetTeams(s.teams)
 	for _, node := range s.Nodes {
 		line.SetNode(&node.Node)

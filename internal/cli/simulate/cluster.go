@@ -12,7 +12,6 @@ import (
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/rules/sizing"
-	"gleaner.dev/gleaner/pkg/apis/config"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
@@ -63,11 +62,10 @@ func NewCluster(nodes []*Node, jobs []trace.Job, copies int, mode v1alpha1.Sizin
 // lineConfig is the shipped scheduler's, but that nobody preempts.
 func lineConfig() placement.Config {
 	return placement.Config{
-		MaxReportAge:     math.MaxInt64, // Miss withdraws a report
-		ReservedPodSlots: int(config.DefaultHeadroomArgs().ReservedPodSlots),
-		CPUShare:         0.5,
-		NodesToScore:     placement.Sample{Percent: 5, AtLeast: 100},
-		Quiet:            true,
+		MaxReportAge: math.MaxInt64, // Miss withdraws a report
+		CPUShare:     0.5,
+		NodesToScore: placement.Sample{Percent: 5, AtLeast: 100},
+		Quiet:        true,
 	}
 }
 

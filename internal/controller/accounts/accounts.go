@@ -124,8 +124,8 @@ func (a *Accounts) round(ctx context.Context, now time.Time) error {
 
 	current := line.Accounts(now)
 	for team, account := range current {
-		if account.Lent.CPU > 0 {
-			added[team] = added[team].Plus(installed.Totals{CoreSeconds: float64(account.Lent.CPU) / 1000 * now.Sub(a.last).Seconds()})
+		if lent, seconds := account.Lent, now.Sub(a.last).Seconds(); lent != (reclaimed.Resources{}) {
+			added[team] = added[team].Plus(installed.Totals{CoreSeconds: float64(lent.CPU) / 1000 * seconds, ByteSeconds: float64(lent.Memory) * seconds})
 		}
 	}
 	a.last = now

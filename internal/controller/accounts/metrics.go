@@ -11,13 +11,13 @@ import (
 
 	"gleaner.dev/gleaner/internal/controller/installed"
 	"gleaner.dev/gleaner/internal/rules/placement"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
 	// maxNamedTeams bounds the label's values. A team keeps its own for as long as it has a namespace.
 	maxNamedTeams = 200
-	// otherTeams stands for the rest. No team can have this name.
-	otherTeams = "(other)"
+	otherTeams    = v1alpha1.MetricOthers
 )
 
 type teamMetrics struct {
@@ -55,7 +55,8 @@ func newTeamMetrics() *teamMetrics {
 			},
 		},
 		counters: map[*prometheus.CounterVec]func(installed.Totals) float64{
-			counter("lent_core_seconds_total", "The CPU requests lent to it, over time."):         func(t installed.Totals) float64 { return t.CoreSeconds },
+			counter("lent_core_seconds_total", "The CPU lent to it, over time."):                  func(t installed.Totals) float64 { return t.CoreSeconds },
+			counter("lent_byte_seconds_total", "The memory lent to it, over time."):               func(t installed.Totals) float64 { return t.ByteSeconds },
 			counter("evictions_total", "Its reclaimed pods that were evicted or preempted."):      func(t installed.Totals) float64 { return float64(t.Evictions) },
 			counter("fallbacks_total", "Its reclaimed pods that were removed at their deadline."): func(t installed.Totals) float64 { return float64(t.Fallbacks) },
 		},

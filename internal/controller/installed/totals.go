@@ -16,6 +16,7 @@ const (
 // Totals are what a team has had since Gleaner was installed.
 type Totals struct {
 	CoreSeconds float64 `json:"coreSeconds"`
+	ByteSeconds float64 `json:"byteSeconds,omitempty"`
 	Evictions   int64   `json:"evictions"`
 	Fallbacks   int64   `json:"fallbacks"`
 }
@@ -33,5 +34,5 @@ func ReadTotals(stored *corev1.ConfigMap) (map[string]Totals, error) {
 
 // Plus returns the sum.
 func (t Totals) Plus(more Totals) Totals {
-	return Totals{t.CoreSeconds + more.CoreSeconds, t.Evictions + more.Evictions, t.Fallbacks + more.Fallbacks}
+	return Totals{t.CoreSeconds + more.CoreSeconds, t.ByteSeconds + more.ByteSeconds, t.Evictions + more.Evictions, t.Fallbacks + more.Fallbacks}
 }

@@ -59,6 +59,14 @@ type Occupancy struct {
 	FreeSlots      int            // how many more reclaimed pods the node may take
 }
 
+// ReservedSlots is how many of a node's pod slots reclaimed pods leave free: what is stated, or else a tenth, up to 10.
+func ReservedSlots(allocatablePods int, stated *int32) int {
+	if stated != nil {
+		return int(*stated)
+	}
+	return min((allocatablePods+9)/10, 10)
+}
+
 // Vacant is the occupancy of a node without pods.
 func Vacant(allocatablePods, reservedPodSlots int) Occupancy {
 	return Occupancy{Tolerance: reclaimed.AnyRate, LowestPriority: math.MaxInt32, FreeSlots: allocatablePods - reservedPodSlots}

@@ -124,3 +124,11 @@ func TestReportOf(t *testing.T) {
 		}
 	}
 }
+
+func TestASmallNodeReservesFewSlots(t *testing.T) {
+	for slots, want := range map[int]int{0: 0, 4: 1, 17: 2, 58: 6, 110: 10, 737: 10} {
+		if got := ReservedSlots(slots, nil); got != want || ReservedSlots(slots, new(int32(0))) != 0 {
+			t.Errorf("of %d slots, %d are reserved, want %d", slots, got, want)
+		}
+	}
+}

@@ -11,7 +11,7 @@ import (
 // Config is the scheduler's args, as far as they bear on the line.
 type Config struct {
 	MaxReportAge     time.Duration
-	ReservedPodSlots int
+	ReservedPodSlots *int32
 
 	// CPUShare is CPU's weight in a node's score, from 0 to 1. Pack prefers the fullest node to the emptiest.
 	CPUShare float64

@@ -118,7 +118,7 @@ func (l *Line) recount(n *node) {
 	if n.object != nil {
 		slots = int(n.object.Status.Allocatable.Pods().Value())
 	}
-	n.used = Vacant(slots, l.ReservedPodSlots)
+	n.used = Vacant(slots, ReservedSlots(slots, l.ReservedPodSlots))
 	n.online = n.used
 	n.smallest = reclaimed.Resources{CPU: reclaimed.Saturated, Memory: reclaimed.Saturated}
 	for _, p := range n.residents {

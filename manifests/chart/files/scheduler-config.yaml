@@ -36,7 +36,6 @@ profiles:
       - name: Headroom
         args:
           maxReportAge: 3m
-          reservedPodSlots: 10
           scoringStrategy:
             type: LeastAllocated
             resources:

@@ -103,7 +103,7 @@ seccompProfile:
 
 {{- define "gleaner.nonRoot" -}}
 runAsNonRoot: true
-{{- if not .Values.openShift }}
+{{- if not (include "gleaner.openShift" .) }}
 runAsUser: 65532
 runAsGroup: 65532
 {{- end }}

@@ -105,7 +105,7 @@ spec:
           securityContext:
             # Root owns the cgroup files and both sockets. Being their owner is enough: they need no capability.
             runAsUser: 0
-            seLinuxOptions: {type: {{ $agent.seLinuxType }}}
+            seLinuxOptions: {type: {{ include "gleaner.seLinuxType" . }}}
             {{- $confined := include "gleaner.confined" . | fromYaml }}
             {{- $added := list "IPC_LOCK" }}
             {{- if include "gleaner.hostPID" . }}

@@ -1,5 +1,5 @@
 {{- $component := list . "controller" -}}
-{{- $ports := .Values.controller.ports -}}
+{{- $ports := merge (dict "webhook" (include "gleaner.webhookPort" .)) .Values.controller.ports -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,15 +1,15 @@
-{{- if .Values.prometheusRule.enabled }}
+{{- if include "gleaner.onIfServed" (list . .Values.prometheusRule.enabled "monitoring.coreos.com/v1/PrometheusRule") }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   {{- include "gleaner.metadata" (list . "alerts") | nindent 2 }}
-    {{- with .Values.prometheusRule.labels }}
-    {{- toYaml . | nindent 4 }}
+    {{- with include "gleaner.monitoringLabels" (list . .Values.prometheusRule.labels "ruleSelector") }}
+    {{- . | nindent 4 }}
     {{- end }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
-{{- if .Values.dashboard.enabled }}
+{{- if include "gleaner.onIfServed" (list . .Values.dashboard.enabled "monitoring.coreos.com/v1/ServiceMonitor") }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -13,7 +13,7 @@ spec:
     matchExpressions:
       - {scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}
 {{- end }}
-{{- if .Values.openShift }}
+{{- if include "gleaner.openShift" . }}
 {{- $grants := dict "agent" "privileged" }}
 {{- if .Values.controller.hostNetwork }}
 {{- $_ := set $grants "controller" "hostnetwork-v2" }}

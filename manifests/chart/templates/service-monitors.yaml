@@ -1,4 +1,4 @@
-{{- if .Values.serviceMonitor.enabled }}
+{{- if include "gleaner.onIfServed" (list . .Values.serviceMonitor.enabled "monitoring.coreos.com/v1/ServiceMonitor") }}
 {{- range $name := list "scheduler" "controller" "agent" }}
 {{- $component := list $ $name }}
 ---
@@ -17,8 +17,8 @@ apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   {{- include "gleaner.metadata" $component | nindent 2 }}
-    {{- with $.Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
+    {{- with include "gleaner.monitoringLabels" (list $ $.Values.serviceMonitor.labels "serviceMonitorSelector") }}
+    {{- . | nindent 4 }}
     {{- end }}
 spec:
   selector:

@@ -21,8 +21,8 @@ type HeadroomArgs struct {
 
 	// MaxReportAge is how long a node's report admits pods after the scheduler saw it change.
 	MaxReportAge metav1.Duration `json:"maxReportAge"`
-	// ReservedPodSlots is how many of each node's pod slots reclaimed pods leave free.
-	ReservedPodSlots int32 `json:"reservedPodSlots"`
+	// ReservedPodSlots is how many of each node's pod slots reclaimed pods leave free. Absent means a tenth of them, up to 10.
+	ReservedPodSlots *int32 `json:"reservedPodSlots,omitempty"`
 	// ScoringStrategy chooses among the nodes that admit a pod.
 	ScoringStrategy ScoringStrategy `json:"scoringStrategy"`
 }
@@ -82,9 +82,8 @@ func (a *FairShareArgs) Validate() field.ErrorList {
 // DefaultHeadroomArgs returns the values of the args that a configuration leaves out.
 func DefaultHeadroomArgs() HeadroomArgs {
 	return HeadroomArgs{
-		MaxReportAge:     metav1.Duration{Duration: 3 * time.Minute},
-		ReservedPodSlots: 10,
-		ScoringStrategy:  ScoringStrategy{Type: LeastAllocated},
+		MaxReportAge:    metav1.Duration{Duration: 3 * time.Minute},
+		ScoringStrategy: ScoringStrategy{Type: LeastAllocated},
 	}
 }
 
@@ -99,8 +98,8 @@ func (a *HeadroomArgs) Validate() field.ErrorList {
 	if a.MaxReportAge.Duration <= 0 {
 		errs = append(errs, field.Invalid(field.NewPath("maxReportAge"), a.MaxReportAge.Duration.String(), "must be more than zero"))
 	}
-	if a.ReservedPodSlots < 0 {
-		errs = append(errs, field.Invalid(field.NewPath("reservedPodSlots"), a.ReservedPodSlots, "must not be negative"))
+	if ptr.Deref(a.ReservedPodSlots, 0) < 0 {
+		errs = append(errs, field.Invalid(field.NewPath("reservedPodSlots"), *a.ReservedPodSlots, "must not be negative"))
 	}
 	return append(errs, a.ScoringStrategy.validate(field.NewPath("scoringStrategy"))...)
 }

@@ -11,7 +11,7 @@ func TestValidateNamesEveryBadField(t *testing.T) {
 	if errs := args.Validate(); len(errs) > 0 {
 		t.Fatalf("the defaults are refused: %v", errs)
 	}
-	args.MaxReportAge.Duration, args.ReservedPodSlots = -time.Second, -1
+	args.MaxReportAge.Duration, args.ReservedPodSlots = -time.Second, new(int32(-1))
 	args.ScoringStrategy = ScoringStrategy{Type: "leastallocated", Resources: []ResourceWeight{
 		{Name: "cpu", Weight: new(int64(0))}, {Name: "gleaner.dev/millicpu"}, {Name: "pods"}, {Name: "memory", Weight: new(int64(101))},
 	}}

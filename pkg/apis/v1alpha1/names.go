@@ -112,6 +112,9 @@ const (
 // ReasonWaitingForHeadroom is that of a waiting reclaimed pod's PodScheduled condition. Autoscalers act only on Unschedulable.
 const ReasonWaitingForHeadroom = "WaitingForHeadroom"
 
+// MetricOthers stands, in a metric's label, for the teams or workloads that are too many to name. None can have this name.
+const MetricOthers = "(other)"
+
 // Reasons of the events that the agent leaves on a pod.
 const (
 	// EventEvictedForMemory means that the node's memory use passed memoryEvictPercent, or that the pod was found above its limit.
@@ -120,6 +123,8 @@ const (
 	EventEvictedForSuppression = "EvictedForSuppression"
 	// EventKilledForMemory means that the agent killed the pod's processes because eviction was too slow.
 	EventKilledForMemory = "KilledForMemory"
+	// EventSuppressed means that the pod has had well under the CPU that it is lent for minutes.
+	EventSuppressed = "Suppressed"
 	// EventEvictionRefused means that the API server, or a disruption budget, refused an eviction.
 	EventEvictionRefused = "EvictionRefused"
 	// EventInvalidAnnotation means that the agent cannot read one of the pod's annotations.

@@ -52,7 +52,7 @@ func New(ctx context.Context, configured runtime.Object, handle fwk.Handle) (fwk
 		return nil, err
 	}
 	line := state.Config()
-	line.MaxReportAge, line.ReservedPodSlots = args.MaxReportAge.Duration, int(args.ReservedPodSlots)
+	line.MaxReportAge, line.ReservedPodSlots = args.MaxReportAge.Duration, args.ReservedPodSlots
 	cpu, memory := args.ScoringStrategy.Weights()
 	line.CPUShare, line.Pack = float64(cpu)/float64(cpu+memory), args.ScoringStrategy.Type == config.MostAllocated
 	return plugin{state}, nil

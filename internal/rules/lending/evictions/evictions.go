@@ -180,12 +180,6 @@ func (e *Chooser) track(now time.Time, s *lending.Sample, n Needs) {
 	}
 }
 
-// outgrows reports whether the pod is further above its request than online use has risen since it started.
-// A pod that is lent less than it requests is not to blame for that.
-func (r *record) outgrows(pod *lending.ReclaimedPod, n Needs) bool {
-	return pod.Held()-max(pod.Requests.Memory, pod.Written.Memory) > max(n.OnlineMemory-r.onlineAtStart, 0)
-}
-
 func (r *record) released(now time.Time) bool { return now.Before(r.releasedUntil) }
 
 func (r *record) evictable(now time.Time) bool {
@@ -210,7 +204,7 @@ func (e *Chooser) forOwnLimit(now time.Time, s *lending.Sample) (wanted []Evicti
 		if pod := &s.Reclaimed[i]; pod.MemoryLimit > 0 && pod.Held()-regrowth > pod.MemoryLimit && e.records[i].evictable(now) {
 			wanted = append(wanted, Eviction{
 				Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace), Outgrown: true,
-				Message: fmt.Sprintf("this pod holds %s, and its memory limit is %s", mebibytes(pod.Held()), mebibytes(pod.MemoryLimit)),
+				Message: fmt.Sprintf("this pod holds %s, and its memory limit is %s: %s", mebibytes(pod.Held()), mebibytes(pod.MemoryLimit), PastOwnLimit),
 			})
 		}
 	}
@@ -232,11 +226,12 @@ func (e *Chooser) forMemory(now time.Time, s *lending.Sample, n Needs) []Evictio
 	victims := memoryVictims(candidates, spare, excess)
 	isSpare := spareAmong(victims, spare)
 	for _, pod := range victims {
+		cause := e.pods[pod.UID].cause(pod, n)
 		wanted = append(wanted, Eviction{
 			Pod: pod.Pod, Reason: v1alpha1.EventEvictedForMemory, Grace: min(pod.Grace, maxMemoryGrace), AsSpare: isSpare[pod.UID],
-			Outgrown: e.pods[pod.UID].outgrows(pod, n),
-			Message: fmt.Sprintf("node memory use is %s; eviction starts at %s and stops at %s; this pod holds %s and is lent %s",
-				mebibytes(n.MemoryUse), mebibytes(n.Marks.evict), mebibytes(n.Marks.Lower), mebibytes(pod.Held()), mebibytes(pod.Requests.Memory)),
+			Outgrown: cause == OwnGrowth,
+			Message: fmt.Sprintf("node memory use is %s; eviction starts at %s and stops at %s; this pod holds %s and is lent %s: %s",
+				mebibytes(n.MemoryUse), mebibytes(n.Marks.evict), mebibytes(n.Marks.Lower), mebibytes(pod.Held()), mebibytes(pod.Requests.Memory), cause),
 		})
 	}
 	return wanted
@@ -264,9 +259,10 @@ func (e *Chooser) kills(now time.Time, s *lending.Sample, n Needs) []Eviction {
 			excess -= pod.Held()
 			r := e.pods[pod.UID]
 			r.killed, r.freeing, r.leastHeld, e.lastNeeded = now, now, pod.Held(), now
-			r.outgrown = r.outgrows(pod, n)
-			r.killMessage = fmt.Sprintf("node memory use is %s, which is past or fast nearing %s, with no time to wait for eviction; this pod held %s",
-				mebibytes(n.MemoryUse), mebibytes(n.Marks.kill), mebibytes(pod.Held()))
+			cause := r.cause(pod, n)
+			r.outgrown = cause == OwnGrowth
+			r.killMessage = fmt.Sprintf("node memory use is %s, which is past or fast nearing %s, with no time to wait for eviction; this pod held %s and was lent %s: %s",
+				mebibytes(n.MemoryUse), mebibytes(n.Marks.kill), mebibytes(pod.Held()), mebibytes(pod.Requests.Memory), cause)
 			kills = append(kills, Eviction{Pod: pod.Pod, Reason: v1alpha1.EventKilledForMemory, Message: r.killMessage, Killed: true, Outgrown: r.outgrown})
 		}
 	}

@@ -160,6 +160,7 @@ func TestServicesStallsAreExportedWithFewSeries(t *testing.T) {
 	}
 	// Each pod waits for a disk for 2% of the time more than the one before.
 	var stalled time.Duration
+	h.files.SetPressure(path.Dir(path.Dir(groups[0])), "io.pressure", 0, 0)
 	exported := func(seconds int, step time.Duration) map[string]float64 {
 		for range seconds {
 			stalled += step

@@ -103,6 +103,10 @@ func holdsTheDisk(t *testing.T, s *scene) {
 	s.play(t, service, database)
 	s.play(t, pod, directReads)
 	unprotected := s.rise(t, waited) / 1e6
+	eventually(t, "the agent exports the service's stall", func() error {
+		metrics := s.sh(t, `nsenter -n -t $(pgrep -x agent) bash -c 'exec 3<>/dev/tcp/127.0.0.1/8080; printf "GET /metrics HTTP/1.0\r\n\r\n" >&3; grep service_stall <&3'`)
+		return expect(strings.Contains(metrics, `{resource="io",workload="`+service.Namespace+`/Pod/database"}`), "it exports %s", metrics)
+	})
 	s.protect(t, "disk", v1alpha1.ProtectionDisk, true)
 	s.waitForProtection(t, v1alpha1.ProtectionDisk, v1alpha1.ProtectionLimiting)
 	eventually(t, "the service waits less than half as much, and the pod still reads", func() error {

@@ -29,6 +29,11 @@ func (g *gauges) readPressures(group cgroup.Group, meters *stallMeters) {
 
 func (c *census) serviceStalls(v *kube.View) ServiceStalls {
 	stalls := ServiceStalls{}
+	for _, pressure := range pressures {
+		if c.tree.Stall(c.tree.Pods, pressure.file).Known {
+			stalls[pressure.resource] = map[string]float64{}
+		}
+	}
 	for _, p := range v.Pods {
 		r := c.residents[p.CgroupUID]
 		if r == nil || p.Reclaimed {
@@ -36,14 +41,9 @@ func (c *census) serviceStalls(v *kube.View) ServiceStalls {
 		}
 		workload := cmp.Or(p.Workload, strings.Replace(p.Name, "/", "/Pod/", 1))
 		for i, pressure := range pressures {
-			if !r.stalls[i].known {
-				continue
+			if byWorkload := stalls[pressure.resource]; byWorkload != nil {
+				byWorkload[workload] = max(byWorkload[workload], min(float64(r.stalls[i].milli)/1000, 1))
 			}
-			if stalls[pressure.resource] == nil {
-				stalls[pressure.resource] = map[string]float64{}
-			}
-			byWorkload := stalls[pressure.resource]
-			byWorkload[workload] = max(byWorkload[workload], min(float64(r.stalls[i].milli)/1000, 1))
 		}
 	}
 	return stalls

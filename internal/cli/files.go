@@ -30,10 +30,11 @@ func addFilesFlag(cmd *cobra.Command, files *[]string, usage string) {
 
 // inputs are the objects of the -f files.
 type inputs struct {
-	paths    []string
-	policies []manifest.Object
-	nodes    []corev1.Node
-	configs  []manifest.Object // the peers'
+	paths      []string
+	policies   []manifest.Object
+	nodes      []corev1.Node
+	namespaces []corev1.Namespace
+	configs    []manifest.Object // the peers'
 	// No command reads the rest: peers' objects that the user must replace, and others.
 	lost, skipped []string
 }
@@ -98,6 +99,10 @@ func (in *inputs) add(object manifest.Object) error {
 		node, errs := decodeNode(object)
 		in.nodes = append(in.nodes, node)
 		return faultsOf(object, errs)
+	case object.Kind == "Namespace" && object.Group == "":
+		labelled, errs := decodeNode(object)
+		in.namespaces = append(in.namespaces, corev1.Namespace{ObjectMeta: labelled.ObjectMeta})
+		return faultsOf(object, errs)
 	case importer.IsConfig(object):
 		in.configs = append(in.configs, object)
 	case importer.Instead(object) != "":
@@ -131,6 +136,9 @@ func decodeNode(object manifest.Object) (corev1.Node, field.ErrorList) {
 func (a *app) nameUnread(in *inputs, unread []manifest.Object) {
 	sayEach(a.ErrOut, "warning", in.lost)
 	sayEach(a.ErrOut, "skipped", in.skipped)
+	for _, namespace := range in.namespaces {
+		say(a.ErrOut, "skipped: Namespace %q", namespace.Name)
+	}
 	for _, object := range unread {
 		say(a.ErrOut, "skipped: %s", object)
 	}
@@ -143,14 +151,19 @@ func (a *app) readPolicy(paths []string) (*v1alpha1.ReclaimPolicySpec, []corev1.
 		return nil, nil, err
 	}
 	a.nameUnread(in, in.configs)
+	spec, err := in.policy()
+	return spec, in.nodes, err
+}
+
+func (in *inputs) policy() (*v1alpha1.ReclaimPolicySpec, error) {
 	switch len(in.policies) {
 	case 0:
-		return nil, nil, in.nothingFound("a ReclaimPolicy; kubectl gleaner import makes one from a peer's configuration")
+		return nil, in.nothingFound("a ReclaimPolicy; kubectl gleaner import makes one from a peer's configuration")
 	case 1:
 		decoded, unread := decodePolicy(in.policies[0])
-		return &decoded.Spec, in.nodes, faultsOf(in.policies[0], unread.with(policy.Validate(&decoded.Spec)))
+		return &decoded.Spec, faultsOf(in.policies[0], unread.with(policy.Validate(&decoded.Spec)))
 	default:
-		return nil, nil, fmt.Errorf("found a ReclaimPolicy in %s and another in %s, and a cluster has only one", in.policies[0].File, in.policies[1].File)
+		return nil, fmt.Errorf("found a ReclaimPolicy in %s and another in %s, and a cluster has only one", in.policies[0].File, in.policies[1].File)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"gleaner.dev/gleaner/internal/cli/prometheus"
+	"gleaner.dev/gleaner/internal/cli/replay"
 )
 
 func addPrometheusFlags(cmd *cobra.Command, usage string) *prometheus.Access {
@@ -22,9 +23,29 @@ func addPrometheusFlags(cmd *cobra.Command, usage string) *prometheus.Access {
 	flags.StringVar(&access.TokenFile, "prometheus-token-file", "", "Send Prometheus the bearer token in this `file`")
 	flags.StringVar(&access.CAFile, "prometheus-ca-file", "", "Trust the CA in this `file` for Prometheus")
 	flags.StringArrayVar(&access.Headers, "prometheus-header", nil, "Send Prometheus this `header`, such as 'X-Scope-OrgID: tenant'")
-	flags.StringVar(&access.ConfigFile, "prometheus-config", "", "Read other settings, such as OAuth2 or a client certificate, from this http_config `file`")
+	flags.StringVar(&access.ConfigFile, "prometheus-config", "", "Read other settings, such as OAuth2, sigv4 or a client certificate, from this http_config `file`")
 	cmd.MarkFlagsMutuallyExclusive("prometheus-token", "prometheus-token-file")
 	return access
+}
+
+// addClusterSeriesFlags is for a command that writes its own queries.
+func addClusterSeriesFlags(cmd *cobra.Command, usage string) *prometheus.Access {
+	access := addPrometheusFlags(cmd, usage)
+	cmd.Flags().StringArrayVar(&access.Match, "match", nil, "Read only the series that have these `matchers`, such as 'cluster=\"a\"'")
+	return access
+}
+
+func addPriceFlags(cmd *cobra.Command, prices *replay.Prices) {
+	cmd.Flags().Float64Var(&prices.CoreHour, "core-hour-price", 0, "The `price` of a core for an hour")
+	cmd.Flags().Float64Var(&prices.GiBHour, "gib-hour-price", 0, "The `price` of a GiB for an hour")
+}
+
+func checkPrices(prices replay.Prices) error {
+	const highest = 1e9
+	if isPrice := func(price float64) bool { return price >= 0 && price <= highest }; !isPrice(prices.CoreHour) || !isPrice(prices.GiBHour) {
+		return fmt.Errorf("a price must be from 0 to %.0f", highest)
+	}
+	return nil
 }
 
 // addNodeSelectorFlag returns the function that parses it. Given more than once, every selector must match.

@@ -12,18 +12,20 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"gleaner.dev/gleaner/internal/cli/choice"
 	"gleaner.dev/gleaner/internal/cli/prometheus"
 	"gleaner.dev/gleaner/internal/cli/replay"
 	"gleaner.dev/gleaner/internal/cli/trace"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
 const (
 	maxReplayDays  = 366
 	maxCopies      = 10_000
-	maxPrice       = 1e9
 	progressPeriod = 2 * time.Second
 )
 
@@ -32,7 +34,8 @@ type replayCommand struct {
 	files               []string
 	report, predictions string
 	access              *prometheus.Access
-	scope               prometheus.Scope
+	choice              choice.Choice
+	systemUse           map[string]string
 	selector            func() (labels.Selector, error)
 	days                int
 	jobs                string
@@ -44,19 +47,16 @@ func newReplayCommand(a *app) *cobra.Command {
 	c := &replayCommand{app: a}
 	cmd := &cobra.Command{
 		Use:   "replay (DIR | --prometheus URL)",
-		Short: "Show what Gleaner would have lent, from recorded usage",
-		Long: `Runs the agent's forecast and offer over recorded usage, and prints the cores and GiB gained,
-the share captured and the violations, beside the peers' formulas. It needs no cluster.
-Given batch jobs, it also places, slows and evicts them as the scheduler and the agents would.
+		Short: "Estimate what Gleaner would save, from recorded usage",
+		Long: `Runs the agent's and the scheduler's rules over recorded usage. It prints the bill before and after,
+the nodes that could go, and what would become of each team's jobs. It needs no cluster.
 
 DIR holds two CSV files, plain or gzipped, in seconds, millicores and MiB:
   nodes.csv  node,cpu,memory
   usage.csv  time,node,pod,cpu_request,cpu_usage,memory_request,memory_usage[,workload]
-The file of --jobs is the same kind, with the columns submit,duration,cpu,memory[,team].
-
-Reclaim is on unless the policy sets enableReclaim to false. dryRun and paused are ignored.`,
-		Example: `  kubectl gleaner replay --prometheus http://localhost:9090 --days 14 --report replay.html
-  kubectl gleaner replay trace/ -f policy.yaml --jobs jobs.csv --core-hour-price 0.03 --gib-hour-price 0.004`,
+The file of --jobs has submit,duration,cpu,memory[,cpu_usage,memory_usage,team,workload].`,
+		Example: `  kubectl gleaner replay --prometheus http://localhost:9090 --core-hour-price 0.03 --gib-hour-price 0.004 --report replay.html
+  kubectl gleaner replay trace/ -f policy.yaml --jobs jobs.csv`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.warnOfIgnoredFlags(cmd)
@@ -66,25 +66,25 @@ Reclaim is on unless the policy sets enableReclaim to false. dryRun and paused a
 			return c.run(cmd.Context(), args)
 		},
 	}
-	addFilesFlag(cmd, &c.files, "The ReclaimPolicy to replay in place of the defaults")
-	cmd.Flags().StringVar(&c.report, "report", "", "Write a self-contained HTML page with plots to this `file`")
-	cmd.Flags().StringVar(&c.predictions, "predictions", "", "Write time,node,cpu_peak,memory_peak for every node and step to this `file`")
-	c.access = addPrometheusFlags(cmd, "Read cAdvisor's and kube-state-metrics' series from the Prometheus at this `URL`")
-	c.selector = addNodeSelectorFlag(cmd, "Replay only the nodes that have these `labels`")
-	cmd.Flags().IntVar(&c.days, "days", 7, "How many days to read from Prometheus")
-	cmd.Flags().StringArrayVar(&c.scope.Match, "match", nil, "Read only the series that have these `matchers`, such as 'cluster=\"a\"'")
-	cmd.Flags().StringSliceVar(&c.scope.BatchNamespaces, "batch-namespaces", nil, "Take the pods of these `namespaces` in Prometheus for batch jobs, not services")
-	cmd.Flags().StringSliceVar(&c.scope.BatchOwnerKinds, "batch-owner-kinds", []string{"Job"}, "The same for pods whose owner is of these `kinds`")
-	cmd.Flags().StringVar(&c.jobs, "jobs", "", "Run the batch jobs in this CSV `file`, in place of any from Prometheus")
-	cmd.Flags().IntVar(&c.options.Copies, "jobs-repeat", 1, "Submit each job this many times")
-	cmd.Flags().Float64Var(&c.options.Prices.CoreHour, "core-hour-price", 0, "The `price` of a core for an hour, to put the gain in money")
-	cmd.Flags().Float64Var(&c.options.Prices.GiBHour, "gib-hour-price", 0, "The `price` of a GiB for an hour")
+	flags := cmd.Flags()
+	addFilesFlag(cmd, &c.files, "The ReclaimPolicy to replay, and any Namespaces and Nodes whose labels it needs")
+	flags.StringVar(&c.report, "report", "", "Write a self-contained HTML page with plots to this `file`")
+	flags.BoolVar(&c.options.Compare, "compare", false, "Also score the forecast on each node, beside models of Koordinator and Katalyst")
+	flags.StringVar(&c.predictions, "predictions", "", "Write time,node,cpu_peak,memory_peak for every node and step to this `file`")
+	c.access = addClusterSeriesFlags(cmd, "Read the usage from the Prometheus at this `URL`")
+	c.selector = addNodeSelectorFlag(cmd, "Lend only from the nodes that have these `labels`")
+	flags.IntVar(&c.days, "days", 7, "How many days to read from Prometheus")
+	flags.StringSliceVar(&c.choice.BatchNamespaces, "batch-namespaces", nil, "Take the pods of these `namespaces` in Prometheus for batch jobs, not services")
+	flags.StringSliceVar(&c.choice.BatchOwnerKinds, "batch-owner-kinds", []string{"Job"}, "The same for pods whose owner is of these `kinds`")
+	flags.StringToStringVar(&c.systemUse, "system-use", nil, "What a node uses outside pods, if Prometheus does not have that, as in `cpu=500m,memory=1Gi`")
+	flags.StringVar(&c.jobs, "jobs", "", "Run the batch jobs in this CSV `file`, in place of any from Prometheus")
+	flags.IntVar(&c.options.Copies, "jobs-repeat", 1, "Submit each job this many times")
+	addPriceFlags(cmd, &c.options.Prices)
 	c.output = addOutputFlag(cmd, "", formatJSON, formatYAML)
 	return cmd
 }
 
 func (c *replayCommand) checkFlags(flags *pflag.FlagSet, directory bool) (err error) {
-	isPrice := func(price float64) bool { return price >= 0 && price <= maxPrice }
 	switch {
 	case directory == (c.access.URL != ""):
 		return errors.New("give either a trace directory or --prometheus URL")
@@ -92,32 +92,26 @@ func (c *replayCommand) checkFlags(flags *pflag.FlagSet, directory bool) (err er
 		return fmt.Errorf("--days must be from 1 to %d", maxReplayDays)
 	case c.options.Copies < 1 || c.options.Copies > maxCopies:
 		return fmt.Errorf("--jobs-repeat must be from 1 to %d", maxCopies)
-	case !isPrice(c.options.Prices.CoreHour) || !isPrice(c.options.Prices.GiBHour):
-		return fmt.Errorf("a price must be from 0 to %.0f", maxPrice)
 	case c.report != "" && filepath.Clean(c.report) == filepath.Clean(c.predictions):
 		return errors.New("--report and --predictions name the same file")
 	case c.jobs != "" && slices.Contains([]string{filepath.Clean(c.report), filepath.Clean(c.predictions)}, filepath.Clean(c.jobs)):
 		return errors.New("--jobs names a file that would be overwritten")
 	}
 	flags.Visit(func(flag *pflag.Flag) {
-		if name := flag.Name; directory && (name == "days" || name == "match" || strings.HasPrefix(name, "batch-") || strings.HasPrefix(name, "prometheus-")) {
+		if name := flag.Name; directory && (name == "days" || name == "match" || name == "system-use" || strings.HasPrefix(name, "batch-") || strings.HasPrefix(name, "prometheus-")) {
 			err = errors.Join(err, fmt.Errorf("--%s goes with --prometheus, not with a directory", name))
 		}
 	})
-	return err
+	return errors.Join(err, checkPrices(c.options.Prices))
 }
 
 func (c *replayCommand) run(ctx context.Context, args []string) (err error) {
 	opts := c.options
 	opts.Progress = c.progress()
-	if len(c.files) > 0 {
-		var nodes []corev1.Node
-		if opts.Policy, nodes, err = c.readPolicy(c.files); err != nil {
-			return err
-		}
-		for _, node := range nodes {
-			say(c.ErrOut, "skipped: Node %q: replay knows only the trace's nodes", node.Name)
-		}
+	// A program that reads the JSON can pick what it wants.
+	opts.Compare = opts.Compare || c.output.structured()
+	if opts.Policy, err = c.readFiles(); err != nil {
+		return err
 	}
 	var result *replay.Result
 	// Both files are opened first, so that a wrong path does not waste a long run.
@@ -140,6 +134,25 @@ func (c *replayCommand) run(ctx context.Context, args []string) (err error) {
 	return c.print(result)
 }
 
+// readFiles takes files that have only labels too.
+func (c *replayCommand) readFiles() (spec *v1alpha1.ReclaimPolicySpec, err error) {
+	if len(c.files) == 0 {
+		return nil, nil
+	}
+	in, err := c.readInputs(c.files)
+	if err != nil {
+		return nil, err
+	}
+	c.choice.Nodes, c.choice.Namespaces, in.namespaces = in.nodes, in.namespaces, nil
+	if c.nameUnread(in, in.configs); len(in.policies) == 0 && len(in.configs) == 0 && len(in.nodes)+len(c.choice.Namespaces) > 0 {
+		return nil, nil
+	}
+	if spec, err = in.policy(); err == nil {
+		c.choice.Policy = *spec
+	}
+	return spec, err
+}
+
 // open returns the trace with its jobs, and a name for it that holds no password.
 func (c *replayCommand) open(ctx context.Context, args []string) (usage *trace.Trace, name string, err error) {
 	var jobs []trace.Job
@@ -152,15 +165,18 @@ func (c *replayCommand) open(ctx context.Context, args []string) (usage *trace.T
 	if err != nil {
 		return nil, "", err
 	}
+	if !selector.Empty() {
+		c.choice.Lenders = selector
+	}
 	slow := time.AfterFunc(progressPeriod, func() { say(c.ErrOut, "checking the usage") })
 	defer slow.Stop()
 	if len(args) == 1 {
-		usage, name, err = openDirectory(args[0], selector)
+		usage, name, err = c.openDirectory(args[0])
 	} else {
-		usage, name, err = c.openPrometheus(ctx, selector)
+		usage, name, err = c.openPrometheus(ctx)
 	}
 	if err == nil && jobs != nil {
-		err = usage.SetJobs(jobs)
+		err = errors.Join(c.choice.Apply(jobs), usage.SetJobs(jobs))
 	}
 	if err == nil && len(usage.Jobs) == 0 && c.options.Copies > 1 {
 		say(c.ErrOut, "warning: --jobs-repeat has no effect, since there are no jobs")
@@ -168,27 +184,38 @@ func (c *replayCommand) open(ctx context.Context, args []string) (usage *trace.T
 	return usage, name, err
 }
 
-func openDirectory(dir string, selector labels.Selector) (*trace.Trace, string, error) {
+func (c *replayCommand) openDirectory(dir string) (*trace.Trace, string, error) {
 	usage, err := trace.Open(dir)
-	if err != nil || selector.Empty() {
-		return usage, filepath.Base(dir), err
+	if err != nil {
+		return nil, "", err
 	}
-	usage = trace.Only(usage, func(node string) bool { return selector.Matches(labels.Set{corev1.LabelHostname: node}) })
-	if len(usage.Nodes) == 0 {
-		err = fmt.Errorf("no node has the labels %s: a directory's have only %s", selector, corev1.LabelHostname)
+	if c.jobs == "" {
+		c.choice.Policy.Adopt = nil // they need no labels
 	}
-	return usage, filepath.Base(dir), err
+	if err := c.choice.Label(usage, nil, nil); err != nil {
+		return nil, "", err
+	}
+	if lenders := c.choice.Lenders; lenders != nil {
+		usage = trace.Only(usage, func(node *trace.Node) bool { return lenders.Matches(labels.Set(node.Labels)) })
+	}
+	return usage, filepath.Base(dir), nil
 }
 
-func (c *replayCommand) openPrometheus(ctx context.Context, selector labels.Selector) (*trace.Trace, string, error) {
+func (c *replayCommand) openPrometheus(ctx context.Context) (*trace.Trace, string, error) {
+	scope := &prometheus.Scope{Choice: &c.choice, SkipJobs: c.jobs != ""}
+	if c.systemUse != nil {
+		cpu, cpuErr := resource.ParseQuantity(c.systemUse["cpu"])
+		memory, memoryErr := resource.ParseQuantity(c.systemUse["memory"])
+		if cpuErr != nil || memoryErr != nil || len(c.systemUse) != 2 || cpu.Sign() < 0 || memory.Sign() < 0 {
+			return nil, "", errors.New("--system-use must be like cpu=500m,memory=1Gi")
+		}
+		scope.SystemUse = &trace.Resources{CPU: reclaimed.MilliValue(cpu), Memory: reclaimed.Value(memory)}
+	}
 	server, err := prometheus.Connect(c.access)
 	if err != nil {
 		return nil, "", err
 	}
-	if c.scope.SkipJobs = c.jobs != ""; !selector.Empty() {
-		c.scope.Nodes = selector
-	}
-	usage, err := server.Read(ctx, &c.scope, c.now(), time.Duration(c.days)*24*time.Hour)
+	usage, err := server.Read(ctx, scope, c.now(), time.Duration(c.days)*24*time.Hour)
 	return usage, server.Host, err
 }
 
@@ -208,25 +235,20 @@ func (c *replayCommand) print(result *replay.Result) error {
 		return c.output.encode(c.Out, result)
 	}
 	sayEach(c.ErrOut, "note", result.Notes)
-	say(c.Out, "%s", result.Summary())
-	if result.ScoredSteps == 0 {
+	if !result.Answers() {
+		say(c.Out, "%s", result.Summary())
 		return nil
 	}
-	paragraph := func(lines []string) {
-		for _, line := range append([]string{""}, lines...) {
+	say(c.Out, "%s", result.Headline())
+	say(c.Out, "%s", result.Summary())
+	for _, section := range result.Sections() {
+		say(c.Out, "\n%s:", section.Title)
+		if err := printTable(c.Out, section.Table); err != nil {
+			return err
+		}
+		for _, line := range section.Legend {
 			say(c.Out, "%s", line)
 		}
 	}
-	explained := func(table [][]string, legend []string) error {
-		paragraph(nil)
-		defer paragraph(legend)
-		return printTable(c.Out, table)
-	}
-	paragraph(append([]string{result.Headline()}, result.Findings()...))
-	if result.Batch != nil {
-		if err := explained(result.BatchTable(), result.BatchLegend()); err != nil {
-			return err
-		}
-	}
-	return explained(result.Table(), result.Legend())
+	return nil
 }

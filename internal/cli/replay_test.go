@@ -45,7 +45,7 @@ func TestReplay(t *testing.T) {
 	}
 
 	t.Run("prints the table and writes both files", func(t *testing.T) {
-		status, out, errOut := run("good --report report.html --predictions predictions.csv")
+		status, out, errOut := run("good --compare --report report.html --predictions predictions.csv")
 		if want := "Koordinator's default 5.0 0.429 0.00% 5.5 0.500 0.00%"; status != 0 || !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
 			t.Errorf("status %d, want a row %q in\n%s%s", status, want, out, errOut)
 		}
@@ -81,7 +81,7 @@ func TestReplay(t *testing.T) {
 			"--prometheus x":                  "must be a URL",
 			"good --report ./kept.csv":        "the same file",
 			"good --report missing/page.html": "no such file",
-			"good -l pool=x":                  "no node has the labels pool=x",
+			"good -l pool=x":                  "the label pool is not known",
 			"missing":                         "missing has no nodes.csv",
 			"bad":                             "usage.csv:578: line 2 has other values",
 		} {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"gleaner.dev/gleaner/internal/cli/choice"
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 	"gleaner.dev/gleaner/test/sandbox/promserver"
@@ -52,6 +53,9 @@ func (r *recording) serve(t *testing.T) string {
 // read returns a trace with all its steps.
 func read(t *testing.T, access *Access, scope *Scope, end time.Time, length time.Duration) (found *trace.Trace, steps []trace.Step, err error) {
 	server, err := Connect(access)
+	if scope.Choice == nil {
+		scope.Choice = &choice.Choice{}
+	}
 	if err == nil {
 		found, err = server.Read(t.Context(), scope, end, length)
 	}
@@ -73,9 +77,10 @@ func TestPrometheus(t *testing.T) {
 	start, late := end.Add(-40*day), end.Add(-time.Hour)
 	r := &recording{end: end}
 	series, usage, amounts := r.series, r.usage, r.amounts
-	// An old pod, scraped rarely, whose node only its requests name.
+	// An old pod, scraped rarely, on a node whose own use is not measured.
 	amounts("kube_node_status_capacity", `node="a"`, start, 8, 16384)
 	amounts("kube_pod_container_resource_requests", `namespace="shop",pod="db-0",container="db",node="a"`, start, 2, 4096)
+	series(`kube_pod_info{namespace="shop",pod="db-0",node="a"}`, start, 5*time.Minute, 1, 0)
 	usage(`namespace="shop",pod="db-0",container="db"`, start, 5*time.Minute, 0.5, 1000)
 	// A node that joins late, with two containers of one pod, every kind of double, and a pod that has finished.
 	amounts("kube_node_status_capacity", `node="b"`, late, 4, 8192)
@@ -88,25 +93,26 @@ func TestPrometheus(t *testing.T) {
 	}
 	usage(web+`,container="proxy"`, late, time.Minute, 0.05, 56)
 	usage(web+`,container="POD"`, late, time.Minute, 0.01, 1)
-	usage(web, late, time.Minute, 0.31, 257)
+	usage(web, late, time.Minute, 0.3, 256)
 	usage(`id="/",node="b"`, late, time.Minute, 0.7, 756)
 	amounts("kube_pod_container_resource_requests", `namespace="shop",pod="done",container="job",node="b"`, late, 1, 1)
 	access := &Access{URL: r.serve(t)}
 
 	t.Run("gives every step that it holds", func(t *testing.T) {
-		found, steps, err := read(t, access, &Scope{}, end.Add(time.Minute), 40*day)
+		found, steps, err := read(t, access, &Scope{SystemUse: new(amount(100, 200))}, end.Add(time.Minute), 40*day)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if want := []trace.Node{{Name: "a", Capacity: trace.Resources{CPU: 8000, Memory: 16384 * trace.MiB}}, {Name: "b", Capacity: trace.Resources{CPU: 4000, Memory: 8192 * trace.MiB}}}; !reflect.DeepEqual(found.Nodes, want) {
+		if want := []trace.Resources{amount(8000, 16384), amount(4000, 8192)}; len(found.Nodes) != 2 || found.Nodes[0].Capacity != want[0] || found.Nodes[1].Capacity != want[1] {
 			t.Errorf("nodes = %v, want %v", found.Nodes, want)
 		}
 		if len(steps) != 40*288+1 {
 			t.Fatalf("%d steps", len(steps))
 		}
-		want := [][]trace.Pod{{{Name: "shop/db-0", Workload: "", Request: trace.Resources{CPU: 2000, Memory: 4096 * trace.MiB}, Use: trace.Resources{CPU: 500, Memory: 1000 * trace.MiB}}}, nil}
+		want := [][]trace.Pod{{{Name: "shop/db-0", Workload: "", Request: trace.Resources{CPU: 2000, Memory: 4096 * trace.MiB}, Use: trace.Resources{CPU: 500, Memory: 1000 * trace.MiB}}, {Name: forecast.SystemID, Use: amount(100, 200)}}, nil}
 		for i, step := range steps {
 			if step.Time.After(late) {
+				want[0][1].Use = amount(400, 500) // as on the other node
 				want[1] = []trace.Pod{
 					{Name: "shop/web-5d9c-x", Workload: "shop/ReplicaSet/web", Request: trace.Resources{CPU: 1000, Memory: 512 * trace.MiB}, Use: trace.Resources{CPU: 300, Memory: 256 * trace.MiB}},
 					{Name: forecast.SystemID, Workload: "", Request: trace.Resources{}, Use: trace.Resources{CPU: 400, Memory: 1024 * trace.MiB}},
@@ -119,7 +125,7 @@ func TestPrometheus(t *testing.T) {
 		}
 	})
 	t.Run("starts where its data does", func(t *testing.T) {
-		found, _, err := read(t, access, &Scope{}, start.Add(day), 7*day)
+		found, _, err := read(t, access, &Scope{SystemUse: new(amount(100, 200))}, start.Add(day), 7*day)
 		if err != nil || !found.Start.Equal(start) {
 			t.Errorf("trace = %+v, %v", found, err)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"gleaner.dev/gleaner/internal/cli/choice"
 	"gleaner.dev/gleaner/internal/cli/trace"
 	"gleaner.dev/gleaner/internal/rules/forecast"
 )
@@ -62,56 +63,56 @@ func TestOrdinarySetUps(t *testing.T) {
 	start := end.Add(-12 * time.Hour)
 	access := &Access{URL: threeClusters(start, end).serve(t)}
 	web := trace.Pod{Name: "shop/web", Workload: "shop/StatefulSet/x", Request: amount(2100, 1050), Use: amount(550, 120)}
-	inA := &Scope{Match: []string{`cluster="a"`}, BatchNamespaces: []string{"spark"}, BatchOwnerKinds: []string{"job"}}
+	in := func(match ...string) *Access { return &Access{URL: access.URL, Match: match} }
+	batch := &Scope{Choice: &choice.Choice{BatchNamespaces: []string{"spark"}, BatchOwnerKinds: []string{"job"}}}
 
 	t.Run("batch pods become jobs, and a sidecar's request counts", func(t *testing.T) {
-		found, steps, err := read(t, access, inA, end, day)
+		found, steps, err := read(t, in(`cluster="a"`), batch, end, day)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if got, want := steps[36].Pods[0], []trace.Pod{web, {Name: forecast.SystemID, Use: amount(450, 680)}}; !reflect.DeepEqual(got, want) {
 			t.Errorf("the services are %v, want %v", got, want)
 		}
-		if len(found.Jobs) != 2 || found.Jobs[0].Team != "spark" || strings.Contains(strings.Join(found.Notes, ""), `id="/"`) {
+		if len(found.Jobs) != 2 || found.Jobs[0].Team != "spark" {
 			t.Fatalf("jobs = %v, notes = %q", found.Jobs, found.Notes)
 		}
-		// Prometheus goes on showing a series for five minutes, and Prometheus 2 includes that last instant.
-		if job := found.Jobs[1]; job.Team != "reports" || job.Request != amount(2000, 1000) || job.Submit.Sub(start) != 65*time.Minute || (job.Duration-7*time.Hour).Abs() > 5*time.Minute {
+		// It has no times of its own, so it goes by its samples, which are from 1:00 to 7:55.
+		if job := found.Jobs[1]; job.Team != "reports" || job.Request != amount(2000, 1000) || job.Use != amount(500, 100) ||
+			job.Submit.Sub(start) != time.Hour-30*time.Second || job.Duration != 7*time.Hour-4*time.Minute {
 			t.Errorf("the Job's pod became %+v", job)
 		}
 	})
-	t.Run("an unmarked sidecar counts, and an unknown system gets a note", func(t *testing.T) {
-		found, steps, err := read(t, access, &Scope{Match: []string{"{cluster=old}"}}, end, day)
-		if err != nil || !reflect.DeepEqual(steps[36].Pods[0], []trace.Pod{web}) || !strings.Contains(strings.Join(found.Notes, ""), `id="/"`) {
+	t.Run("an unmarked sidecar counts, and a system's use can be stated", func(t *testing.T) {
+		found, steps, err := read(t, in("{cluster=old}"), &Scope{SystemUse: new(amount(1, 2))}, end, day)
+		if err != nil || !reflect.DeepEqual(steps[36].Pods[0], []trace.Pod{web, {Name: forecast.SystemID, Use: amount(1, 2)}}) {
 			t.Errorf("trace = %+v, %v", found, err)
 		}
 	})
-	t.Run("a selector picks nodes", func(t *testing.T) {
-		for selector, want := range map[string]string{"example.com/nodePool=web": "n", "example.com/nodePool!=web": "spare", "kubernetes.io/hostname=n": "n"} {
-			scope := *inA
-			scope.Nodes, _ = labels.Parse(selector)
-			server, _ := Connect(access)
-			if found, err := server.Read(t.Context(), &scope, end, day); err != nil || len(found.Nodes) != 1 || found.Nodes[0].Name != want {
-				t.Errorf("%s: trace = %+v, %v", selector, found, err)
+	t.Run("a selector picks the nodes that lend", func(t *testing.T) {
+		for selector, want := range map[string]trace.Role{"example.com/nodePool=web": trace.Lender, "example.com/nodePool!=web": trace.Closed, "kubernetes.io/hostname=n": trace.Lender} {
+			lenders, _ := labels.Parse(selector)
+			if _, steps, err := read(t, in("cluster=a"), &Scope{Choice: &choice.Choice{Lenders: lenders}}, end, day); err != nil || steps[36].Role(0) != want {
+				t.Errorf("%s: %v", selector, err)
 			}
 		}
 	})
 	t.Run("an error names its cause", func(t *testing.T) {
-		for want, scope := range map[string]*Scope{
-			`--match 'cluster="old"'`:                      {},
-			"more than one cluster":                        {Match: []string{`cluster=~"a|old"`}},
-			"no kube_pod_container_resource_requests":      {Match: []string{"cluster='bare'"}},
-			`that match cluster="c"`:                       {Match: []string{"cluster=c"}},
-			"--match takes label matchers":                 {Match: []string{`cluster="a"} or up{a="b"`}},
-			`that match cluster="a\"} or up{a=\"b",x!="y"`: {Match: []string{`cluster='a"} or up{a="b', x!="y"`}},
-			"--metric-labels-allowlist":                    {Match: inA.Match, Nodes: labels.SelectorFromSet(labels.Set{"zone": "a"})},
+		for want, match := range map[string][]string{
+			`--match 'cluster="old"'`:                      nil,
+			"more than one cluster":                        {`cluster=~"a|old"`},
+			"no kube_pod_container_resource_requests":      {"cluster='bare'"},
+			"--system-use":                                 {"cluster=old"},
+			`that match cluster="c"`:                       {"cluster=c"},
+			"--match takes label matchers":                 {`cluster="a"} or up{a="b"`},
+			`that match cluster="a\"} or up{a=\"b",x!="y"`: {`cluster='a"} or up{a="b', x!="y"`},
 		} {
-			if _, _, err := read(t, access, scope, end, day); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("%+v: error = %v, want %s", scope, err, want)
+			if _, _, err := read(t, in(match...), &Scope{}, end, day); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%q: error = %v, want %s", match, err, want)
 			}
 		}
 	})
-	t.Run("behind a gateway", func(t *testing.T) { testGateway(t, access.URL, inA, end) })
+	t.Run("behind a gateway", func(t *testing.T) { testGateway(t, access.URL, batch, end) })
 	t.Run("a trial's query must give one series", func(t *testing.T) {
 		server, _ := Connect(access)
 		const memory = `container_memory_working_set_bytes{container="mesh"}`
@@ -136,6 +137,8 @@ func testGateway(t *testing.T, prometheus string, scope *Scope, end time.Time) {
 			http.Error(w, "no org id", http.StatusUnauthorized)
 		case tenant == "partial":
 			fmt.Fprint(w, `{"status": "success", "warnings": ["store 2 is down"], "data": {"resultType": "matrix", "result": []}}`)
+		case tenant == "victoria":
+			fmt.Fprint(w, `{"status":"success","isPartial":true,"data":{"resultType":"matrix","result":[]}}`)
 		case requests.Add(1) <= 2:
 			w.WriteHeader([]int{http.StatusTooManyRequests, http.StatusBadGateway}[requests.Load()-1])
 		default:
@@ -160,9 +163,10 @@ func testGateway(t *testing.T, prometheus string, scope *Scope, end time.Time) {
 		{Access{Token: "secret"}, "--prometheus-ca-file"},
 		{Access{CAFile: ca, Token: "secret"}, "(no org id); give --prometheus-token-file"},
 		{Access{CAFile: ca, Token: "secret", Headers: []string{"X-Scope-OrgID: partial"}}, "partial response, with the warning: store 2 is down"},
+		{Access{CAFile: ca, Token: "secret", Headers: []string{"X-Scope-OrgID: victoria"}}, "gave a partial response"},
 		{Access{Headers: []string{"shop"}}, "--prometheus-header must be"},
 	} {
-		c.access.URL = gateway.URL
+		c.access.URL, c.access.Match = gateway.URL, []string{"cluster=a"}
 		if _, _, err := read(t, &c.access, scope, end, day); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%+v: error = %v, want %s", c.access, err, c.want)
 		}

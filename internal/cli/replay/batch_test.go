@@ -134,3 +134,46 @@ func TestTheOfferByHourAndTheOneThatHolds(t *testing.T) {
 		t.Errorf("%.1f cores hold, and by hour %.1f", cpu.Reliable, cpu.ByHour)
 	}
 }
+
+func TestAJobFallsBackAtItsDeadlineAndStillCosts(t *testing.T) {
+	long := job(30*time.Hour, time.Hour, 6, 1, "a")
+	long.Terms = trace.Terms{Adopted: true, Deadline: 10 * time.Minute}
+	huge := long
+	huge.Request.Memory, huge.Team = 9<<30, "b"
+	result := mustRun(t, withJobs(t, steady(), long, huge), Options{Copies: 3, Prices: Prices{CoreHour: 1}})
+	if b := result.Batch; b.Finished != 1 || b.FellBack != 2 || b.Ordinary != 3 || b.Waiting != 0 || b.WaitSeconds.P90 != 600 {
+		t.Errorf("batch = %+v", b)
+	}
+	const perMonth = 730.0 / 24
+	if a := result.Teams[0]; !near(a.Moved.CoreHours, 6*perMonth) || !near(a.Fallback.Cost, 12*perMonth) || len(result.TooLarge) != 1 || result.TooLarge[0].Team != "b" {
+		t.Errorf("teams = %+v, and too large are %+v", result.Teams, result.TooLarge)
+	}
+	if bill := result.Bill; !near(bill.Before.NodeHours-bill.After.NodeHours, 0.6*perMonth) {
+		t.Errorf("bill = %+v", bill)
+	}
+}
+
+func TestAJobThatNeverStartsCountsInTheWaits(t *testing.T) {
+	result := mustRun(t, withJobs(t, steady(), job(30*time.Hour, time.Hour, 6, 1, "")), Options{})
+	if own, peer := result.Batch, result.KoordinatorBatch; own.WaitSeconds.P90 != 0 || peer.Waiting != 1 || peer.WaitSeconds.P90 != 18*3600 {
+		t.Errorf("waits are %+v, and on a smaller offer %+v", own, peer)
+	}
+}
+
+func TestJobsOfManySizesFillTheRoomPastThoseThatNeverFit(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	var jobs []trace.Job
+	for i := range 6000 {
+		// Nodes lend about 20 cores and 60 GiB, so some of each kind never fit.
+		j := job(day+time.Duration(i)*time.Second, time.Duration(20+random.IntN(100))*time.Minute, 1, 1, "")
+		if i%2 == 0 {
+			j.Request.CPU += random.Int64N(31_000)
+		} else {
+			j.Request.Memory += random.Int64N(100 << 30)
+		}
+		jobs = append(jobs, j)
+	}
+	if b := mustRun(t, withJobs(t, generated(4, 3*day), jobs...), Options{}).Batch; b.Goodput < 0.65 || b.Started+b.Waiting != 6000 {
+		t.Errorf("batch = %+v", b)
+	}
+}

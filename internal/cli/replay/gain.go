@@ -1,8 +1,6 @@
 package replay
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
 	"gleaner.dev/gleaner/internal/cli/simulate"
@@ -12,6 +10,9 @@ const hoursInAMonth = 730
 
 // Prices are in any one currency.
 type Prices struct{ CoreHour, GiBHour float64 }
+
+// Of is the cost of so many core-hours and GiB-hours.
+func (p Prices) Of(cores, gib float64) float64 { return cores*p.CoreHour + gib*p.GiBHour }
 
 // Gain is what the jobs would otherwise have needed or, without jobs, the mean offer.
 type Gain struct {
@@ -44,89 +45,17 @@ func (s *supply) byHour() (means [24]float64) {
 	return means
 }
 
-func (r *Result) gain(nodes float64, prices Prices) Gain {
+// gain takes what the jobs would have reserved in the scored time. Work that is left over from the warm-up does not add to that.
+func (r *Result) gain(nodes float64, demand amount) Gain {
 	g := Gain{Cores: r.CPU.Methods[byPolicy].Gained, GiB: r.Memory.Methods[byPolicy].Gained}
 	inNodes := func(amount, capacity float64) float64 { return nodes * amount / max(capacity, 1e-9) }
 	// An offer is worth its scarcer resource, and work would need nodes for its larger one.
 	g.Nodes = min(inNodes(g.Cores, r.CPU.Capacity), inNodes(g.GiB, r.Memory.Capacity))
 	if r.Batch != nil {
-		var seconds float64
-		for _, inHour := range r.run.cpu.seconds {
-			seconds += inHour
-		}
-		g.Cores, g.GiB = r.Batch.CoreHours*3600/max(seconds, 1), r.Batch.GiBHours*3600/max(seconds, 1)
+		hours := max(r.run.ledger.length, time.Second).Hours()
+		g.Cores, g.GiB = min(r.Batch.CoreHours, demand.cores)/hours, min(r.Batch.GiBHours, demand.gib)/hours
 		g.Nodes = max(inNodes(g.Cores, r.CPU.Capacity), inNodes(g.GiB, r.Memory.Capacity))
 	}
-	g.PerMonth = hoursInAMonth * (g.Cores*prices.CoreHour + g.GiB*prices.GiBHour)
+	g.PerMonth = hoursInAMonth * r.run.prices.Of(g.Cores, g.GiB)
 	return g
-}
-
-// Headline says what is gained, in one sentence.
-func (r *Result) Headline() string {
-	g, format := r.Gain, "The jobs would get %.1f nodes' worth of work done on lent capacity: %.1f cores and %.1f GiB on average"
-	if r.Batch == nil {
-		format = "There is room for %.1f nodes' worth of batch work: %.1f cores and %.1f GiB on average"
-	}
-	text := fmt.Sprintf(format, g.Nodes, g.Cores, g.GiB)
-	if g.PerMonth > 0 {
-		text += fmt.Sprintf(", which cost %.0f a month at your prices", g.PerMonth)
-	}
-	return text + "."
-}
-
-// Findings answer a buyer's next questions, a sentence to a line.
-func (r *Result) Findings() []string {
-	lines := []string{fmt.Sprintf("An offer of %.1f cores holds 95%% of the time, and so does one of %.1f GiB.", r.CPU.Reliable, r.Memory.Reliable)}
-	if hours := r.CPU.ByHour[:]; !slices.Contains(r.run.cpu.seconds[:], 0) {
-		low, high := slices.Min(hours), slices.Max(hours)
-		lines = append(lines, fmt.Sprintf("By hour of day it goes from %.1f cores at %02d:00 UTC to %.1f at %02d:00.", low, slices.Index(hours, low), high, slices.Index(hours, high)))
-	}
-	b := r.Batch
-	if b == nil {
-		return append(lines, "Give --jobs to see how much of it real jobs would use, and how they would fare.")
-	}
-	if b.Started > 0 {
-		lines = append(lines, fmt.Sprintf("Of the %d jobs that start, half wait at most %s, and nine in ten at most %s.", b.Started, wait(b.WaitSeconds.P50), wait(b.WaitSeconds.P90)))
-	}
-	if b.Started < b.Submitted {
-		lines = append(lines, fmt.Sprintf("Of the %d that are submitted, %d are still waiting at the end, and are not in the waits.", b.Submitted, b.Submitted-b.Started))
-	}
-	if b.Finished > 0 {
-		lines = append(lines, fmt.Sprintf("Of the %d that finish, nine in ten take at most %.2f times as long as on their own node.", b.Finished, b.Slowdown.P90))
-	}
-	return append(lines, fmt.Sprintf("There are %d evictions, or %.2f for each 100 jobs that start, and they throw away %.2f%% of the work.",
-		b.Evictions, 100*float64(b.Evictions)/float64(max(b.Started, 1)), 100*b.Lost))
-}
-
-func wait(seconds float64) string {
-	switch {
-	case seconds < 120:
-		return fmt.Sprintf("%.0f s", seconds)
-	case seconds < 7200:
-		return fmt.Sprintf("%.0f min", seconds/60)
-	default:
-		return fmt.Sprintf("%.1f h", seconds/3600)
-	}
-}
-
-// BatchTable compares what became of the jobs. Its first row is the header.
-func (r *Result) BatchTable() [][]string {
-	row := func(name string, o *simulate.Outcome) []string {
-		return []string{
-			name, fmt.Sprintf("%.3f", o.Goodput), fmt.Sprintf("%.2f%%", 100*o.Lost), fmt.Sprintf("%d of %d", o.Finished, o.Submitted), fmt.Sprint(o.Evictions),
-			wait(o.WaitSeconds.P50) + ", " + wait(o.WaitSeconds.P90), fmt.Sprintf("%.2f, %.2f", o.Slowdown.P50, o.Slowdown.P90),
-		}
-	}
-	return [][]string{
-		{"METHOD", "GOODPUT", "LOST", "FINISHED", "EVICTIONS", "WAIT p50, p90", "SLOWDOWN p50, p90"},
-		row("Gleaner", r.Batch), row("Koordinator's default", r.KoordinatorBatch),
-	}
-}
-
-// BatchLegend explains that table.
-func (r *Result) BatchLegend() []string {
-	return []string{
-		"Goodput is the batch work that was kept, as a share of all the CPU time that services left idle.",
-		"Lost is the share of batch work that evictions threw away. Every job uses all that it requests.",
-	}
 }

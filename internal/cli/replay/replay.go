@@ -5,10 +5,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"gleaner.dev/gleaner/internal/cli/simulate"
 	"gleaner.dev/gleaner/internal/cli/trace"
@@ -34,6 +38,8 @@ type Options struct {
 	// Copies is how many times each of the trace's jobs is submitted. Zero means once.
 	Copies int
 	Prices Prices
+	// Compare adds the scores at other risks, and runs the jobs under Koordinator's defaults too.
+	Compare bool
 	// Predictions receives a CSV row for every node and step.
 	Predictions io.Writer
 	// Progress is called after each step with the share of the trace's time that is done.
@@ -50,14 +56,12 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		}
 		r.advance(step.Time)
 		r.sieve.Clean(step)
-		for i, pods := range step.Pods {
-			if len(pods) > 0 {
-				r.observe(i, step.Time, pods)
-			} else {
-				r.miss(i)
-			}
+		r.observeAll(&step)
+		for i := range r.nodes {
+			r.follow(i, &step)
 			predictions.add(step.Time, &r.nodes[i])
 		}
+		r.batch.report(r.nodes, step.Time)
 		if opts.Progress != nil {
 			opts.Progress(r.share(step.Time))
 		}
@@ -69,16 +73,17 @@ type run struct {
 	trace       *trace.Trace
 	spec        v1alpha1.ReclaimPolicySpec
 	prices      Prices
+	compare     bool
+	copies      int
+	ledger      ledger
 	batch       *batch // nil without jobs
 	cpu, memory supply
 	sieve       trace.Sieve
 	scoredFrom  time.Time
 	nodes       []node
 	// now is the latest step, and clock the time up to it less the gaps in which no node has data.
-	now   time.Time
-	clock time.Duration
-	// steps counts nodes' steps, and strangers those whose first pod was not in the node's step before.
-	steps, strangers int
+	now             time.Time
+	clock, lastStep time.Duration
 }
 
 type node struct {
@@ -88,18 +93,27 @@ type node struct {
 	pods        []trace.Pod // of its latest step
 	first, last time.Time
 	gaps        time.Duration
-	// from and to are its first and last steps on the run's clock, and interval is its longest step that is no gap.
-	from, to, interval time.Duration
+	// to is its last step on the run's clock, and interval is its longest step that is no gap.
+	to, interval time.Duration
+	// opened and open are its first and last steps on a clock that stands while it is closed.
+	opened, open time.Duration
 	// present is whether its latest step still stands, and offer is what it gave.
 	present     bool
 	offer       struct{ cpu, memory float64 }
 	cpu, memory scorer
+	verdict     verdict
+	role        trace.Role
+	// closed is the time for which it was known not to lend, unlike that in which its data is merely missing.
+	closed time.Duration
+	// steps counts its steps, and strangers those whose first pod was not in the step before.
+	steps, strangers int
 }
 
 func (n *node) lends() bool { return *n.policy.Settings.EnableReclaim }
 
 func newRun(t *trace.Trace, opts *Options) *run {
-	r := &run{trace: t, prices: opts.Prices, sieve: trace.Sieve{Nodes: t.Nodes}, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
+	opts.Copies = max(opts.Copies, 1)
+	r := &run{trace: t, prices: opts.Prices, compare: opts.Compare, copies: opts.Copies, ledger: newLedger(len(t.Nodes)), sieve: trace.Sieve{Nodes: t.Nodes}, scoredFrom: t.Start.Add(warmUp), nodes: make([]node, len(t.Nodes))}
 	if span := t.End.Sub(t.Start); span < warmUp+forecast.Horizon {
 		r.scoredFrom = t.Start.Add(span / 4)
 	}
@@ -110,12 +124,12 @@ func newRun(t *trace.Trace, opts *Options) *run {
 		r.spec.Settings.EnableReclaim = new(true)
 	}
 	for i, n := range t.Nodes {
-		settings, _ := policy.Resolve(&r.spec, map[string]string{corev1.LabelHostname: n.Name})
+		settings, _ := policy.Resolve(&r.spec, labels.Merge(labels.Set{corev1.LabelHostname: n.Name}, n.Labels))
 		settings.DryRun = new(false)
 		r.nodes[i] = node{Node: n, model: simulate.NewNode(n.Capacity), policy: lending.Policy{Settings: settings}, cpu: scorer{peak: n.Capacity.CPU}, memory: scorer{peak: n.Capacity.Memory}}
 	}
 	if len(t.Jobs) > 0 {
-		r.batch = newBatch(r.nodes, t.Jobs, max(opts.Copies, 1), r.spec.Sizing)
+		r.batch = newBatch(r.nodes, t, opts, r.spec.Sizing)
 	}
 	return r
 }
@@ -126,25 +140,53 @@ func (r *run) advance(now time.Time) {
 		scored := !r.now.Before(r.scoredFrom)
 		var cpu, memory float64
 		for i := range r.nodes {
-			if n := &r.nodes[i]; n.present {
+			n := &r.nodes[i]
+			if n.present {
 				cpu, memory = cpu+n.offer.cpu, memory+n.offer.memory
+			}
+			if n.role == trace.Closed || n.role == trace.Spare {
+				n.closed += elapsed
 			}
 		}
 		if r.clock += elapsed; scored {
 			r.cpu.add(r.now, elapsed, cpu/cpuKind.perUnit)
 			r.memory.add(r.now, elapsed, memory/memoryKind.perUnit)
+			r.ledger.add(r.now, elapsed, r.nodes)
 		}
-		r.batch.advance(now, elapsed, scored)
+		r.batch.each(func(c *simulate.Cluster) { c.Advance(now, elapsed, scored) })
 	}
-	r.now = now
+	r.now, r.lastStep = now, now.Sub(r.now)
 }
 
-// miss takes a step that lacks a node. Nodes need not be measured at the same times.
-func (r *run) miss(i int) {
-	n := &r.nodes[i]
-	if silent := r.clock - n.to; silent >= n.interval {
+// observeAll spreads the nodes that are measured over the machine's cores.
+func (r *run) observeAll(step *trace.Step) {
+	const nodesToAWorker = 32
+	var next atomic.Int64
+	work := func() {
+		for i := int(next.Add(1)) - 1; i < len(r.nodes); i = int(next.Add(1)) - 1 {
+			if len(step.Pods[i]) > 0 {
+				r.observe(i, step.Time, step.Pods[i])
+			}
+		}
+	}
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), len(r.nodes)/nodesToAWorker) - 1 {
+		workers.Go(work)
+	}
+	work()
+	workers.Wait()
+}
+
+// follow notes what a node is there for. Where a trace does not say, nodes need not be measured at the same times.
+func (r *run) follow(i int, step *trace.Step) {
+	n, role := &r.nodes[i], step.Role(i)
+	silent := r.clock - n.to
+	if role != trace.Lender && step.Roles == nil && n.present && silent < n.interval {
+		return
+	}
+	if n.role = role; role != trace.Lender {
 		n.present = false
-		r.batch.miss(i, silent > maxStep)
+		r.batch.miss(i, role == trace.Spare || silent > maxStep)
 	}
 }
 
@@ -155,19 +197,22 @@ func (r *run) share(at time.Time) float64 {
 
 func (r *run) observe(i int, now time.Time, pods []trace.Pod) {
 	n := &r.nodes[i]
-	r.steps++
+	n.steps++
 	if len(n.pods) > 0 && !slices.ContainsFunc(n.pods, func(p trace.Pod) bool { return p.Name == pods[0].Name }) {
-		r.strangers++
+		n.strangers++
 	}
 	if len(n.pods) == 0 {
-		n.first, n.from = now, r.clock
-	} else if elapsed := now.Sub(n.last); elapsed > maxStep {
+		n.first, n.opened = now, r.clock-n.closed
+	} else if elapsed := now.Sub(n.last); n.role != trace.Lender && n.role != trace.Absent {
+		n.interval = max(n.interval, min(elapsed, r.lastStep))
+	} else if elapsed > maxStep {
 		n.gaps += elapsed
 	} else {
 		n.interval = max(n.interval, elapsed)
 	}
 	n.pods, n.last, n.to, n.present = append(n.pods[:0], pods...), now, r.clock, true
-	cpu := moment{at: now, clock: r.clock, scored: !now.Before(r.scoredFrom), column: min(int(r.share(now)*columns), columns-1)}
+	n.open = r.clock - n.closed
+	cpu := moment{at: now, clock: r.clock, open: n.open, scored: !now.Before(r.scoredFrom), column: min(int(r.share(now)*columns), columns-1)}
 	memory := cpu
 	for _, p := range pods {
 		cpu.requests, cpu.use = cpu.requests+float64(p.Request.CPU), cpu.use+float64(p.Use.CPU)
@@ -178,13 +223,15 @@ func (r *run) observe(i int, now time.Time, pods []trace.Pod) {
 	outlook := &decision.Outlook
 	n.cpu.peak, n.memory.peak = outlook.CPU.OnlineForecast, outlook.Memory.OnlineForecast
 	cpu.guesses[byPolicy], memory.guesses[byPolicy] = n.guess(outlook.CPU), n.guess(outlook.Memory)
-	n.model.Lender.AtRisks(&outlook.Policy.Settings, *outlook.CPU, *outlook.Memory, curveRisks[:], func(i int, cpuTerms, memoryTerms *offer.Terms) {
-		cpu.guesses[byRisk+i], memory.guesses[byRisk+i] = n.guess(cpuTerms), n.guess(memoryTerms)
-	})
+	if r.compare {
+		n.model.Lender.AtRisks(&outlook.Policy.Settings, *outlook.CPU, *outlook.Memory, curveRisks[:], func(i int, cpuTerms, memoryTerms *offer.Terms) {
+			cpu.guesses[byRisk+i], memory.guesses[byRisk+i] = n.guess(cpuTerms), n.guess(memoryTerms)
+		})
+	}
 	cpuKind.guessAsPeers(&cpu, float64(n.Capacity.CPU))
 	memoryKind.guessAsPeers(&memory, float64(n.Capacity.Memory))
 	n.offer.cpu, n.offer.memory = cpu.guesses[byPolicy].offer, memory.guesses[byPolicy].offer
-	r.batch.report(i, now, &decision, reclaimed.Resources{CPU: int64(cpu.guesses[byKoordinator].offer), Memory: int64(memory.guesses[byKoordinator].offer)})
+	r.batch.decide(i, n, now, &decision, reclaimed.Resources{CPU: int64(cpu.guesses[byKoordinator].offer), Memory: int64(memory.guesses[byKoordinator].offer)})
 	n.cpu.add(&cpu)
 	n.memory.add(&memory)
 }

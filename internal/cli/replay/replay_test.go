@@ -41,6 +41,7 @@ func onePod(node string, times []time.Duration, use func(time.Duration) int64) *
 
 func mustRun(t *testing.T, usage *trace.Trace, opts Options) *Result {
 	t.Helper()
+	opts.Compare = true
 	result, err := Run(t.Context(), usage, opts)
 	if err != nil {
 		t.Fatal(err)
@@ -212,8 +213,7 @@ func TestTheCurveOfRisksIsWhatThoseSettingsWouldGive(t *testing.T) {
 }
 
 func TestMisleadingInputGetsANote(t *testing.T) {
-	unmeasured := onePod("a", []time.Duration{0}, func(time.Duration) int64 { return 1 })
-	unmeasured.Nodes = append(unmeasured.Nodes, trace.Node{Name: "Total"})
+	unmeasured := edited(generated(2, 0), func(_ time.Duration, nodes [][]trace.Pod) { nodes[1] = nil })
 	for want, usage := range map[string]*trace.Trace{
 		"no usage for 1 of":   unmeasured,
 		"Nothing was scored":  generated(1, 30*time.Minute),

@@ -28,10 +28,9 @@ type nodePlots struct {
 func (r *Result) WriteReport(w io.Writer, source string) error {
 	t := r.run.trace
 	span := t.End.Sub(t.Start)
-	p := page{
-		Result: r, Source: source, RiskTable: table("SETTING", r.CPU.ByRisk, r.Memory.ByRisk),
-		ByHour: []plot.Plot{hourPlot(cpuKind, &r.CPU), hourPlot(memoryKind, &r.Memory)},
-		ByRisk: []plot.Plot{riskPlot(cpuKind, r.CPU), riskPlot(memoryKind, r.Memory)},
+	p := page{Result: r, Source: source, ByHour: []plot.Plot{hourPlot(cpuKind, &r.CPU), hourPlot(memoryKind, &r.Memory)}}
+	if r.run.compare {
+		p.RiskTable, p.ByRisk = scoreTable("SETTING", r.CPU.ByRisk, r.Memory.ByRisk), []plot.Plot{riskPlot(cpuKind, r.CPU), riskPlot(memoryKind, r.Memory)}
 	}
 	// Times near zero count from the start of a recording, and are not dates.
 	if t.Start.Year() >= 2000 {
@@ -42,8 +41,11 @@ func (r *Result) WriteReport(w io.Writer, source string) error {
 		n := &r.run.nodes[i]
 		cpu.include(n.cpu.series)
 		memory.include(n.memory.series)
+		if !r.run.compare {
+			continue
+		}
 		p.NodePlots = append(p.NodePlots, nodePlots{
-			Name: n.Name, CPU: cpuKind.score("", byPolicy, &n.cpu), Memory: memoryKind.score("", byPolicy, &n.memory),
+			Name: n.Name, CPU: cpuKind.score("", byPolicy, 0, &n.cpu), Memory: memoryKind.score("", byPolicy, 0, &n.memory),
 			Plots: []plot.Plot{timePlot(cpuKind, n.cpu.series, span), timePlot(memoryKind, n.memory.series, span)},
 		})
 	}

@@ -39,6 +39,7 @@ type guess struct{ peak, offer float64 }
 type moment struct {
 	at            time.Time
 	clock         time.Duration // the time so far for which any node has data
+	open          time.Duration // the same, less the time for which this node was known not to lend
 	scored        bool
 	column        int // in the plots
 	requests, use float64
@@ -61,6 +62,8 @@ type scorer struct {
 	sums [methods]sums
 	// scored is the time that the sums stand for. It lies between from and to, which are on the clock of the moments.
 	scored, from, to time.Duration
+	// opened and closed are from and to on the node's own clock.
+	opened, closed time.Duration
 }
 
 type high struct {
@@ -89,14 +92,14 @@ func (s *scorer) settle(now time.Time) {
 		if !m.scored || len(s.highs) == 0 {
 			continue
 		}
-		peak, length := s.highs[0].use, s.waiting[1].clock-m.clock
+		peak, length := s.highs[0].use, s.waiting[1].open-m.open
 		for i := range s.sums {
 			s.sums[i].add(m.requests, peak, m.guesses[i], length)
 		}
 		if s.scored == 0 {
-			s.from = m.clock
+			s.from, s.opened = m.clock, m.open
 		}
-		s.scored, s.to = s.scored+length, m.clock+length
+		s.scored, s.to, s.closed = s.scored+length, m.clock+length, m.open+length
 		if peak > m.guesses[byPolicy].peak {
 			s.series.at(m.column).violated = true
 		}
@@ -122,14 +125,15 @@ func (s *sums) add(requests, peak float64, g guess, length time.Duration) {
 
 // score adds up one method over nodes. Each gains its mean offer from its first scored step to the end of its last one's
 // hour, so a gap in one node's data costs nothing, and a node that joins late counts from then on.
-func (k kind) score(name string, method int, nodes ...*scorer) Score {
+// The mean is over their time together, or atLeast.
+func (k kind) score(name string, method int, atLeast time.Duration, nodes ...*scorer) Score {
 	var total sums
 	from, to := time.Duration(math.MaxInt64), time.Duration(0)
 	for _, n := range nodes {
 		if s := n.sums[method]; n.scored > 0 {
 			total.steps, total.violations = total.steps+s.steps, total.violations+s.violations
 			total.captured, total.lendable = total.captured+s.captured, total.lendable+s.lendable
-			total.offerSeconds += s.offerSeconds * (float64(n.to+forecast.Horizon-n.from) / float64(n.scored))
+			total.offerSeconds += s.offerSeconds * (float64(n.closed+forecast.Horizon-n.opened) / float64(n.scored))
 			from, to = min(from, n.from), max(to, n.to+forecast.Horizon)
 		}
 	}
@@ -137,7 +141,7 @@ func (k kind) score(name string, method int, nodes ...*scorer) Score {
 		return Score{Method: name}
 	}
 	return Score{
-		Method: name, Gained: total.offerSeconds / (to - from).Seconds() / k.perUnit,
+		Method: name, Gained: total.offerSeconds / max(to-from, atLeast).Seconds() / k.perUnit,
 		Captured: total.captured / max(total.lendable, 1), ViolationPercent: 100 * float64(total.violations) / float64(total.steps),
 	}
 }

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -15,46 +16,63 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// Room that frees is filled at the next multiple of pace, in seconds. A real pod takes about as long to start.
-const pace = 10.0
+const (
+	// Room that frees is filled at the next multiple of pace, in seconds. A real pod takes about as long to start.
+	pace = 10.0
+	// Beside a line of many sizes, which is dear to serve, room is left for up to this part of the mean job's length.
+	idleShare = 0.005
+)
 
 // Cluster has the scheduler's line place jobs, slows them, and starts the evicted ones again from nothing.
 // Its clock counts seconds for which there is data.
 type Cluster struct {
 	line   *placement.Line
+	teams  placement.Teams
 	hosts  []*host
 	byName map[string]*host
 	names  []string
 
-	coming   []trace.Job // not yet submitted
-	copies   int
-	backlogs map[backlogKey]*backlog
-	waiting  map[types.UID]waiter
-	pods     int // made so far
+	jobs      []trace.Job
+	fates     []Fate
+	submitted int // how many of jobs
+	copies    int
+	slowPace  float64
 
-	records      sizing.Records // nil if pods are lent what they request
-	largestOffer reclaimed.Resources
+	backlogs  map[backlogKey]*backlog
+	oversized []oversized
+	waiting   map[types.UID]pod
+	deadlines deadlines
+	pods      int // made so far
+
+	records             sizing.Records // nil if pods are lent what they request
+	offers, everOffered frontier
 
 	clock  float64
 	scored bool
 	tally  tally
+	byTeam map[string]*tally
 }
 
-// NewCluster takes jobs in the order of their submission, and submits each so many times.
-func NewCluster(nodes []*Node, jobs []trace.Job, copies int, mode v1alpha1.SizingMode) *Cluster {
+// NewCluster takes a trace's jobs, and submits each so many times.
+func NewCluster(nodes []*Node, t *trace.Trace, copies int, mode v1alpha1.SizingMode) *Cluster {
 	c := &Cluster{
-		line: placement.NewLine(lineConfig()), byName: map[string]*host{},
-		coming: jobs, copies: copies, backlogs: map[backlogKey]*backlog{}, waiting: map[types.UID]waiter{},
+		line: placement.NewLine(lineConfig()), teams: placement.TeamsOf(slices.Collect(maps.Values(t.Namespaces))), byName: map[string]*host{},
+		jobs: t.Jobs, fates: make([]Fate, len(t.Jobs)), copies: copies,
+		backlogs: map[backlogKey]*backlog{}, waiting: map[types.UID]pod{}, byTeam: map[string]*tally{},
 	}
+	c.line.SetTeams(c.teams)
 	if mode != v1alpha1.SizingAsRequested {
 		c.records = sizing.Records{}
 	}
+	for i := range t.Jobs {
+		c.slowPace += idleShare * t.Jobs[i].Duration.Seconds() / float64(len(t.Jobs))
+	}
+	c.slowPace = pace * max(math.Floor(c.slowPace/pace), 1)
 	for i, node := range nodes {
 		h := &host{Node: node, name: strconv.Itoa(i), nextEnd: math.Inf(1)}
 		c.hosts = append(c.hosts, h)
 		c.names = append(c.names, h.name)
 		c.byName[h.name] = h
-		c.line.SetNode(h.object())
 	}
 	return c
 }
@@ -62,20 +80,28 @@ func NewCluster(nodes []*Node, jobs []trace.Job, copies int, mode v1alpha1.Sizin
 // lineConfig is the shipped scheduler's, but that nobody preempts.
 func lineConfig() placement.Config {
 	return placement.Config{
-		MaxReportAge: math.MaxInt64, // Miss withdraws a report
-		CPUShare:     0.5,
-		NodesToScore: placement.Sample{Percent: 5, AtLeast: 100},
-		Quiet:        true,
+		MaxReportAge:     math.MaxInt64, // Miss withdraws a report
+		ReservedPodSlots: new(int32),    // Report takes them off
+		CPUShare:         0.5,
+		NodesToScore:     placement.Sample{Percent: 5, AtLeast: 100},
+		SurveyEvery:      5 * time.Minute, // as often as most traces change an offer
+		Quiet:            true,
 	}
 }
 
 func (c *Cluster) now() time.Time { return time.Unix(int64(c.clock), 0) }
 
-// Report takes a node's latest decision: what it offers, and which pods it has evicted.
-func (c *Cluster) Report(node int, report placement.Report, victims []types.UID) {
+// Report takes a node's latest decision: what it offers, how many pods it has room for, and which it has evicted.
+func (c *Cluster) Report(node int, report placement.Report, slots int, victims []types.UID) {
 	h := c.hosts[node]
-	h.measured = true
-	c.largestOffer = c.largestOffer.Most(report.Offered)
+	h.measured, h.offered = true, reclaimed.Resources{}
+	if report.Lending {
+		h.offered = report.Offered
+	}
+	if h.slots != slots {
+		h.slots = slots
+		c.line.SetNode(h.object())
+	}
 	c.line.SetReport(h.name, report, c.now())
 	c.evict(h, func(r *run) bool { return slices.Contains(victims, r.UID) })
 }
@@ -84,7 +110,7 @@ func (c *Cluster) Report(node int, report placement.Report, victims []types.UID)
 func (c *Cluster) Miss(node int, gone bool) {
 	h := c.hosts[node]
 	if h.measured || gone && len(h.runs) > 0 {
-		h.measured = false
+		h.measured, h.offered = false, reclaimed.Resources{}
 		c.line.SetReport(h.name, placement.Report{}, c.now())
 		c.evict(h, func(*run) bool { return gone })
 	}
@@ -92,13 +118,15 @@ func (c *Cluster) Miss(node int, gone bool) {
 
 func (c *Cluster) evict(h *host, victim func(*run) bool) {
 	for _, r := range h.remove(victim) {
-		c.tally.evicted(r)
+		c.count(&c.jobs[r.job], func(t *tally) { t.evicted(r.again) })
+		c.tally.lose(r)
 		r.meter.Hold(r.Demand.Memory)
 		if r.meter.Outgrew(r.Requests) {
 			c.learn(r, v1alpha1.RunOutgrown)
 		}
 		c.line.RemovePod(r.UID, c.now())
-		c.enqueue(waiter{job: r.job, evicted: true})
+		job := &c.jobs[r.job]
+		c.enqueue(waiter{job: r.job, since: c.clock, evicted: true}, c.size(job), c.backlogOf(job))
 	}
 }
 
@@ -109,21 +137,26 @@ func (c *Cluster) Advance(now time.Time, elapsed time.Duration, scored bool) {
 			c.tally.idle += float64(h.IdleCPU()) * elapsed.Seconds()
 		}
 	}
+	c.surveyOffers()
 	start, end := c.clock, c.clock+elapsed.Seconds()
 	clockAt := func(at time.Time) float64 { return max(end-now.Sub(at).Seconds(), start) }
 	for c.scored = scored; c.clock < end; {
-		for ; len(c.coming) > 0 && clockAt(c.coming[0].Submit) <= c.clock; c.coming = c.coming[1:] {
-			c.submit(&c.coming[0], clockAt(c.coming[0].Submit))
+		for ; c.submitted < len(c.jobs) && clockAt(c.jobs[c.submitted].Submit) <= c.clock; c.submitted++ {
+			c.submit(c.submitted, clockAt(c.jobs[c.submitted].Submit))
 		}
 		c.place()
-		next := end
-		if len(c.coming) > 0 {
-			next = min(next, clockAt(c.coming[0].Submit))
+		next := min(end, c.expire())
+		if c.submitted < len(c.jobs) {
+			next = min(next, clockAt(c.jobs[c.submitted].Submit))
 		}
 		for _, h := range c.hosts {
 			next = min(next, h.nextEnd)
 		}
-		c.clock = min(math.Ceil(next/pace)*pace, end)
+		step := pace
+		if len(c.backlogs) >= exactBacklogs {
+			step = c.slowPace
+		}
+		c.clock = min(math.Ceil(next/step)*step, end)
 		for _, h := range c.hosts {
 			if h.nextEnd <= c.clock || c.clock == end {
 				c.work(h)
@@ -145,7 +178,9 @@ func (c *Cluster) work(h *host) {
 		return
 	}
 	for _, r := range h.remove((*run).done) {
-		c.tally.finished(r)
+		job := &c.jobs[r.job]
+		c.count(job, func(t *tally) { t.finished(r.seconds / job.Duration.Seconds()) })
+		c.fates[r.job].Done += float32(job.Duration.Seconds())
 		c.learn(r, v1alpha1.RunWhole)
 		c.line.RemovePod(r.UID, c.now())
 	}
@@ -191,11 +226,12 @@ func (c *Cluster) start(pod placement.Pod, h *host) {
 	pod.Node, pod.Waits = h.name, false
 	c.line.SetPod(pod, c.now())
 	w := c.dequeue(pod.UID)
+	job := &c.jobs[w.job]
 	if !w.evicted {
-		c.tally.started(c.clock - w.job.submitted)
+		c.count(job, func(t *tally) { t.started(c.clock - w.since) })
 	}
-	r := &run{job: w.job, Pod: Pod{Demand: reclaimed.Resources(w.job.Use)}, left: w.job.Duration.Seconds() * float64(w.job.Use.CPU)}
-	r.Tolerance, r.Written, r.again = pod.Tolerance, w.job.requests, w.evicted
+	r := &run{job: w.job, Pod: Pod{Demand: reclaimed.Resources(job.Use)}, left: job.Duration.Seconds() * float64(job.Use.CPU)}
+	r.Tolerance, r.Written, r.again = pod.Tolerance, reclaimed.Resources(job.Request), w.evicted
 	r.ReclaimedPod.Pod = reclaimed.Pod{UID: pod.UID, Name: pod.Name, Requests: pod.Lent, Started: c.now()}
 	c.work(h)
 	h.runs = append(h.runs, r)

@@ -7,11 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/internal/rules/sizing"
 )
-
-// A trace does not say how many pods a node may have, so jobs get the kubelet's default.
-const podSlots = 110
 
 // host is a node with its jobs.
 type host struct {
@@ -20,6 +18,8 @@ type host struct {
 	name     string
 	runs     []*run
 	measured bool
+	offered  reclaimed.Resources
+	slots    int
 	// updated is when its runs were last given their work, and nextEnd when the first of them will be done.
 	updated, nextEnd float64
 }
@@ -28,8 +28,16 @@ type host struct {
 func (h *host) object() *corev1.Node {
 	object := &corev1.Node{}
 	object.Name = h.name
-	object.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(podSlots, resource.DecimalSI)}
+	object.Status.Allocatable = corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(int64(h.slots), resource.DecimalSI)}
 	return object
+}
+
+func (h *host) free() reclaimed.Resources {
+	free := h.offered
+	for _, r := range h.runs {
+		free = free.Sub(r.Requests)
+	}
+	return free
 }
 
 // remove takes these runs off the node, and returns them.
@@ -63,7 +71,7 @@ func (h *host) refresh() {
 type run struct {
 	Pod
 
-	job          *job
+	job          int32
 	left, scored float64
 	seconds      float64
 	again        bool // its job has been evicted before

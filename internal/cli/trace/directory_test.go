@@ -59,8 +59,8 @@ func TestFilesAsUsersSaveThemGiveTheSameSteps(t *testing.T) {
 		{time.Unix(0, 0), [][]Pod{
 			{{"db", "", Resources{1000, 2048 * MiB}, Resources{250, 512 * MiB}}, {"web", "", Resources{500, 1024 * MiB}, Resources{100, MiB / 2}}},
 			{{"api", "", Resources{}, Resources{7, 64 * MiB}}},
-		}},
-		{time.UnixMilli(42500), [][]Pod{{{"web", "", Resources{500, 1024 * MiB}, Resources{120, 300 * MiB}}}, nil}},
+		}, nil},
+		{time.UnixMilli(42500), [][]Pod{{{"web", "", Resources{500, 1024 * MiB}, Resources{120, 300 * MiB}}}, nil}, nil},
 	}
 	rows := slices.Collect(strings.Lines(usageCSV))[1:]
 	slices.Reverse(rows)

@@ -19,7 +19,7 @@ type Synthetic struct {
 func Generate(s Synthetic) *Trace {
 	t := &Trace{Start: time.Unix(0, 0), End: time.Unix(0, 0).Add(s.Duration.Truncate(s.Step))}
 	for i := range s.Nodes {
-		t.Nodes = append(t.Nodes, Node{fmt.Sprintf("node-%02d", i), Resources{32000, 128 << 30}})
+		t.Nodes = append(t.Nodes, Node{Name: fmt.Sprintf("node-%02d", i), Capacity: Resources{32000, 128 << 30}})
 	}
 	t.Steps = func(yield func(Step, error) bool) {
 		random := rand.New(rand.NewPCG(s.Seed, 0))

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"time"
+	"unique"
 
 	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
@@ -24,6 +25,44 @@ type Job struct {
 	Workload string
 	// Unstated means that it requests no CPU, so that SetJobs has given it the default.
 	Unstated bool
+	// Ran is the place in Trace.Nodes, from 1, of the node that it really ran on, or 0.
+	Ran int32
+	Terms
+}
+
+// Terms say how a job would be moved to lent capacity. The zero Terms are those of a job that opts in, and waits for as long as it takes.
+type Terms struct {
+	// Adopted means that a rule takes it only if a node could lend that much, and Ownerless only while there is ample room.
+	Adopted, Ownerless bool
+	// Stays says why it is not moved at all.
+	Stays Reason
+	// Deadline is how long it may wait before it falls back, or 0.
+	Deadline time.Duration
+}
+
+// Reason is why a job stays an ordinary pod.
+type Reason uint8
+
+// The reasons. The last two depend on the room that there is.
+const (
+	NoRule Reason = iota + 1
+	NotChosen
+	Unfit
+	NeedsDevice
+	TooLarge
+	NoAmpleRoom
+	Reasons // one more than the last
+)
+
+func (r Reason) String() string {
+	return [Reasons]string{
+		NoRule:      "no rule of the policy matches them",
+		NotChosen:   "they are not within their rule's percent",
+		Unfit:       "admission would not adopt them, since they opt out, or are on the host's network, a DaemonSet's, or the like",
+		NeedsDevice: "they request a GPU or another device",
+		TooLarge:    "no node offered that much when they came",
+		NoAmpleRoom: "they have no owner, and lent room was not ample when they came",
+	}[r]
 }
 
 // ReadJobs reads a plain or gzipped CSV file. A repeated row is another job, since job arrays are like that.
@@ -33,7 +72,7 @@ func ReadJobs(path string) ([]Job, error) {
 		if len(jobs) == maxJobs {
 			return fmt.Errorf("there are more than %d jobs", maxJobs)
 		}
-		job := Job{Submit: time.Unix(0, int64(r.seconds(0))), Duration: r.seconds(1), Request: r.resources(2, 3), Team: r.fields[4], Workload: r.fields[7]}
+		job := Job{Submit: time.Unix(0, int64(r.seconds(0))), Duration: r.seconds(1), Request: r.resources(2, 3), Team: Intern(r.fields[4]), Workload: Intern(r.fields[7])}
 		// A use of zero is a measurement, and an empty field is none.
 		if r.fields[5] != "" {
 			job.Use.CPU = max(int64(math.Round(r.number(5))), 1)
@@ -50,13 +89,12 @@ func ReadJobs(path string) ([]Job, error) {
 	return jobs, err
 }
 
-// SetJobs puts jobs on the trace's clock and in order, and notes what looks wrong with them.
+// Intern returns a copy that all who ask for the same text share, and that keeps no line of a file in memory.
+func Intern(text string) string { return unique.Make(text).Value() }
+
+// SetJobs puts a file's jobs on the trace's clock and in order, and notes what looks wrong with them.
 func (t *Trace) SetJobs(jobs []Job) error {
-	slices.SortFunc(jobs, func(a, b Job) int {
-		return cmp.Or(a.Submit.Compare(b.Submit), cmp.Compare(a.Team, b.Team), cmp.Compare(a.Duration, b.Duration),
-			cmp.Compare(a.Request.CPU, b.Request.CPU), cmp.Compare(a.Request.Memory, b.Request.Memory),
-			cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Use.CPU, b.Use.CPU), cmp.Compare(a.Use.Memory, b.Use.Memory))
-	})
+	sortJobs(jobs)
 	if t.Jobs = jobs; len(jobs) == 0 {
 		return nil
 	}
@@ -76,13 +114,32 @@ func (t *Trace) SetJobs(jobs []Job) error {
 		jobs[i].Submit = jobs[i].Submit.Add(shift)
 	}
 	t.noteDoubtfulJobs()
+	fillIn(jobs)
+	return nil
+}
+
+// SetRecordedJobs takes jobs that ran on the trace's own nodes.
+func (t *Trace) SetRecordedJobs(jobs []Job) {
+	sortJobs(jobs)
+	fillIn(jobs)
+	t.Jobs = jobs
+}
+
+func sortJobs(jobs []Job) {
+	slices.SortFunc(jobs, func(a, b Job) int {
+		return cmp.Or(a.Submit.Compare(b.Submit), cmp.Compare(a.Team, b.Team), cmp.Compare(a.Duration, b.Duration),
+			cmp.Compare(a.Request.CPU, b.Request.CPU), cmp.Compare(a.Request.Memory, b.Request.Memory),
+			cmp.Compare(a.Workload, b.Workload), cmp.Compare(a.Use.CPU, b.Use.CPU), cmp.Compare(a.Use.Memory, b.Use.Memory), cmp.Compare(a.Ran, b.Ran))
+	})
+}
+
+func fillIn(jobs []Job) {
 	for i := range jobs {
 		j := &jobs[i]
 		j.Duration, j.Unstated = max(j.Duration, time.Second), j.Unstated || j.Request.CPU == 0
 		j.Request = Resources{cmp.Or(j.Request.CPU, reclaimed.DefaultCPU), cmp.Or(j.Request.Memory, reclaimed.DefaultMemory)}
 		j.Use = Resources(reclaimed.Resources(j.Use).Or(reclaimed.Resources(j.Request)))
 	}
-	return nil
 }
 
 func (t *Trace) noteDoubtfulJobs() {

@@ -15,7 +15,7 @@ func jobsOf(t *testing.T, text string, start int64) (*Trace, error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	usage := &Trace{Nodes: []Node{{"a", Resources{8000, 8192 * MiB}}}, Start: time.Unix(start, 0), End: time.Unix(start+86400, 0)}
+	usage := &Trace{Nodes: []Node{{Name: "a", Capacity: Resources{8000, 8192 * MiB}}}, Start: time.Unix(start, 0), End: time.Unix(start+86400, 0)}
 	jobs, err := ReadJobs(path)
 	if err != nil {
 		return usage, err
@@ -25,7 +25,7 @@ func jobsOf(t *testing.T, text string, start int64) (*Trace, error) {
 
 func TestJobsAsPeopleSaveThem(t *testing.T) {
 	small, large := Resources{500, 100 * MiB}, Resources{1000, 200 * MiB}
-	want := []Job{{time.Unix(5, 0), time.Minute, small, small, "a", "", false}, {time.Unix(9, 0), time.Minute, large, large, "", "", false}}
+	want := []Job{{time.Unix(5, 0), time.Minute, small, small, "a", "", false, 0, Terms{}}, {time.Unix(9, 0), time.Minute, large, large, "", "", false, 0, Terms{}}}
 	for _, text := range []string{
 		"submit,duration,cpu,memory,team\n5,60,500,100,a\n9,60,1000,200,\n",
 		"submit,duration,cpu,memory,team\r5,60,500,100,a\r9,60,1000,200,\r",

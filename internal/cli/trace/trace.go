@@ -3,7 +3,10 @@ package trace
 
 import (
 	"iter"
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // MiB is the unit of memory in trace files.
@@ -20,7 +23,26 @@ func (r Resources) atLeast(other Resources) Resources {
 type Node struct {
 	Name     string
 	Capacity Resources
+	// Slots is how many pods it may have, or 0 if that is not known.
+	Slots int
+	// Labels has those that are known, and Pool is the node pool that they name, if any.
+	Labels map[string]string
+	Pool   string
 }
+
+// Role is what a node is there for at one time.
+type Role uint8
+
+// The roles.
+const (
+	Absent Role = iota
+	// Lender is a node that services keep, and whose use is measured.
+	Lender
+	// Closed is a node that services keep, and that lends nothing.
+	Closed
+	// Spare is a node without services. It is there for batch pods or for nothing, so it lends nothing either.
+	Spare
+)
 
 // Pod is one pod's requests and use at one time.
 type Pod struct {
@@ -35,6 +57,20 @@ type Step struct {
 	// Pods holds each node's pods, in the order of Trace.Nodes. A node with none was not measured.
 	// The slices are reused by the next step.
 	Pods [][]Pod
+	// Roles is nil for a trace in which each node that is measured is a Lender. Only those have pods.
+	Roles []Role
+}
+
+// Role returns that of a node.
+func (s *Step) Role(node int) Role {
+	switch {
+	case s.Roles != nil:
+		return s.Roles[node]
+	case len(s.Pods[node]) > 0:
+		return Lender
+	default:
+		return Absent
+	}
 }
 
 // Trace is a cluster's usage over time.
@@ -44,6 +80,8 @@ type Trace struct {
 	Start, End time.Time
 	// Jobs is the batch work that ran beside the services, in the order of its submission.
 	Jobs []Job
+	// Namespaces has those whose labels are known.
+	Namespaces map[string]*corev1.Namespace
 	// Notes say what looks wrong with it. Steps may add to them.
 	Notes []string
 	// Steps yields the steps in time order, and ends after an error. Each use starts from the beginning.
@@ -52,7 +90,7 @@ type Trace struct {
 
 // Clone returns a copy that the next step leaves alone.
 func (s *Step) Clone() Step {
-	copied := Step{Time: s.Time, Pods: make([][]Pod, len(s.Pods))}
+	copied := Step{Time: s.Time, Pods: make([][]Pod, len(s.Pods)), Roles: slices.Clone(s.Roles)}
 	for i, pods := range s.Pods {
 		copied.Pods[i] = append([]Pod(nil), pods...)
 	}
@@ -67,12 +105,12 @@ func (s *Step) Clear() {
 }
 
 // Only returns a trace of some of the nodes.
-func Only(t *Trace, wanted func(node string) bool) *Trace {
+func Only(t *Trace, wanted func(*Node) bool) *Trace {
 	some := *t
 	some.Nodes = nil
 	var places []int
 	for i, node := range t.Nodes {
-		if wanted(node.Name) {
+		if wanted(&node) {
 			some.Nodes, places = append(some.Nodes, node), append(places, i)
 		}
 	}

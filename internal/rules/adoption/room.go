@@ -49,9 +49,19 @@ func NewRoom(now time.Time, nodes []corev1.Node, offers map[string]reclaimed.Res
 		}
 	}
 	if !line {
-		room.Spare = free.Sub(lent[""]).Sub(reclaimed.Resources{CPU: offered.CPU / 4, Memory: offered.Memory / 4})
+		room.Spare = Spare(offered, free.Sub(lent[""]))
 	}
 	return room
+}
+
+// Spare is what pods without an owner may take of a cluster's free room.
+func Spare(offered, free reclaimed.Resources) reclaimed.Resources {
+	return free.Sub(reclaimed.Resources{CPU: offered.CPU / 4, Memory: offered.Memory / 4})
+}
+
+// Ample reports whether a pod without an owner can count on a node's free room.
+func Ample(size, spare, free reclaimed.Resources) bool {
+	return size.Within(spare) && size.Within(free.Sub(size))
 }
 
 // Lends reports whether any node does.
@@ -66,7 +76,7 @@ func (r *Room) WhyNone(pod *corev1.Pod, size reclaimed.Resources) string {
 		if !size.Within(l.offered) || selector.RulesOut(l.node) != "" || lacksDevices(l.node, requests) {
 			continue
 		}
-		if owned || size.Within(r.Spare) && size.Within(l.free.Sub(size)) {
+		if owned || Ample(size, r.Spare, l.free) {
 			return ""
 		}
 		why = "it has no owner, so it cannot fall back, and lent room is not ample now"

@@ -73,6 +73,8 @@ type claimant struct {
 	notBefore time.Time
 	// mayGather means that a pod has left a node that could hold it.
 	mayGather bool
+	// asked is whether it asked when it was given its place in the present round.
+	asked bool
 
 	phase     phase
 	until     time.Time

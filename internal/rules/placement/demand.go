@@ -12,7 +12,7 @@ func (l *Line) survey() {
 	if l.surveyed || l.now.Before(l.nextSurvey) {
 		return
 	}
-	l.surveyed, l.nextSurvey = true, l.now.Add(l.rest(len(l.order)))
+	l.surveyed, l.nextSurvey = true, l.now.Add(max(l.rest(len(l.order)), l.SurveyEvery))
 	l.surveys++
 	// The smallest of each reach stand for the rest.
 	smallest := map[*reach][]*shape{}
@@ -23,6 +23,9 @@ func (l *Line) survey() {
 		for _, p := range c.pods {
 			known := smallest[p.shape.reach]
 			if p.Reclaimed() && !slices.ContainsFunc(known, func(s *shape) bool { return s == p.shape || s.refusals == nil && s.Lent.Within(p.Lent) }) {
+				known = slices.DeleteFunc(known, func(s *shape) bool {
+					return p.shape.refusals == nil && p.Lent.Within(s.Lent) && p.Tolerance >= s.Tolerance && p.Format <= s.Format
+				})
 				smallest[p.shape.reach] = append(known, p.shape)
 			}
 		}

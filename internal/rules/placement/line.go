@@ -26,6 +26,8 @@ type Config struct {
 	// TakeBackAfter is how long a team waits below its fair share before it preempts its equals. Zero is never.
 	TakeBackAfter time.Duration
 
+	// SurveyEvery is the least time between two counts of the room that shares are parts of.
+	SurveyEvery time.Duration
 	// Quiet leaves out the Notices, for a caller that has nobody to tell.
 	Quiet bool
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 )
 
 const (
@@ -119,14 +121,22 @@ func (l *Line) review() {
 
 // spreadNews shows the nodes that have opened to each claimant. This is all that a report or an exit costs a backlog.
 func (l *Line) spreadNews() {
+	free := make([]reclaimed.Resources, len(l.opened))
+	for i, n := range l.opened {
+		free[i] = n.report.Lendable(&n.used).Sub(n.used.Lent)
+	}
 	for _, c := range l.order {
 		l.liftStop(c)
 		if c.hopeful && c.hopes == nil && c.mayGather {
 			continue
 		}
 		l.rank(c)
-		for _, n := range l.opened {
-			l.tellOf(c, n)
+		// Most of a backlog has only free room left to hear of, and is too large for it.
+		needsFreeRoom := !c.whole() && !l.mayPreempt(c)
+		for i, n := range l.opened {
+			if !needsFreeRoom || c.size.Within(free[i]) || !c.mayGather && n.exitTick > l.toldTick {
+				l.tellOf(c, n)
+			}
 		}
 	}
 	for _, n := range l.opened {
@@ -264,6 +274,8 @@ type turns struct {
 	byTeam map[*team][]*claimant
 	teams  []*team // by their first claimants
 	served *team   // its share may have changed, so it is not in teams
+	// asking counts those to come who ask. Nobody after the last of them could take room.
+	asking int
 }
 
 func (l *Line) newTurns() *turns {
@@ -273,6 +285,7 @@ func (l *Line) newTurns() *turns {
 	for _, c := range l.order {
 		if c.asks() || contested && c.phase == waiting && c.mayGather {
 			t.byTeam[c.team()] = append(t.byTeam[c.team()], c)
+			t.count(c)
 		}
 	}
 	for team, claimants := range t.byTeam {
@@ -282,6 +295,11 @@ func (l *Line) newTurns() *turns {
 	}
 	slices.SortFunc(t.teams, t.compare)
 	return t
+}
+
+func (t *turns) count(c *claimant) {
+	c.asked = c.asks()
+	t.asking += oneIf(c.asked)
 }
 
 func (t *turns) compare(a, b *team) int {
@@ -296,14 +314,20 @@ func (l *Line) byShare(a, b *claimant) int {
 	}
 	l.survey()
 	share := func(c *claimant) float64 { return Part(c.team().lent.Sub(c.held()), l.offered) / c.team().weight }
+	if order := cmp.Compare(share(a), share(b)); order != 0 {
+		return order
+	}
 	// A team's wait begins anew when one of its pods starts, so that an old backlog wins no ties.
 	since := func(c *claimant) time.Time {
 		return slices.MaxFunc([]time.Time{c.since, c.team().served}, time.Time.Compare)
 	}
-	return cmp.Or(cmp.Compare(share(a), share(b)), since(a).Compare(since(b)), byAge(a, b))
+	return cmp.Or(since(a).Compare(since(b)), byAge(a, b))
 }
 
 func (t *turns) next() *claimant {
+	if t.asking == 0 {
+		return nil
+	}
 	if waiting := t.byTeam[t.served]; len(waiting) > 0 {
 		t.line.rank(waiting[0])
 		at, _ := slices.BinarySearchFunc(t.teams, t.served, t.compare)
@@ -315,6 +339,7 @@ func (t *turns) next() *claimant {
 	t.served, t.teams = t.teams[0], t.teams[1:]
 	first := t.byTeam[t.served][0]
 	t.byTeam[t.served] = t.byTeam[t.served][1:]
+	t.asking -= oneIf(first.asked)
 	return first
 }
 
@@ -324,4 +349,5 @@ func (t *turns) has(c *claimant) bool { return slices.Contains(t.byTeam[c.team()
 func (t *turns) add(c *claimant) {
 	at, _ := slices.BinarySearchFunc(t.byTeam[t.served], c, withinTeam)
 	t.byTeam[t.served] = slices.Insert(t.byTeam[t.served], at, c)
+	t.count(c)
 }

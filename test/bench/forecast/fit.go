@@ -103,7 +103,7 @@ func meanLoss(traces []*trace.Trace) (float64, error) {
 	results := make([]*replay.Result, len(traces))
 	for i, t := range traces {
 		group.Go(func() (err error) {
-			if results[i], err = replay.Run(context.Background(), t, replay.Options{}); err == nil && results[i].ScoredSteps == 0 {
+			if results[i], err = replay.Run(context.Background(), t, replay.Options{Compare: true}); err == nil && results[i].ScoredSteps == 0 {
 				return errors.New("a trace is too short to score")
 			}
 			return err

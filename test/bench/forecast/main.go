@@ -93,7 +93,7 @@ func score(name string, open func() (*trace.Trace, error)) error {
 	if err != nil {
 		return err
 	}
-	result, err := replay.Run(context.Background(), recorded, replay.Options{})
+	result, err := replay.Run(context.Background(), recorded, replay.Options{Compare: true})
 	if err != nil {
 		return err
 	}

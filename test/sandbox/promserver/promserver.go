@@ -17,7 +17,7 @@ import (
 var ErrNotInstalled = errors.New("prometheus and promtool are not on PATH; on Debian, install the package prometheus")
 
 // Start serves samples, in OpenMetrics text, and whatever its configuration scrapes. Either may be empty. It keeps its files in dir.
-func Start(ctx context.Context, dir, configuration, samples string) (address string, stop func(), err error) {
+func Start(ctx context.Context, dir, configuration, samples string, flags ...string) (address string, stop func(), err error) {
 	for _, tool := range []string{"prometheus", "promtool"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			return "", nil, ErrNotInstalled
@@ -40,6 +40,7 @@ func Start(ctx context.Context, dir, configuration, samples string) (address str
 	free.Close()
 	server := exec.Command("prometheus", "--web.listen-address="+free.Addr().String(), "--log.level=error",
 		"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--storage.tsdb.retention.time=10y")
+	server.Args = append(server.Args, flags...)
 	server.Dir, server.Stderr = dir, os.Stderr
 	if err := server.Start(); err != nil {
 		return "", nil, err

@@ -37,3 +37,7 @@ test-karpenter: ## run Karpenter's real controller on its kwok provider, beside 
 .PHONY: bench-admission
 bench-admission: ## measure what adoption adds to a pod's creation, and the controller's memory for 20,000 workloads
 	go run ./test/bench/admission
+
+.PHONY: bench-cli
+bench-cli: ## time each command of kubectl gleaner on 10 nodes, and on 5,000 with 100,000 pods
+	go run ./test/bench/cli $(BENCH_ARGS)

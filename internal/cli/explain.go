@@ -20,35 +20,49 @@ func newExplainCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain (POD | OWNER/NAME | node/NAME)",
 		Short: "Say why a pod is Pending, slow or evicted, or how a node's offer comes about",
-		Long: `For a pod, say why it is Pending, with the shortfall on the nearest nodes and what would admit
-it; how hard it is suppressed; or why it was evicted, for as long as the cluster keeps its events.
-
-For a Job, a Deployment or any other owner, count its pods by state, and explain one of each.
-
+		Long: `For a pod, say why it is Pending and what would admit it, how hard it is suppressed, or why it was
+evicted. For a Job, tell its story from its events. For any owner, explain one pod in each state.
 For a node, show every term from its capacity down to its offer, and the setting behind each.
-A setting that is not a default is followed by the part of the policy that gives it.`,
-		Example: `  kubectl gleaner explain -n batch train-7
-  kubectl gleaner explain -n batch job/train
-  kubectl gleaner explain node/node-1`,
+
+With --at, say from Prometheus whether a service stalled then, which reclaimed pods were beside it,
+and what Gleaner did.`,
+		Example: `  kubectl gleaner explain -n batch job/train
+  kubectl gleaner explain node/node-1
+  kubectl gleaner explain -n shop web-0 --at 03:00 --prometheus http://localhost:9090`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: a.completePodsAndNodes,
 	}
 	out := addOutputFlag(cmd, "", formatJSON, formatYAML, formatWide)
-	cmd.RunE = a.withCluster(func(ctx context.Context, c client.Client, args []string) error {
+	access := addClusterSeriesFlags(cmd, "Read the past from the Prometheus at this `URL`")
+	at := cmd.Flags().String("at", "", "Explain the ten minutes around this `time`, such as 03:00, '2027-01-02 03:00' or '2h ago'")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		kind, name, hasKind := strings.Cut(strings.Join(args, "/"), "/")
-		switch {
-		case hasKind && name == "" || kind == "":
-			return errors.New("the name is empty")
-		case !hasKind:
-			return a.explainPod(ctx, c, kind, out)
-		case isKind(kind, "pod", "pods", "po"):
-			return a.explainPod(ctx, c, name, out)
-		case isNodeKind(kind):
-			return a.explainNode(ctx, c, name, out)
-		default:
-			return a.explainOwner(ctx, c, kind, name, out)
+		if !hasKind {
+			kind, name = "pod", kind
 		}
-	})
+		isPod, past := isKind(kind, "pod", "pods", "po"), cmd.Flags().Changed("at")
+		switch {
+		case name == "" || kind == "":
+			return errors.New("the name is empty")
+		case past != (access.URL != ""):
+			return errors.New("--at and --prometheus go together")
+		case past && !isPod:
+			return errors.New("--at takes a pod's name; if that is no longer known, give its first word")
+		case past:
+			return a.explainPast(cmd.Context(), access, name, *at, out)
+		}
+		c, err := a.connect()
+		switch {
+		case err != nil:
+			return err
+		case isPod:
+			return a.explainPod(cmd.Context(), c, name, out)
+		case isNodeKind(kind):
+			return a.explainNode(cmd.Context(), c, name, out)
+		default:
+			return a.explainOwner(cmd.Context(), c, kind, name, out)
+		}
+	}
 	return cmd
 }
 
@@ -87,7 +101,15 @@ func (a *app) explainOwner(ctx context.Context, c client.Client, resource, name 
 	if out.structured() {
 		return out.encode(a.Out, e)
 	}
-	say(a.Out, "%s", e.Summary)
+	a.printSection(e.Summary, e.Details)
+	if len(e.Story) > 0 {
+		var lines []string
+		for _, episode := range e.Story {
+			lines = append(lines, fmt.Sprintf("%s ago: %s %s", inspect.Age(a.now(), episode.Time), episode.Text, episode.Message))
+		}
+		a.printSection("\nWhat has happened:", lines)
+	}
+	a.printAdvice(e.Advice)
 	for _, example := range e.Examples {
 		say(a.Out, "")
 		a.printPod(example)

@@ -21,6 +21,7 @@ const (
 	formatJSON = "json"
 	formatYAML = "yaml"
 	formatWide = "wide"
+	formatCSV  = "csv"
 )
 
 // output is the -o flag.

@@ -29,8 +29,8 @@ type topOptions struct {
 	interval  time.Duration
 }
 
-func addTopFlags(cmd *cobra.Command) *topOptions {
-	o := &topOptions{out: addOutputFlag(cmd, "", formatJSON, formatYAML, formatWide)}
+func addTopFlags(cmd *cobra.Command, moreFormats ...string) *topOptions {
+	o := &topOptions{out: addOutputFlag(cmd, "", append([]string{formatJSON, formatYAML, formatWide}, moreFormats...)...)}
 	cmd.Flags().StringVarP(&o.selector, "selector", "l", "", "Show only what has these labels")
 	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "Print neither the header nor the legend")
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Print again and again, until interrupted")

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -12,13 +13,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/internal/cli/replay"
 )
 
 func newTopTeamsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "teams",
 		Aliases: []string{"team"},
-		Short:   "Show each team's share of the offer, and what it waits for",
+		Short:   "Show each team's share of the offer, or what it has been lent",
 		Long: `Show, for each team that has or has had a reclaimed pod:
 
   FAIR-SHARE   the part of the cluster's offer that is its due, given what all teams want now
@@ -26,11 +28,15 @@ func newTopTeamsCommand(a *app) *cobra.Command {
   CPU, MEMORY  the requests of its placed pods
   WAITING      how many of its pods wait for a node, and OLDEST for how long
 
-CORE-HOURS, EVICTIONS and FALLBACKS add up from the installation on. --selector matches namespaces.`,
-		Args: cobra.NoArgs,
+CORE-HOURS, EVICTIONS and FALLBACKS add up from the installation on. --selector matches namespaces.
+With --since, show from Prometheus what each team was lent in that time, and what that is worth.`,
+		Example: `  kubectl gleaner top teams --since 30d --prometheus http://localhost:9090 --core-hour-price 0.03 --gib-hour-price 0.004 -o csv`,
+		Args:    cobra.NoArgs,
 	}
-	o := addTopFlags(cmd)
-	cmd.RunE = a.withCluster(func(ctx context.Context, c client.Client, _ []string) error {
+	o, past := addTopFlags(cmd, formatCSV), &pastTeams{access: addClusterSeriesFlags(cmd, "Read the past from the Prometheus at this `URL`")}
+	cmd.Flags().StringVar(&past.since, "since", "", "Add up this `time` before now, such as 30d")
+	addPriceFlags(cmd, &past.prices)
+	present := a.withCluster(func(ctx context.Context, c client.Client, _ []string) error {
 		selector, err := labels.Parse(o.selector)
 		if err != nil {
 			return fmt.Errorf("--selector: %w", err)
@@ -53,6 +59,16 @@ CORE-HOURS, EVICTIONS and FALLBACKS add up from the installation on. --selector 
 			return printTeamUsage(w, teams, o)
 		})
 	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case cmd.Flags().Changed("since"):
+			return a.topPastTeams(cmd.Context(), past, o)
+		case past.access.URL != "" || past.prices != replay.Prices{} || o.out.format == formatCSV:
+			return errors.New("--prometheus, prices and -o csv go with --since")
+		default:
+			return present(cmd, args)
+		}
+	}
 	return cmd
 }
 

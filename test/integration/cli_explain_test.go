@@ -1,8 +1,10 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -11,6 +13,8 @@ import (
 	podgroup "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"gleaner.dev/gleaner/internal/cli/inspect"
+	"gleaner.dev/gleaner/internal/rules/lending/evictions"
+	"gleaner.dev/gleaner/internal/rules/reclaimed"
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
@@ -134,6 +138,40 @@ func testExplainPod(t *testing.T, c cluster) {
 		must(t, c.Client.SubResource("eviction").Create(t.Context(), other, &policyv1.Eviction{}))
 		c.gleaner(t, "explain", "-n", ns, "other").says(t, 0, "it may have been drained", "EvictionByEvictionAPI")
 		c.update(t, other, func() { other.Finalizers = nil })
+	})
+
+	t.Run("a Job's story, and each eviction's real cause", func(t *testing.T) {
+		ns := c.fresh(t)
+		template := sandbox.Pod(ns, "", "1", "3Gi")
+		template.Spec.RestartPolicy, template.Spec.SchedulerName = corev1.RestartPolicyOnFailure, v1alpha1.SchedulerName
+		job := &batchv1.Job{
+			ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "train"},
+			Spec:       batchv1.JobSpec{BackoffLimit: new(int32(1)), Template: corev1.PodTemplateSpec{Spec: template.Spec}},
+		}
+		c.create(t, job)
+		for i, event := range [][3]string{
+			{"train-aaaaa", v1alpha1.EventSuppressed, "for 5 minutes"},
+			{"train-aaaaa", v1alpha1.EventEvictedForMemory, "this pod holds 1024Mi and is lent 3072Mi: " + string(evictions.OthersNeed)},
+			{"train-bbbbb", reclaimed.EventFellBack, "No lent room came"},
+			{"train-1-ccccc", v1alpha1.EventEvictedForMemory, "another Job's: " + string(evictions.OwnGrowth)},
+		} {
+			c.create(t, &eventsv1.Event{
+				ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: fmt.Sprint("event.", i)}, EventTime: metav1.NowMicro(), Type: corev1.EventTypeWarning, Action: "Reclaim",
+				Regarding: corev1.ObjectReference{Kind: "Pod", Namespace: ns, Name: event[0]}, Reason: event[1], Note: event[2], ReportingController: "gleaner.dev/agent", ReportingInstance: "n1",
+			})
+		}
+		job.Status = batchv1.JobStatus{Failed: 2, StartTime: new(metav1.Now())}
+		for _, kind := range []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed} {
+			job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: kind, Status: corev1.ConditionTrue, Reason: batchv1.JobReasonBackoffLimitExceeded, Message: "too often"})
+		}
+		must(t, c.Client.Status().Update(t.Context(), job))
+		story := c.gleaner(t, "explain", "-n", ns, "job/train").says(t, 0, "has failed, and has no pods now", "BackoffLimitExceeded", "2 failures counted against its backoffLimit of 1",
+			"1 eviction, 1 fallback and 1 pod suppressed", "Pod train-aaaaa was suppressed. for 5 minutes", "its requests are not at fault", "restartPolicy: Never")
+		if story.lacks("really uses") == nil || story.lacks("ask again") == nil {
+			t.Error("the advice is another's")
+		}
+		c.gleaner(t, "explain", "-n", ns, "train-aaaaa").says(t, 0, "its requests are not at fault")
+		c.gleaner(t, "explain", "-n", ns, "train-1-ccccc").says(t, 0, "request the memory that the pod really uses")
 	})
 
 	t.Run("online and unknown pods", func(t *testing.T) {

@@ -46,7 +46,8 @@ type Options struct {
 // Cluster is a running control plane. It has no kubelets and no controller manager.
 type Cluster struct {
 	// Dir holds everything that the cluster writes, logs included. Close removes it.
-	Dir string
+	Dir  string
+	etcd *embed.Etcd
 	// Config, Kubeconfig, Client and Clientset act as an administrator, with no rate limit.
 	Config     *rest.Config
 	Kubeconfig string
@@ -165,7 +166,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.closers = append(c.closers, etcd.Close)
+	c.closers, c.etcd = append(c.closers, etcd.Close), etcd
 	select {
 	case <-etcd.Server.ReadyNotify():
 		return nil

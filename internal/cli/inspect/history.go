@@ -50,25 +50,12 @@ func (h history) explainEviction(e *PodExplanation, pod *corev1.Pod) bool {
 	if pod.UID != "" && pod.DeletionTimestamp == nil && !reclaimed.Finished(pod) {
 		return false
 	}
-	const memoryAdvice = "request the memory that the pod really uses, or give it a higher priority: those above their requests go first, then the lowest priority"
-	for _, cause := range []struct{ reason, what, advice string }{
-		{reclaimed.EventFellBack, "was removed because it found no room before its deadline", "look for its replacement, which has the label " + v1alpha1.LabelFellBack},
-		{reclaimed.EventGangReleased, "was evicted because its gang stayed below its minMember", "see why the gang's missing member was not replaced, or lower its minMember"},
-		{v1alpha1.EventKilledForMemory, "was killed because its node was about to run out of memory", memoryAdvice},
-		{v1alpha1.EventEvictedForMemory, "was evicted because its node's memory use passed memoryEvictPercent", memoryAdvice},
-		{
-			v1alpha1.EventEvictedForSuppression, "was evicted because it was suppressed past its tolerance for too long",
-			"raise its " + v1alpha1.AnnotationSuppressionTolerance + ", or the policy's maxSuppressionToleranceRate or minSuppressionToleranceDuration",
-		},
-		{reclaimed.EventVacated, "was evicted so that Karpenter could remove its node", "let its owner start it again on another node"},
-		{reclaimed.EventDrained, "was evicted by kubectl gleaner drain", "let its owner start it again; an administrator has stopped lending there"},
-		{"Preempted", "was preempted by a pod of higher priority", "give it a higher priority, such as class " + v1alpha1.PriorityClassReclaimedHigh},
-		{"Evicted", "was evicted by the kubelet, not by Gleaner", "read the node's conditions and events"},
-	} {
-		if event := h.latest(cause.reason); event != nil {
-			e.conclude("Evicted", "%s, %s ago.", cause.what, Age(h.now, lastSeen(event)))
+	for _, end := range endings {
+		if event := h.latest(end.reason); event != nil {
+			told := endingOf(event)
+			e.conclude("Evicted", "%s, %s ago.", told.what, Age(h.now, lastSeen(event)))
 			e.detail("%s: %s", event.Reason, event.Message)
-			e.advise(cause.advice)
+			e.advise(told.advice)
 			return true
 		}
 	}
@@ -84,7 +71,7 @@ func (h history) explainEviction(e *PodExplanation, pod *corev1.Pod) bool {
 
 // explainTroubles adds what has gone wrong without ending the pod.
 func (h history) explainTroubles(e *PodExplanation, pod *corev1.Pod) {
-	for _, reason := range []string{v1alpha1.EventKilledForMemory, v1alpha1.EventEvictionRefused, v1alpha1.EventInvalidAnnotation} {
+	for _, reason := range []string{v1alpha1.EventKilledForMemory, v1alpha1.EventSuppressed, v1alpha1.EventEvictionRefused, v1alpha1.EventInvalidAnnotation} {
 		if event := h.latest(reason); event != nil && e.State != "Evicted" {
 			e.detail("%s, %s ago: %s", reason, Age(h.now, lastSeen(event)), event.Message)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,12 @@ type OwnerExplanation struct {
 	Summary string `json:"summary"`
 	// Pods counts them by state.
 	Pods map[string]int `json:"pods"`
+	// Outcome is Complete or Failed, for a Job that has ended.
+	Outcome string   `json:"outcome,omitempty"`
+	Details []string `json:"details,omitempty"`
+	// Story is what a Job's events say has happened to it and to its pods, the oldest first.
+	Story  []Episode `json:"story,omitempty"`
+	Advice []string  `json:"advice,omitempty"`
 	// Examples explain the oldest pod in each state that may need it.
 	Examples []*PodExplanation `json:"examples,omitempty"`
 }
@@ -32,6 +39,11 @@ type OwnerExplanation struct {
 func ExplainOwner(ctx context.Context, c client.Reader, now time.Time, kind schema.GroupVersionKind, key client.ObjectKey) (*OwnerExplanation, error) {
 	e := &OwnerExplanation{Owner: kind.Kind + " " + key.String(), Pods: map[string]int{}}
 	family := &family{reader: c, kind: kind, key: key, known: map[types.UID]bool{}}
+	owner, missing := family.read(ctx, kind, key.Name)
+	family.uid = owner.UID
+	if job := new(batchv1.Job); kind.GroupKind() == batchv1.SchemeGroupVersion.WithKind("Job").GroupKind() && client.IgnoreNotFound(c.Get(ctx, key, job)) == nil {
+		e.tellStory(ctx, c, key, job)
+	}
 	oldest := map[string]*corev1.Pod{}
 	if err := EachPage(ctx, c, func(page *corev1.PodList) {
 		for i := range page.Items {
@@ -45,10 +57,18 @@ func ExplainOwner(ctx context.Context, c client.Reader, now time.Time, kind sche
 	}, client.InNamespace(key.Namespace)); err != nil {
 		return nil, err
 	}
-	if len(oldest) == 0 {
+	subject := e.Owner + map[string]string{string(batchv1.JobComplete): " is complete, and", string(batchv1.JobFailed): " has failed, and"}[e.Outcome]
+	switch {
+	case len(oldest) > 0:
+	case apierrors.IsNotFound(missing) && len(e.Story) > 0:
+		e.Summary = e.Owner + " is gone."
+		return e, nil
+	case e.Outcome != "" || len(e.Story) > 0:
+		e.Summary = subject + " has no pods now."
+		return e, nil
+	default:
 		e.Summary = e.Owner + " has no pods. If it is new, ask again in a moment. Otherwise its events say why: kubectl describe -n " + key.Namespace + " " + strings.ToLower(kind.Kind) + "/" + key.Name
-		_, err := family.read(ctx, kind, key.Name)
-		return e, err
+		return e, missing
 	}
 	var counts []string
 	total := 0
@@ -64,7 +84,7 @@ func ExplainOwner(ctx context.Context, c client.Reader, now time.Time, kind sche
 			return nil, err
 		}
 	}
-	e.Summary = fmt.Sprintf("%s has %s: %s.", e.Owner, Count(total, "pod"), strings.Join(counts, ", "))
+	e.Summary = fmt.Sprintf("%s has %s: %s.", subject, Count(total, "pod"), strings.Join(counts, ", "))
 	return e, nil
 }
 
@@ -92,6 +112,7 @@ type family struct {
 	reader client.Reader
 	kind   schema.GroupVersionKind
 	key    client.ObjectKey
+	uid    types.UID // empty if the owner is gone, or cannot be read
 	known  map[types.UID]bool
 }
 
@@ -99,7 +120,7 @@ func (f *family) includes(ctx context.Context, owners []metav1.OwnerReference) b
 	return slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
 		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
 		if kind.GroupKind() == f.kind.GroupKind() && owner.Name == f.key.Name {
-			return true
+			return f.uid == "" || f.uid == owner.UID
 		}
 		if _, met := f.known[owner.UID]; !met {
 			f.known[owner.UID] = false // owners may form a loop

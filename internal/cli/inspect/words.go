@@ -139,3 +139,11 @@ func HowToOpen(state string) string {
 		return "mend what the node's conditions name; its agent's log has the details"
 	}
 }
+
+// Cell keeps a spreadsheet from taking a name for a formula.
+func Cell(text string) string {
+	if strings.IndexAny(text, "=+-@\t\r") == 0 {
+		return "'" + text
+	}
+	return text
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -106,9 +105,9 @@ func (r *jobReader) list(ctx context.Context, during span) (map[podID]*batchPod,
 func (r *jobReader) measure(ctx context.Context, during span, pods map[podID]*batchPod) error {
 	byName, namespaces := map[string][]*batchPod{}, map[string]bool{}
 	for id, pod := range pods {
-		byName[id.name], namespaces[regexp.QuoteMeta(pod.Team)] = append(byName[id.name], pod), true
+		byName[id.name], namespaces[pod.Team] = append(byName[id.name], pod), true
 	}
-	here := fmt.Sprintf(",namespace=~%q", strings.Join(slices.Sorted(maps.Keys(namespaces)), "|"))
+	here := ",namespace=~" + anyOf(slices.Collect(maps.Keys(namespaces)))
 	ask := func(query string, take func(*batchPod, *model.SampleStream)) error {
 		matrix, err := r.at(ctx, query, during.end)
 		for _, series := range matrix {

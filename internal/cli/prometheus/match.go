@@ -39,6 +39,16 @@ func matchers(given []string) (string, error) {
 	return all.String(), nil
 }
 
+// anyOf is a regular expression for these names, in PromQL's quotes.
+func anyOf(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = regexp.QuoteMeta(name)
+	}
+	slices.Sort(quoted)
+	return strconv.Quote(strings.Join(quoted, "|"))
+}
+
 // clusterLabel matches the names by which clusters are told apart. Others, such as a node's zone or the scraper's
 // replica, vary inside one.
 var clusterLabel = regexp.MustCompile(`(?i)cluster|tenant|^(env|environment|stage|region|datacenter|dc|site|project|project_id|account)$`)

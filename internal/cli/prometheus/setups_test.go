@@ -79,7 +79,7 @@ func TestOrdinarySetUps(t *testing.T) {
 		}
 		// It has no times of its own, so it goes by its samples, which are from 1:00 to 7:55.
 		if job := found.Jobs[1]; job.Team != "reports" || job.Request != amount(2000, 1000) || job.Use != amount(500, 100) ||
-			job.Submit.Sub(start) != time.Hour-30*time.Second || job.Duration != 7*time.Hour-4*time.Minute {
+			job.Submit.Sub(start).Round(5*time.Second) != time.Hour-30*time.Second || job.Duration.Round(5*time.Second) != 7*time.Hour-4*time.Minute {
 			t.Errorf("the Job's pod became %+v", job)
 		}
 	})

@@ -14,9 +14,10 @@ type ledger struct {
 	// present and spare have, for each node, the stretches for which it was there, and those for which it had no services.
 	present, spare [][]stretch
 	anyClosed      bool
+	roles          []trace.Role // in the last entry
 }
 
-// entry is the time from one step to the next.
+// entry is the time from one step to the next or, while all nodes have services and none comes or goes, many such.
 type entry struct {
 	at           time.Time
 	from, length time.Duration
@@ -26,11 +27,18 @@ type entry struct {
 type stretch struct{ first, end int }
 
 func newLedger(nodes int) ledger {
-	return ledger{present: make([][]stretch, nodes), spare: make([][]stretch, nodes)}
+	return ledger{present: make([][]stretch, nodes), spare: make([][]stretch, nodes), roles: make([]trace.Role, nodes)}
 }
 
 func (l *ledger) add(at time.Time, length time.Duration, nodes []node) {
-	next := len(l.entries)
+	next, same := len(l.entries), true
+	for i := range nodes {
+		same, l.roles[i] = same && nodes[i].role == l.roles[i] && nodes[i].role != trace.Spare, nodes[i].role
+	}
+	if next > 0 && same && l.entries[next-1].at.Add(l.entries[next-1].length).Equal(at) {
+		l.entries[next-1].length, l.length = l.entries[next-1].length+length, l.length+length
+		return
+	}
 	extend := func(stretches []stretch) []stretch {
 		if last := len(stretches) - 1; last >= 0 && stretches[last].end == next {
 			stretches[last].end++

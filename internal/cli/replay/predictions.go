@@ -5,9 +5,9 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"strings"
 	"time"
 
+	"gleaner.dev/gleaner/internal/cli/inspect"
 	"gleaner.dev/gleaner/internal/cli/trace"
 )
 
@@ -27,11 +27,7 @@ func (p *predictions) add(now time.Time, n *node) {
 	if p == nil {
 		return
 	}
-	name := n.Name
-	if strings.IndexAny(name, "=+-@") == 0 {
-		name = "'" + name // or a spreadsheet would take it for a formula
-	}
-	p.write(strconv.FormatFloat(float64(now.UnixMilli())/1000, 'f', -1, 64), name,
+	p.write(strconv.FormatFloat(float64(now.UnixMilli())/1000, 'f', -1, 64), inspect.Cell(n.Name),
 		strconv.FormatInt(n.cpu.peak, 10), strconv.FormatFloat(math.Ceil(float64(n.memory.peak)/trace.MiB), 'f', 0, 64))
 }
 

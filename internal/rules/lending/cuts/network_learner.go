@@ -85,6 +85,9 @@ type learner struct {
 	// After a trial that did not help, the congestion counts as usual until retry.
 	retry     time.Time
 	retryWait time.Duration
+	// Trials that cut the directions in tried have raised the usual congestion from unexcused.
+	tried     [2]bool
+	unexcused float64
 }
 
 // finding is what is known of one direction.
@@ -149,7 +152,7 @@ func (l *learner) next(r linkReading) {
 }
 
 func (l *learner) watch(r *linkReading) {
-	l.forgive(r.at)
+	l.reconsider(r)
 	blamed := r.blamed()
 	switch {
 	case !r.heard:
@@ -179,13 +182,30 @@ func (l *learner) watch(r *linkReading) {
 	}
 }
 
-// forgive ends what earlier trials have excused.
-func (l *learner) forgive(now time.Time) {
-	if now.Sub(l.lastFalseAlarm) > waryFor {
+// excuse takes the congestion that a trial has left for the usual one.
+func (l *learner) excuse(level float64) {
+	if l.tried == [2]bool{} {
+		l.unexcused = l.usual.level
+	}
+	for way, batch := range l.trial.batch {
+		l.tried[way] = l.tried[way] || batch > 0
+	}
+	l.usual.level = level
+}
+
+// reconsider ends what earlier trials have excused. A trial says nothing of a direction that it did not cut.
+func (l *learner) reconsider(r *linkReading) {
+	if r.at.Sub(l.lastFalseAlarm) > waryFor {
 		l.falseAlarms = 0
 	}
-	if !l.retry.IsZero() && now.After(l.retry) {
-		l.usual.level, l.retry = 0, time.Time{}
+	switch blamed := r.blamed(); {
+	case !l.retry.IsZero() && r.at.After(l.retry):
+		l.usual.level, l.retry, l.tried = 0, time.Time{}, [2]bool{}
+	case l.tried == [2]bool{}:
+	case r.heard && r.congestion <= l.unexcused+l.usual.margin():
+		l.tried = [2]bool{}
+	case blamed[0] && !l.tried[0] || blamed[1] && !l.tried[1]:
+		l.usual.level = min(l.usual.level, l.unexcused)
 	}
 }
 

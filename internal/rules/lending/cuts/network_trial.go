@@ -79,13 +79,13 @@ func (l *learner) judge(r *linkReading) {
 	}
 	switch {
 	case t.relieved >= relievedFor:
-		l.usual.level = r.congestion
+		l.excuse(r.congestion)
 		l.keep(r.at)
 	case l.heard == shallowFor && l.servicesTookOver(r):
-		l.usual.level = t.sum / float64(l.heard)
+		l.excuse(t.sum / float64(l.heard))
 		l.keep(r.at)
 	case l.heard >= deepUntil && t.relieved == 0 || r.at.Sub(t.began) > longestLinkTrial:
-		l.usual.level = (t.congestion + t.sum) / float64(1+l.heard)
+		l.excuse((t.congestion + t.sum) / float64(1+l.heard))
 		l.retryWait = min(max(2*l.retryWait, firstLinkRetry), longestLinkRetry)
 		l.retry = r.at.Add(l.retryWait)
 		l.enter(linkWatched)

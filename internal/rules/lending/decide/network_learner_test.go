@@ -219,3 +219,32 @@ func TestAHoldLeavesATenthOfTheUseOnALinkThatOnlyClaimsASpeed(t *testing.T) {
 		t.Errorf("the limit is %d Mbit/s", got)
 	}
 }
+
+// A trial of the upload halves the delay, and must not make the download's half of it the usual one.
+func TestADownloadThatBeginsDuringAnUploadsTrialIsFoundToo(t *testing.T) {
+	const carries, queue = 100 * megabit, 50 * time.Millisecond
+	for downloadAt := range 20 {
+		l := newSimulatedLink(t, "{}")
+		var past []lending.Traffic
+		var delay time.Duration
+		for tick := range 100 {
+			var traffic lending.Traffic
+			delay = 0
+			for way, begins := range []int{0, downloadAt} {
+				if limit := l.decision.Network.Limits["a"][way]; tick >= begins && (limit == 0 || limit >= carries) {
+					traffic[way], delay = carries, delay+time.Duration(2-way)*queue
+				} else if tick >= begins {
+					traffic[way] = limit
+				}
+			}
+			// Pods' counters are read later than the uplink's.
+			past, l.now = append(past, traffic), l.now.Add(linkTick)
+			l.Uplink.Latest = lending.UplinkMoment{At: l.now, Traffic: traffic, Delays: []time.Duration{delay}}
+			l.Uplink.At, l.Uplink.Traffic, l.pod("a").Traffic = l.now, traffic, past[max(tick-3, 0)]
+			l.decision = l.Decide(l.now, &l.Sample, &l.policy)
+		}
+		if found := l.Cuts.Findings().Uplink.Bandwidth; found[0] == 0 || found[1] == 0 || delay > 0 {
+			t.Errorf("with a download from reading %d it found %v, and services wait %v", downloadAt, found, delay)
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,6 +51,7 @@ type examination struct {
 	components []component
 	agents     *appsv1.DaemonSet // nil if not installed
 	snapshot   *inspect.Snapshot // nil without the CRDs
+	pods       []corev1.Pod      // those that have to do with Gleaner, once they are read
 
 	check    string
 	findings []Finding

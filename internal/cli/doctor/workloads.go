@@ -35,10 +35,30 @@ func (e *examination) checkLimitRanges(ctx context.Context) error {
 	return nil
 }
 
+// eachPod visits the pods that have to do with Gleaner. Listing all pods is most of doctor's time, so it does that once.
+func (e *examination) eachPod(ctx context.Context, visit func(*corev1.Pod)) error {
+	if e.pods == nil {
+		pods := []corev1.Pod{}
+		if err := inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) {
+			if reclaimed.Is(pod) || pod.Labels[v1alpha1.LabelAdoptedBy] != "" || e.dependsOnGleaner(&pod.Spec) {
+				pod.ManagedFields, pod.Status = nil, corev1.PodStatus{}
+				pods = append(pods, *pod)
+			}
+		}); err != nil {
+			return err
+		}
+		e.pods = pods
+	}
+	for i := range e.pods {
+		visit(&e.pods[i])
+	}
+	return nil
+}
+
 // checkConfinement lists the reclaimed pods that can escape their limits, which admission no longer sees.
 func (e *examination) checkConfinement(ctx context.Context) error {
 	var unconfined []string
-	if err := inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) {
+	if err := e.eachPod(ctx, func(pod *corev1.Pod) {
 		if reclaimed.Is(pod) && reclaimed.WhyUnconfined(pod) != "" {
 			unconfined = append(unconfined, pod.Namespace+"/"+pod.Name)
 		}
@@ -68,7 +88,7 @@ func (e *examination) checkWorkloads(ctx context.Context) error {
 	}
 	if err := errors.Join(
 		inspect.EachWorkload(ctx, e, func(w inspect.Workload) { visit(w.Kind, w.ObjectMeta, &w.Template.Spec) }),
-		inspect.EachPod(ctx, e, "", func(pod *corev1.Pod) {
+		e.eachPod(ctx, func(pod *corev1.Pod) {
 			if rule := pod.Labels[v1alpha1.LabelAdoptedBy]; rule != "" {
 				adopted.Insert(sizing.Workload(pod) + " in " + pod.Namespace + " by " + rule)
 			} else {

@@ -18,7 +18,7 @@ import (
 const askForView = "for the nodes' figures, ask an administrator to bind you to the ClusterRole gleaner-view with a ClusterRoleBinding"
 
 // readAsAllowed is Read for someone who may be confined to a namespace. The reports stand in for what is forbidden.
-func readAsAllowed(ctx context.Context, c client.Reader, now time.Time, only string) (*Snapshot, error) {
+func readAsAllowed(ctx context.Context, c client.Reader, now time.Time, only string, pods ...client.ListOption) (*Snapshot, error) {
 	s := &Snapshot{Now: now, Scheduler: ReadScheduler(ctx, c)}
 	if err := s.readNodes(ctx, c, only, true); err != nil {
 		if s.reportsHidden = apierrors.IsForbidden(err); !s.reportsHidden {
@@ -28,7 +28,7 @@ func readAsAllowed(ctx context.Context, c client.Reader, now time.Time, only str
 	}
 	err := s.readTeams(ctx, c)
 	if err == nil {
-		err = EachPod(ctx, c, only, s.addPod)
+		err = EachPod(ctx, c, only, s.addPod, pods...)
 	}
 	if s.podsHidden = apierrors.IsForbidden(err); !s.podsHidden {
 		return s, err

@@ -42,7 +42,8 @@ type Amount struct {
 
 // ReadPodUsage returns the matching reclaimed pods of one namespace or, if that is "", of all.
 func ReadPodUsage(ctx context.Context, c client.Reader, now time.Time, namespace string, selector labels.Selector) ([]PodUsage, error) {
-	s, err := readAsAllowed(ctx, c, now, "")
+	// A node's rate counts only reclaimed pods, and most of a cluster's pods are not.
+	s, err := readAsAllowed(ctx, c, now, "", client.HasLabels{v1alpha1.LabelReclaimed})
 	if err != nil {
 		return nil, err
 	}
@@ -51,6 +52,11 @@ func ReadPodUsage(ctx context.Context, c client.Reader, now time.Time, namespace
 		return nil, err
 	}
 	used, usages := readMetrics(ctx, c, namespace), []PodUsage{}
+	for i := range pods {
+		if pods[i].Labels[v1alpha1.LabelReclaimed] == "" && !s.podsHidden {
+			s.addPod(&pods[i]) // it requests lent resources by name, and no webhook has seen it
+		}
+	}
 	for i := range pods {
 		usages = append(usages, s.podUsage(&pods[i], used[client.ObjectKeyFromObject(&pods[i])]))
 	}

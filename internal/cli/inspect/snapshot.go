@@ -202,7 +202,8 @@ func EachPage[L any, P interface {
 	*L
 	client.ObjectList
 }](ctx context.Context, c client.Reader, visit func(P), options ...client.ListOption) error {
-	const pageSize = 500
+	// For each page the API server goes through all that follows it, so small ones are slow in a large cluster.
+	const pageSize = 2500
 	for next := ""; ; {
 		page := P(new(L))
 		if err := c.List(ctx, page, append(options, client.Limit(pageSize), client.Continue(next))...); err != nil {

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -74,7 +73,6 @@ func run(ctx context.Context, nodes int, hold bool) (err error) {
 func measure(ctx context.Context, binary, kubeconfig, command string) error {
 	var times []time.Duration
 	var cpu time.Duration
-	var peak int64
 	for range 3 {
 		var complaints strings.Builder
 		cmd, start := exec.CommandContext(ctx, binary, append(strings.Fields(command), "--kubeconfig="+kubeconfig)...), time.Now()
@@ -84,12 +82,9 @@ func measure(ctx context.Context, binary, kubeconfig, command string) error {
 			return fmt.Errorf("%s: %w: %s", command, err, &complaints)
 		}
 		times, cpu = append(times, time.Since(start)), cpu+(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())/3
-		if usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
-			peak = max(peak, usage.Maxrss>>10)
-		}
 	}
 	slices.Sort(times)
 	name, _, _ := strings.Cut(command, " -f")
-	fmt.Printf("%-32s %6.2f s, %6.2f s of its own CPU, %4d MiB\n", name, times[1].Seconds(), cpu.Seconds(), peak)
+	fmt.Printf("%-32s %6.2f s, %6.2f s of its own CPU\n", name, times[1].Seconds(), cpu.Seconds())
 	return nil
 }

@@ -1,4 +1,3 @@
-// Package agent is the loop on each node: it senses, asks package lending what to do, isolates and reports.
 package agent
 
 import (

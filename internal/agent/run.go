@@ -51,6 +51,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 }
 
 // Cleanup restores every cgroup value that an agent changed, and removes its queues, its pool and its files. It needs no API server.
+// The agent must have stopped, since a running one puts its limits back.
 func Cleanup(o Options) error {
 	tree, writer, err := o.openCgroups()
 	if err != nil {

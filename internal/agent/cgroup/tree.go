@@ -1,5 +1,6 @@
 // Package cgroup is the only code that reads or writes cgroups. It knows the kubelet's layouts
 // under cgroup v2 and v1, with the systemd and cgroupfs drivers.
+// It handles the files itself, because the usual library is tied to /sys/fs/cgroup and writes all of a cgroup's values together.
 package cgroup
 
 import (

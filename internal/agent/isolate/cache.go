@@ -90,6 +90,7 @@ func (l *cacheLever) start(amounts map[cgroup.Group]int64) bool {
 
 // LiftCacheBound is for an agent that stops. A bound that nobody raises would come to hold up anonymous memory,
 // and the next agent may be of a release that does not know it.
+// After a crash the bound stays until the agent is back.
 func (i *Isolator) LiftCacheBound(s *sense.Snapshot) error {
 	writer := i.pool.writer
 	writer.Background.Wait()

@@ -3,6 +3,9 @@ package isolate
 import "gleaner.dev/gleaner/internal/agent/cgroup"
 
 // priorityLever gives reclaimed pods only the CPU that others leave.
+//
+// The strongest priority that a stock kernel has is cpu.idle on a sibling of the online cgroups. The kubelet's own cgroups cannot
+// carry it, which is why there is a pool. Outside the pool it goes on each container, and protects services less well.
 type priorityLever struct{ cgroups }
 
 func (l *priorityLever) apply(r *round) error {

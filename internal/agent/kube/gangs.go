@@ -12,6 +12,7 @@ import (
 )
 
 // gangWatches follows the PodGroups of this node's reclaimed pods, and no others.
+// It reads only those of scheduler-plugins, so the agent knows of no spare members in a native gang or a peer's.
 type gangWatches struct {
 	api     *Clients
 	cluster *Cluster

@@ -105,6 +105,7 @@ func bucket(device, mtu int, bytesPerSecond uint64) *netlink.Tbf {
 	burst := max(millisecond, largest*5/4) // with room for rounding, since the kernel is told it as a time
 	// What is received has crossed the uplink even if it is dropped here. BBR takes no notice of drops, but does slow down
 	// for a queue that holds all that it has in flight.
+	// Even so it can fill the link for a tenth of a second or two, about once in 10 s.
 	const longQueue = 4 << 20
 	queue := max(bytesPerSecond/40, min(bytesPerSecond/8, longQueue), 4*burst)
 	return &netlink.Tbf{

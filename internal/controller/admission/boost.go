@@ -50,6 +50,7 @@ func (w *Webhooks) boostPod(ctx context.Context, pod *corev1.Pod) (warnings []st
 
 // placementRisk says why the pod must be placed by its own request. Without a risk, the worst that a raised one can do
 // is to find no node, and then the controller lowers it.
+// Until the boost ends, a raised request still counts like any other: a pod of higher priority may preempt before it can give way.
 func (w *Webhooks) placementRisk(ctx context.Context, pod *corev1.Pod) error {
 	var classes schedulingv1.PriorityClassList
 	switch err := w.Cache.List(ctx, &classes); {
@@ -96,6 +97,7 @@ func (b *Bounds) FitsRanges(pod *corev1.Pod) error {
 
 // FitsQuotas says why the pod may not grow from its base. Unless it may share, it takes no more of a quota.
 // If it may, it takes up to half of what is left, and leaves room for one more like its base.
+// A pod that is created later may still find the quota short until the boost ends.
 func (b *Bounds) FitsQuotas(pod, base *corev1.Pod, share bool) error {
 	evaluator := quota.NewPodEvaluator(nil, clock.RealClock{})
 	usage, usageErr := evaluator.Usage(pod)

@@ -1,8 +1,3 @@
-// Package forecast predicts the peak of a node's online use over the next hour. It does no I/O.
-//
-// Each pod keeps a few fading peaks (pod.go). They combine into a margin above present use that widens with
-// a level of caution (margin.go), and the node's own past errors say which level meets a risk
-// (calibration.go). docs/internals/forecast.md gives the reasons and the measurements.
 package forecast
 
 import (
@@ -41,6 +36,7 @@ type Usage struct {
 	Request  int64
 	Use      int64
 	// Starting marks a startup boost: the pod counts at max(Request, Use) and leaves no history.
+	// Its spike would otherwise shrink the offer for weeks after one rollout.
 	Starting bool
 }
 
@@ -150,7 +146,8 @@ func (h *History) Peak(riskPercent float64) int64 {
 
 // Expected is the mean use to plan for over the coming hours. It is never below present use.
 func (h *History) Expected() int64 {
-	// A mean rises much less than a peak does. docs/internals/forecast.md says how the share was chosen.
+	// A mean rises much less than a peak does. Some margin is needed, because reclaimed pods are placed when use is low
+	// and stay while it rises. The share is a round figure that was checked by replaying jobs, and is not fitted.
 	const shareOfMargin = 0.2
 	o := &h.outlook
 	return amount(min(o.use+o.unproven+shareOfMargin*o.at(0), o.limit))

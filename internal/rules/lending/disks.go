@@ -36,6 +36,7 @@ const (
 const LargeRequest = 64 << 10
 
 // KernelSlices is how many slices a second the kernel enforces a limit in. It rounds down to whole requests in each.
+// Each slice's requests go through in a burst. On a volume that cannot absorb one, a service waits behind it, so a limit protects less well.
 const KernelSlices = 10
 
 // DiskFloor is the least limit each way, at which a pod still starts, answers its probes and exits.

@@ -22,6 +22,7 @@ func Offered(reports iter.Seq[Report], freshSince time.Time) (sum reclaimed.Reso
 
 // Counted reads a pod for a line that is built only to be asked for its Accounts. Such a line knows no PodGroups,
 // so it takes a gang's members for lone pods. The result is false for a pod that counts for no team.
+// That line hears from no other plugin either, so it knows nothing of volumes or devices.
 func Counted(pod *corev1.Pod) (Pod, bool) {
 	if !reclaimed.Is(pod) || reclaimed.Finished(pod) {
 		return Pod{}, false

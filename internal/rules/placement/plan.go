@@ -81,6 +81,7 @@ func (l *Line) planNow(c *claimant, judge Judge) *plan {
 
 // find fills in a plan, or returns nil. Packing is hard in general, so for members of different sizes it tries two
 // greedy ways: the largest first, each on its best node; then only the smallest, each on its tightest.
+// A gang that fits only in some other way waits.
 func (l *Line) find(p plan) *plan {
 	c := p.claimant
 	p.line, p.nodes = l, l.nodes

@@ -35,6 +35,7 @@ func (w WatchedReport) Repeats(before WatchedReport) bool {
 
 // SeenAt dates a new version by when the watcher saw it, so that a node's wrong clock does no harm. initial says that it
 // is from the watch's first list. Such a report may be of any age, so it keeps its own date unless that is in the future.
+// So after a start, a node whose clock is slow may look outdated until its next report.
 func (w WatchedReport) SeenAt(now time.Time, initial bool) Report {
 	report := w.Report
 	switch {

@@ -17,6 +17,7 @@ const (
 )
 
 // row is one line of the table of reservations. It ends with its claimant's phase, or with its gang's keptUntil.
+// The table is not stored, so a new leader does not know what was being gathered, or kept for members lost before its process started.
 type row struct {
 	Tenant
 	kind rowKind

@@ -65,6 +65,7 @@ func (plugin) PreBindPreFlight(_ context.Context, cycle fwk.CycleState, _ *corev
 }
 
 // PreBind holds each member until all have their nodes, volumes and devices.
+// Kubernetes then binds them one at a time. If one binding is refused, the gang is short until that member has been placed again.
 func (pl plugin) PreBind(ctx context.Context, cycle fwk.CycleState, _ *corev1.Pod, _ string) *fwk.Status {
 	start := profile.AttemptIn(cycle).Start
 	if start == nil {

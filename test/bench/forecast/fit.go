@@ -26,6 +26,9 @@ const (
 )
 
 // fit searches from the shipped constants, on every other node. It judges the result on the nodes in between too.
+//
+// It only prints the values, with times in seconds. Copy them in only if the loss on those other nodes falls, and then run
+// `make bench-forecast`. The shipped values come from a loss of the same kind but another search, so this one does not reproduce them.
 func fit(recorded []*trace.Trace, nodes int, budget time.Duration) error {
 	var seen, unseen []*trace.Trace
 	for _, t := range recorded {

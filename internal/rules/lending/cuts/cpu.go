@@ -6,6 +6,7 @@ import "gleaner.dev/gleaner/internal/rules/reclaimed"
 const harmlessWaiting = 20
 
 // cpuCut takes CPU from reclaimed pods while that makes online pods wait less.
+// It is not among the Findings, so an agent that restarts begins with no cut.
 type cpuCut struct {
 	cut
 

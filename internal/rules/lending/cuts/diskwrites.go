@@ -20,6 +20,7 @@ const (
 // Writeback makes requests of tens of MiB, which the kernel sends to the device in pieces. A cgroup's counter of bytes jumps
 // by the whole request, and its counter of writes follows the pieces. Limits work in the same way. So such lumps are
 // measured and limited by the number of their pieces, which takes knowing the size of one.
+// Buffered writes count only on file systems that charge them to a cgroup, such as ext4, XFS and Btrfs.
 type diskWrites struct {
 	// size is the largest of late, since too small a size would let too many bytes through.
 	size    int64

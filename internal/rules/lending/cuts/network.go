@@ -227,6 +227,7 @@ func (s *Shaping) divide(way int, pods []types.UID, claims []Claim) {
 }
 
 // trafficClaims leaves out the pods that have never used more than the least limit. Their traffic counts as online.
+// So a pod that starts to send has no limit until it has been measured, which takes about half a second.
 func trafficClaims(s *lending.Sample, limits map[types.UID]lending.Traffic, way int) (pods []types.UID, claims []Claim) {
 	for i := range s.Reclaimed {
 		pod := &s.Reclaimed[i]

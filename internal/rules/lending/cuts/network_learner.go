@@ -60,6 +60,7 @@ const (
 // learner finds out what the uplink carries. While services' packets queue or are lost there, its traffic is its bandwidth.
 //
 // It is not a cut, which knows only whether a stall is there, and so has to climb back into the harm for a second at a time.
+// Only readings in which a service has sent something show harm, so it learns more slowly beside services that seldom send.
 type learner struct {
 	// given is the bandwidth that is stated, labelled or claimed, or 0. Traffic may fill percent of a bandwidth.
 	given   int64

@@ -70,6 +70,7 @@ func Quotas(budget int64, claims []Claim) []int64 {
 func QuotaPeriod(quota, idle int64) time.Duration {
 	const kubelets, mostTimes = 100 * time.Millisecond, 5
 	// A cgroup that takes all the idle CPU is throttled for (idle − quota) ÷ idle of each period.
+	// A shorter period takes effect only when the one under way has ended.
 	return kubelets * time.Duration(min(max(idle/max(idle-quota, 1), 1), mostTimes))
 }
 

@@ -10,6 +10,7 @@ import (
 )
 
 // secondLook is how long cache that has turned active waits to count against the marks, or up to twice that.
+// Cache that stays active must count, because the kubelet counts it too and would otherwise choose the victims.
 const secondLook = time.Second
 
 // relabelled measures the page cache that has lately gone from inactive to active. That raises a working set and takes no

@@ -76,6 +76,7 @@ func (p *Protections) reasons() protectionReasons {
 }
 
 // Reporter turns a stream of outlooks into few writes: a fall at once, a rise slowly, and a heartbeat.
+// So a noisy node offers only what it can keep.
 type Reporter struct {
 	random     *rand.Rand
 	state      state

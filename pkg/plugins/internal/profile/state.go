@@ -1,5 +1,3 @@
-// Package profile holds the one State of each scheduler profile: its line, the events that feed it, and the work that it asks for.
-// The plugins only ask that State, or tell it one thing.
 package profile
 
 import (

@@ -3,7 +3,7 @@
 manifests: docs
 
 # The policy's tables are read from the CRDs.
-docs: generate ## regenerate the tables in docs/reference
-	go run ./hack/gendocs docs/reference/*.md
+docs: generate ## regenerate the manual's tables
+	go run ./hack/gendocs docs/reference/*.md docs/tasks/migrate.md
 
 cli-docs: docs

@@ -18,22 +18,17 @@ import (
 
 type schema = apiextensions.JSONSchemaProps
 
-// apiFields describes the custom resources, from the schemas that controller-gen has made of their comments.
+// apiFields describes the policy, from the schema that controller-gen has made of its comments.
 func apiFields() (parts, error) {
 	reclaimPolicy, policyErr := readSchema("manifests/crds/gleaner.dev_reclaimpolicies.yaml")
-	headroom, headroomErr := readSchema("manifests/crds/gleaner.dev_nodeheadrooms.yaml")
 	defaults, defaultsErr := runtime.DefaultUnstructuredConverter.ToUnstructured(new(policy.Defaults()))
-	if err := errors.Join(policyErr, headroomErr, defaultsErr); err != nil {
+	if err := errors.Join(policyErr, defaultsErr); err != nil {
 		return nil, err
 	}
-	spec, report := reclaimPolicy.Properties["spec"], headroom.Properties["status"]
+	spec := reclaimPolicy.Properties["spec"]
 	return parts{
-		"policy-spec":      fieldTable(spec),
-		"policy-settings":  table(settingRows("", spec.Properties["settings"], defaults), "Setting", "Default", "Allowed", "Meaning"),
-		"policy-node-pool": fieldTable(*spec.Properties["nodePools"].Items.Schema),
-		"policy-status":    fieldTable(reclaimPolicy.Properties["status"]),
-		"headroom-status":  fieldTable(report),
-		"headroom-terms":   fieldTable(report.Properties["cpu"]),
+		"policy-spec":     fieldTable(spec),
+		"policy-settings": table(settingRows("", spec.Properties["settings"], defaults), "Setting", "Default", "Meaning"),
 	}, nil
 }
 
@@ -67,7 +62,7 @@ func settingRows(prefix string, object schema, defaults map[string]any) (rows []
 			rows = append(rows, settingRows(prefix+name+".", field, inner)...)
 			continue
 		}
-		rows = append(rows, []string{code(prefix + name), literal(defaults[name]), allowed(field), plainDefault.ReplaceAllString(meaning(name, field), "")})
+		rows = append(rows, []string{code(prefix + name), literal(defaults[name]), plainDefault.ReplaceAllString(meaning(name, field), "")})
 	}
 	return rows
 }
@@ -78,22 +73,4 @@ func meaning(name string, field schema) string {
 		return code(name) + " " + rest
 	}
 	return field.Description
-}
-
-func allowed(field schema) string {
-	var rules, choices []string
-	for _, choice := range field.Enum {
-		choices = append(choices, strings.Trim(string(choice.Raw), `"`))
-	}
-	rules = append(rules, code(choices...))
-	if field.Items != nil {
-		rules = append(rules, allowed(*field.Items.Schema))
-	}
-	if field.Minimum != nil && field.Maximum != nil {
-		rules = append(rules, fmt.Sprintf("%v to %v", *field.Minimum, *field.Maximum))
-	}
-	for _, rule := range field.XValidations {
-		rules = append(rules, strings.TrimPrefix(rule.Message, "must be "))
-	}
-	return strings.Join(slices.DeleteFunc(rules, func(rule string) bool { return rule == "" }), "; ")
 }

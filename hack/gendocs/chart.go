@@ -19,7 +19,7 @@ func chartValues() (parts, error) {
 	return parts{"values": table(rows, "Value", "Default", "Meaning")}, err
 }
 
-// valueRows has a row for each value that is written on one line. The comment above a group goes to its first value.
+// valueRows has a row for each value that is written on one line, and has a comment. The comment above a group goes to its first value.
 func valueRows(prefix, above string, group *yaml.Node) (rows [][]string, err error) {
 	for i := 0; i < len(group.Content); i, above = i+2, "" {
 		key, value := group.Content[i], group.Content[i+1]
@@ -36,7 +36,9 @@ func valueRows(prefix, above string, group *yaml.Node) (rows [][]string, err err
 		if err := value.Decode(&decoded); err != nil {
 			return nil, err
 		}
-		rows = append(rows, []string{code(prefix + key.Value), literal(decoded), comment + " " + uncommented(key.LineComment+value.LineComment)})
+		if comment = strings.TrimSpace(comment + " " + uncommented(key.LineComment+value.LineComment)); comment != "" {
+			rows = append(rows, []string{code(prefix + key.Value), literal(decoded), comment})
+		}
 	}
 	return rows, nil
 }
@@ -50,8 +52,8 @@ func alerts() (parts, error) {
 	var file struct {
 		Groups []struct {
 			Rules []struct {
-				Alert, For          string
-				Labels, Annotations map[string]string
+				Alert       string
+				Annotations map[string]string
 			}
 		}
 	}
@@ -62,13 +64,13 @@ func alerts() (parts, error) {
 	var rows [][]string
 	for _, group := range file.Groups {
 		for _, rule := range group.Rules {
-			says := template.ReplaceAllStringFunc(rule.Annotations["summary"]+" "+rule.Annotations["description"], func(variable string) string {
+			says := template.ReplaceAllStringFunc(rule.Annotations["summary"], func(variable string) string {
 				return strings.ToUpper(template.FindStringSubmatch(variable)[1])
 			})
-			rows = append(rows, []string{code(rule.Alert), rule.Labels["severity"], rule.For, says})
+			rows = append(rows, []string{code(rule.Alert), says})
 		}
 	}
-	return parts{"alerts": table(rows, "Alert", "Severity", "After", "What it says")}, nil
+	return parts{"alerts": table(rows, "Alert", "What it says")}, nil
 }
 
 func readYAML(path string, into any) error {

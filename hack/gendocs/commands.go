@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"strings"
 
@@ -21,29 +20,20 @@ func commandLines() (parts, error) {
 		return nil, err
 	}
 	return parts{
-		"commands":         commands(cli.NewCommand(genericiooptions.IOStreams{})),
+		"commands":         table(commandRows(cli.NewCommand(genericiooptions.IOStreams{})), "Command", "What it is for"),
 		"agent-flags":      flagTable(new(agent.Options).AddFlags),
 		"controller-flags": flagTable(new(controller.DefaultOptions()).AddFlags),
 	}, nil
 }
 
-// commands describes the commands below parent, but for those that only repeat another.
-func commands(parent *cobra.Command) string {
-	var text strings.Builder
+// commandRows has a row for each command below parent, but for those that only repeat another.
+func commandRows(parent *cobra.Command) (rows [][]string) {
 	for _, cmd := range parent.Commands() {
-		if cmd.Long == "" {
-			continue
+		if cmd.Long != "" {
+			rows = append(append(rows, []string{code(strings.TrimPrefix(cmd.CommandPath(), "kubectl gleaner ")), cmd.Short}), commandRows(cmd)...)
 		}
-		fmt.Fprintf(&text, "\n### %s\n\n```text\n%s\n\n%s\n", strings.TrimPrefix(cmd.CommandPath(), "kubectl gleaner "), strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.Long)
-		if cmd.HasExample() {
-			fmt.Fprintf(&text, "\nExamples:\n%s\n", cmd.Example)
-		}
-		if cmd.HasAvailableLocalFlags() {
-			fmt.Fprintf(&text, "\nFlags:\n%s", cmd.LocalFlags().FlagUsages())
-		}
-		text.WriteString("```\n" + commands(cmd))
 	}
-	return text.String()
+	return rows
 }
 
 func flagTable(add func(*pflag.FlagSet)) string {

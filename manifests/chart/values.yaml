@@ -1,24 +1,24 @@
 # One image holds every component.
 image:
   repository: gleaner.dev/gleaner
-  tag: "" # the chart's appVersion
-  digest: "" # sha256:…, used instead of the tag
-  pullPolicy: IfNotPresent
-  pullSecrets: [] # names of Secrets in the release's namespace
+  tag: "" # Empty means the chart's appVersion.
+  digest: "" # A digest is used in place of the tag.
+  pullPolicy: IfNotPresent # It applies to every component.
+  pullSecrets: [] # These name Secrets in the release's namespace.
 
-# Render the Namespace too. For `helm template`; `helm install` takes --create-namespace instead.
+# This renders the Namespace too, for `helm template`.
 createNamespace: false
 
-# A ResourceQuota that lets Gleaner's own pods have the system priority classes, as GKE requires.
+# This adds a ResourceQuota that lets Gleaner's pods have the system priority classes, as GKE requires.
 criticalPodsQuota: true
 
-# Leave user IDs to OpenShift, and let the agent use its privileged security context constraints. With auto, the chart finds out.
+# This leaves user IDs to OpenShift, and binds its security context constraints.
 openShift: auto
 
-# Pods from most to least important; victims come from the end. Fills the scheduler's args and the policy.
+# These keys order the victims of preemption and suppression.
 victimOrder: [Priority, CPURequest, StartTime, Name]
 
-# The ReclaimPolicy named "default". As shipped it reports what would be lent, and lends nothing.
+# The chart makes the ReclaimPolicy from policy.spec, which starts as a dry run.
 policy:
   create: true
   spec:
@@ -28,12 +28,11 @@ policy:
 
 scheduler:
   replicas: 2
-  # Also serve the default-scheduler profile, under kube-scheduler's lease, for a cluster with no other scheduler.
+  # The scheduler also serves default-scheduler, in a cluster with no other.
   replaceDefault: false
-  # Args by plugin name, laid over the shipped configuration. For example, Headroom: {maxReportAge: 5m}.
+  # These args, by plugin name, are laid over the shipped configuration.
   pluginArgs: {}
-  # How many of the nodes that fit are compared for each pod, as a percentage of all nodes. At least 100 always are.
-  # Raise it to pack more tightly or to honour preferences better in a large cluster. With 0, kube-scheduler's own rule applies.
+  # Raise this to honour preferences better in a large cluster. With 0, kube-scheduler's own rule applies.
   percentageOfNodesToScore: 5
   extraArgs: []
   resources:
@@ -46,15 +45,15 @@ scheduler:
 
 controller:
   replicas: 2
-  # The scheduler profiles that a pod opts in by naming.
+  # A pod opts in by naming one of these profiles.
   schedulerNames: [gleaner]
-  # Convert pods that carry a peer's marks: katalyst, koordinator, volcano.
+  # Pods written for these are converted too: katalyst, koordinator, volcano.
   compat: []
-  # The most CPU that a startup boost gives a container. Empty is no cap.
+  # This caps the CPU that a startup boost gives a container.
   maxBoostCPU: ""
-  # With auto, the webhook's port is 10250 on GKE and 9443 elsewhere, and an upgrade keeps it. On the host's network, all three must be free on the node.
+  # The webhook's port is 10250 on GKE and 9443 elsewhere, and an upgrade keeps it.
   ports: {webhook: auto, metrics: 8080, health: 8081}
-  # For a control plane that cannot reach pods' addresses, as on EKS with another CNI.
+  # Use this if the control plane cannot reach pods. The three ports must then be free on the node.
   hostNetwork: false
   extraArgs: []
   resources:
@@ -66,20 +65,19 @@ controller:
   podAnnotations: {}
 
 agent:
-  # The kubelet's cgroupRoot, if it has one that the agent does not find by itself.
+  # This is the kubelet's cgroupRoot, if the agent does not find it.
   kubeletCgroupRoot: ""
-  # Paths on the node. An empty socket turns that integration off.
-  nriSocket: /var/run/nri/nri.sock
-  systemdSocket: /run/systemd/private
-  stateDir: /var/lib/gleaner
-  # Whether the agent sees the node's processes, and may kill them: true, false, or auto, which follows limitNetwork.
+  nriSocket: /var/run/nri/nri.sock # Empty turns Pool mode off.
+  systemdSocket: /run/systemd/private # Empty keeps the agent from calling systemd.
+  stateDir: /var/lib/gleaner # The agent keeps its files here, on the node.
+  # The agent sees the node's processes, and may kill them. With auto, that follows limitNetwork.
   hostPID: auto
-  # Lets the agent enter network namespaces, to read how services' connections fare and to limit reclaimed pods' traffic. False drops the privilege that this takes.
+  # The agent gets the privilege that protecting the network takes.
   limitNetwork: true
-  # The SELinux type that may write cgroups and reach the runtime. With auto, it is super_t if a node runs Bottlerocket, and otherwise spc_t.
+  # It is super_t if a node runs Bottlerocket, and otherwise spc_t.
   seLinuxType: auto
   extraArgs: []
-  # No CPU limit: the agent must not be throttled when the node is busy.
+  # Set no CPU limit, since the agent must act when the node is busy.
   resources:
     requests: {cpu: 50m, memory: 96Mi}
   priorityClassName: system-node-critical
@@ -89,27 +87,27 @@ agent:
   affinity: {}
   podAnnotations: {}
 
-# Have cert-manager issue the webhook's certificate. Otherwise the controller makes and rotates its own.
+# cert-manager issues the webhook's certificate, in place of the controller.
 certManager:
   enabled: false
-  issuerRef: {} # {kind, name}; a self-signed Issuer is made when empty
+  issuerRef: {} # It has a kind and a name. Empty makes a self-signed Issuer.
 
-# Services and ServiceMonitors. With auto, they are made if the cluster has the Prometheus operator.
+# ServiceMonitors are made if the cluster has the Prometheus operator.
 serviceMonitor:
   enabled: auto
-  interval: 30s
-  labels: {} # those by which the cluster's Prometheus selects them
+  interval: 30s # Prometheus scrapes this often.
+  labels: {} # Empty means those that the cluster's Prometheus selects.
 
-# The alert rules, as a PrometheusRule, in the same way.
+# The alerts are made in the same way.
 prometheusRule:
   enabled: auto
-  labels: {}
+  labels: {} # So are their labels.
 
-# The Grafana dashboard, as a ConfigMap with the label that Grafana's sidecar looks for.
+# So is the dashboard, as a ConfigMap.
 dashboard:
   enabled: auto
-  labels: {grafana_dashboard: "1"}
+  labels: {grafana_dashboard: "1"} # Grafana's sidecar looks for these.
 
 uninstall:
-  # How long `helm uninstall` may spend evicting reclaimed pods and restoring nodes. Give Helm a longer --timeout.
+  # An uninstall may take this long. Give Helm a longer --timeout.
   timeout: 270s

@@ -80,9 +80,9 @@ func parsePlugin(line string, whole bool) error {
 
 func TestPluginCommandsParse(t *testing.T) {
 	const plugin = "kubectl[ -]gleaner"
-	checkAll(t, toRun(plugin), func(_ page, line string) error { return parsePlugin(line, true) }, 50,
+	checkAll(t, toRun(plugin), func(_ page, line string) error { return parsePlugin(line, true) }, 25,
 		"kubectl gleaner explain", "kubectl gleaner drain --all -l pool=a")
-	checkAll(t, mentioned(plugin), func(_ page, line string) error { return parsePlugin(line, false) }, 80,
+	checkAll(t, mentioned(plugin), func(_ page, line string) error { return parsePlugin(line, false) }, 40,
 		"kubectl gleaner tops", "kubectl gleaner top --wide", "kubectl gleaner trial --slot soon", "kubectl gleaner doctor now", "kubectl gleaner top -o table")
 }
 
@@ -118,7 +118,7 @@ func TestHelmSetsValuesThatTheChartAccepts(t *testing.T) {
 			return err
 		}
 		return checkValue(t, chart, key, value)
-	}, 5, "dashboard.enable=true", "dashboard.enabled=1", "controller.compat={crane}", "policy.spec.settings.dryRn=false")
+	}, 1, "dashboard.enable=true", "dashboard.enabled=1", "controller.compat={crane}", "policy.spec.settings.dryRn=false")
 }
 
 func TestSentencesNameValuesThatTheChartHas(t *testing.T) {

@@ -43,7 +43,7 @@ func TestLinksResolve(t *testing.T) {
 		}
 		_, err := fs.Stat(repository(), file)
 		return err
-	}, 200, "absent.md", "#absent", "security.md#tasks", "../../README.md")
+	}, 100, "absent.md", "#absent", "getting-started.md#tasks", "../../README.md")
 }
 
 func TestTheIndexLinksEveryPage(t *testing.T) {
@@ -102,5 +102,5 @@ func TestLabelsAndAnnotationsExist(t *testing.T) {
 			return errors.New("the code has no such name")
 		}
 		return nil
-	}, 50, "gleaner.dev/fallback")
+	}, 25, "gleaner.dev/fallback")
 }

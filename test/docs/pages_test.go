@@ -96,12 +96,17 @@ func checkAll(t *testing.T, pieces func(page) []string, check func(page, string)
 	}
 }
 
-func TestANewUserReadsUnder4000Words(t *testing.T) {
-	words := 0
-	for _, file := range []string{"docs/getting-started.md", "docs/tasks/run-a-job.md", "docs/tasks/troubleshoot.md"} {
-		words += len(strings.Fields(read(t, file)))
-	}
-	if words >= 4000 {
-		t.Errorf("installing, running a Job and debugging it take %d words", words)
+func TestTheManualStaysShort(t *testing.T) {
+	for most, files := range map[int][]string{
+		2500:  {"docs/getting-started.md", "docs/tasks/run-a-job.md", "docs/tasks/troubleshoot.md"},
+		25000: filesIn(t, []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs"}, ".md"),
+	} {
+		words := 0
+		for _, file := range files {
+			words += len(strings.Fields(read(t, file)))
+		}
+		if words > most {
+			t.Errorf("%d pages from %s on have %d words, and may have %d", len(files), files[0], words, most)
+		}
 	}
 }

@@ -20,13 +20,25 @@ type schema struct {
 	Items                *schema
 	Properties           map[string]*schema
 	AdditionalProperties any
+	Definitions          map[string]*schema
+	Ref                  string `json:"$ref"`
 }
 
 func chartSchema(t *testing.T) (chart *schema) {
 	if err := json.Unmarshal([]byte(read(t, "manifests/chart/values.schema.json")), &chart); err != nil {
 		t.Fatal(err)
 	}
+	chart.resolve(chart.Definitions)
 	return chart
+}
+
+func (s *schema) resolve(definitions map[string]*schema) {
+	if target := definitions[strings.TrimPrefix(s.Ref, "#/definitions/")]; target != nil {
+		*s = *target
+	}
+	for _, member := range s.Properties {
+		member.resolve(definitions)
+	}
 }
 
 // check takes nil for any value, as Helm takes it to remove one.

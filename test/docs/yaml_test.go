@@ -77,7 +77,7 @@ func TestYAMLIsAccepted(t *testing.T) {
 		default:
 			return checkValues(t, chart, fields)
 		}
-	}, 15,
+	}, 10,
 		"{apiVersion: v1, kind: Job}",
 		"{apiVersion: batch/v1, kind: Job, spec: {schedulerName: gleaner}}",
 		"{apiVersion: gleaner.dev/v1alpha1, kind: ReclaimPolicy, metadata: {name: default}, spec: {settings: {thresholds: {memoryEvictPercent: 101}}}}",

@@ -17,26 +17,26 @@ import (
 	"gleaner.dev/gleaner/test/sandbox"
 )
 
-// grants holds the last column of the security page's table, by the first two.
+// grants holds the last column of the list of rights, by the first two.
 type grants map[[2]string][]string
 
 func (g grants) add(holder, may string, on ...string) {
 	for _, item := range on {
 		key := [2]string{holder, may}
-		g[key] = append(g[key], "`"+item+"`")
+		g[key] = append(g[key], item)
 	}
 }
 
 func (g grants) table() string {
 	var rows []string
 	for key, on := range g {
-		rows = append(rows, fmt.Sprintf("| %s | %s | %s |\n", key[0], key[1], strings.Join(on, ", ")))
+		rows = append(rows, fmt.Sprintf("%s may %s: %s\n", key[0], key[1], strings.Join(on, ", ")))
 	}
 	slices.Sort(rows)
-	return "| Holder | May | On |\n|---|---|---|\n" + strings.Join(rows, "")
+	return strings.Join(rows, "")
 }
 
-func TestChartGrantsWhatTheSecurityPageSays(t *testing.T) {
+func TestChartGrantsOnlyTheListedRights(t *testing.T) {
 	rendered, err := helmFor(t, os.DevNull)("template")
 	must(t, err)
 	objects, err := sandbox.Decode([]byte(rendered))
@@ -45,10 +45,10 @@ func TestChartGrantsWhatTheSecurityPageSays(t *testing.T) {
 	for _, object := range objects {
 		granted.addObject(t, object)
 	}
-	page, err := os.ReadFile(sandbox.Path("docs", "security.md"))
+	list, err := os.ReadFile(sandbox.Path("manifests", "rights.txt"))
 	must(t, err)
-	if !strings.HasSuffix(string(page), granted.table()) {
-		t.Errorf("docs/security.md must explain what has changed, and end with this table:\n\n%s", granted.table())
+	if !strings.HasSuffix(string(list), granted.table()) {
+		t.Errorf("docs/concepts/security.md must explain what has changed, and manifests/rights.txt must end with this:\n\n%s", granted.table())
 	}
 }
 
@@ -63,12 +63,12 @@ func (g grants) addObject(t *testing.T, object *unstructured.Unstructured) {
 		} `json:"spec"`
 	}
 	must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &parts))
-	holder := fmt.Sprintf("%s `%s`", object.GetKind(), object.GetName())
+	holder := fmt.Sprintf("%s %s", object.GetKind(), object.GetName())
 	for _, rule := range parts.Rules {
 		g.addRule(holder, rule)
 	}
 	for _, subject := range parts.Subjects {
-		g.add(fmt.Sprintf("%s `%s`", subject.Kind, subject.Name), "use the "+parts.RoleRef.Kind, parts.RoleRef.Name)
+		g.add(fmt.Sprintf("%s %s", subject.Kind, subject.Name), "use the "+parts.RoleRef.Kind, parts.RoleRef.Name)
 	}
 	g.addPod(holder, &parts.Spec.Template.Spec)
 }

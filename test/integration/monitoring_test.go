@@ -13,6 +13,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"gleaner.dev/gleaner/internal/agent/cgroup/cgrouptest"
 	"gleaner.dev/gleaner/test/sandbox"
 )
 
@@ -107,8 +108,10 @@ func TestQueriesAndDocsNameTheRealMetrics(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	c.addNode(t, "one", "4", "4Gi")
-	components := []*sandbox.Process{c.agent(t, "one", t.TempDir()), c.scheduler(t), c.controller(t)}
-	queries := dashboardQueries(t)
+	files := cgrouptest.New(t, cgrouptest.Systemd())
+	files.SetPressure(files.Kubepods, "cpu.pressure", 0, 0)
+	components := []*sandbox.Process{c.agent(t, "one", files.Root, "--proc-root="+files.Proc), c.scheduler(t), c.controller(t)}
+	queries := append(dashboardQueries(t), "gleaner_agent_service_stall_ratio") // explain reads that
 	for _, rule := range shippedAlerts(t) {
 		queries = append(queries, rule.Expr)
 	}

@@ -1,46 +1,28 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
-// FieldTables returns, by name, the Markdown tables of the migration pages.
+// FieldTables returns the migration page's Markdown table for each peer. They leave out what is dropped, which import itself explains.
 func FieldTables() map[string]string {
-	sections := map[string][]peerField{thresholdLayout.key: thresholdFields, colocationLayout.key: colocationFields}
-	for _, f := range katalystFields {
-		section := "spec"
-		for _, prefix := range []string{katalystReclaim, katalystEviction} {
-			if name, inside := strings.CutPrefix(f.name, prefix); inside {
-				section, f.name = strings.TrimSuffix(prefix, "."), name
-			}
-		}
-		sections[section] = append(sections[section], f)
-	}
-	tables := map[string]string{}
-	for section, fields := range sections {
-		table := "| Field | Becomes | Default there, and here |\n|---|---|---|\n"
-		for _, f := range fields {
-			var defaults string
-			if f.peerDefault != "" {
-				defaults = f.peerDefault + "; " + f.defaultHere()
-			}
-			table += fmt.Sprintf("| `%s` | %s | %s |\n", f.name, f.fate(), defaults)
-		}
-		tables[section] = table
-	}
-	return tables
+	return map[string]string{"koordinator": fieldTable(slices.Concat(thresholdFields, colocationFields)), "katalyst": fieldTable(katalystFields)}
 }
 
-func (f peerField) fate() string {
-	switch {
-	case f.dropped != "":
-		return "Nothing: " + f.dropped
-	case f.becomes == "":
-		return f.how
-	case f.how == "":
-		return "`" + f.becomes + "`"
-	default:
-		return "`" + f.becomes + "`, " + f.how
+func fieldTable(fields []peerField) string {
+	var rows []string
+	for _, f := range fields {
+		name := strings.TrimPrefix(strings.TrimPrefix(f.name, katalystReclaim), katalystEviction)
+		fate := cmp.Or(f.how, "The same")
+		if f.becomes != "" && f.becomes != name {
+			fate = strings.TrimSuffix("`"+f.becomes+"`, "+f.how, ", ")
+		}
+		if row := fmt.Sprintf("| `%s` | %s |\n", name, fate); f.dropped == "" && !slices.Contains(rows, row) {
+			rows = append(rows, row)
+		}
 	}
+	return "| Field | Becomes |\n|---|---|\n" + strings.Join(rows, "")
 }

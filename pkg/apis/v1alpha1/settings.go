@@ -118,7 +118,7 @@ type Oversell struct {
 	// +optional
 	TargetUtilizationPercent *Percent `json:"targetUtilizationPercent,omitempty"`
 
-	// MaxRate caps that multiplier. The default, "1", never oversells.
+	// MaxRate caps the factor by which CPU is oversold. The default, "1", never oversells.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="double(self) >= 1.0",message="must be at least 1"
 	MaxRate Decimal `json:"maxRate,omitempty"`

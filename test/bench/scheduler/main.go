@@ -1,5 +1,5 @@
 // This benchmark runs Gleaner's scheduler and stock kube-scheduler in turn against one real API server.
-// docs/benchmarks.md has the method and the figures.
+// docs/internals/benchmarks.md has the method and the figures.
 package main
 
 import (

@@ -69,9 +69,9 @@ type recordedPod struct {
 }
 
 func (r *recording) pod(p recordedPod) {
-	id, listed := fmt.Sprintf("namespace=%q,pod=%q", p.namespace, p.name), p.until
+	id, listed := fmt.Sprintf("namespace=%q,pod=%q", p.namespace, p.name), r.end
 	if p.from.IsZero() {
-		p.from, p.until, listed = r.start, r.end, r.end
+		p.from, p.until = r.start, r.end
 	} else {
 		listed = p.until.Add(3 * time.Minute)
 		r.series("kube_pod_completion_time", id, p.until, listed, level(float64(p.until.Unix())))

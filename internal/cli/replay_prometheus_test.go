@@ -21,8 +21,8 @@ func gleaner(t *testing.T, input string, args ...string) (stdout, stderr string)
 	return out.String(), errOut.String()
 }
 
-func replayed(t *testing.T, address, cluster, policy string, args ...string) (result replay.Result, fault string) {
-	args = append(args, "replay", "--prometheus="+address, "--match=cluster="+cluster, "--days=1", "--core-hour-price=0.03", "--gib-hour-price=0.004", "-o=json")
+func replayed(t *testing.T, address, cluster, policy string) (result replay.Result, fault string) {
+	args := []string{"replay", "--prometheus=" + address, "--match=cluster=" + cluster, "--days=1", "--core-hour-price=0.03", "--gib-hour-price=0.004", "-o=json"}
 	if policy != "" {
 		args = append(args, "-f=-")
 	}

@@ -367,8 +367,8 @@ spec:
                                 reclaimed pods use little of their requests.
                               properties:
                                 maxRate:
-                                  description: MaxRate caps that multiplier. The default,
-                                    "1", never oversells.
+                                  description: MaxRate caps the factor by which CPU
+                                    is oversold. The default, "1", never oversells.
                                   maxLength: 24
                                   pattern: ^[0-9]+(\.[0-9]+)?$
                                   type: string
@@ -674,8 +674,8 @@ spec:
                           pods use little of their requests.
                         properties:
                           maxRate:
-                            description: MaxRate caps that multiplier. The default,
-                              "1", never oversells.
+                            description: MaxRate caps the factor by which CPU is oversold.
+                              The default, "1", never oversells.
                             maxLength: 24
                             pattern: ^[0-9]+(\.[0-9]+)?$
                             type: string

@@ -72,6 +72,18 @@ preemptionPolicy: Never
 description: For pods that run on lent resources. Any online pod can preempt them.
 
 ---
+# Source: gleaner/templates/priority-classes.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gleaner-system
+  labels:
+    app.kubernetes.io/name: gleaner
+value: 1000000000
+preemptionPolicy: Never
+description: For Gleaner's scheduler and controller, which wait for room and take none from a service.
+
+---
 # Source: gleaner/templates/namespace.yaml
 apiVersion: v1
 kind: Namespace
@@ -2457,8 +2469,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests:
-              cpu: 50m
-              memory: 96Mi
+              memory: 1Mi
           securityContext:
             # Root owns the cgroup files and both sockets. Being their owner is enough: they need no capability.
             runAsUser: 0
@@ -2505,6 +2516,9 @@ metadata:
     app.kubernetes.io/component: controller
 spec:
   replicas: 2
+  strategy:
+    # A new replica may need the old one's room.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
   selector:
     matchLabels:
       app.kubernetes.io/name: gleaner
@@ -2518,7 +2532,7 @@ spec:
       serviceAccountName: gleaner-controller
       nodeSelector:
         kubernetes.io/os: linux
-      priorityClassName: system-cluster-critical
+      priorityClassName: gleaner-system
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -2592,6 +2606,9 @@ metadata:
     app.kubernetes.io/component: scheduler
 spec:
   replicas: 2
+  strategy:
+    # A new replica may need the old one's room.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
   selector:
     matchLabels:
       app.kubernetes.io/name: gleaner
@@ -2608,7 +2625,7 @@ spec:
       serviceAccountName: gleaner-scheduler
       nodeSelector:
         kubernetes.io/os: linux
-      priorityClassName: system-cluster-critical
+      priorityClassName: gleaner-system
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -47,7 +47,7 @@ and what Gleaner did.`,
 		case past != (access.URL != ""):
 			return errors.New("--at and --prometheus go together")
 		case past && !isPod:
-			return errors.New("--at takes a pod's name; if that is no longer known, give its first word")
+			return errors.New("--at takes a pod's name; given a workload's name in its place, it lists the pods that there were then")
 		case past:
 			return a.explainPast(cmd.Context(), access, name, *at, out)
 		}

@@ -91,13 +91,15 @@ var stallNames = [...]struct{ resource, waitedFor string }{{"cpu", "a CPU"}, {"m
 
 // verdictOn clears Gleaner only on evidence. What was not measured clears nobody.
 func verdictOn(m *prometheus.Moment) string {
-	var waits, doubts []string
+	var waits, alone, doubts []string
 	for _, name := range stallNames {
 		switch stall, measured := m.Stalls[name.resource]; {
 		case !measured || stall.AtMost && stall.Ratio >= feltStall:
 			doubts = append(doubts, name.waitedFor)
-		case stall.Ratio >= feltStall:
+		case stall.Beside >= feltStall:
 			waits = append(waits, name.waitedFor)
+		case stall.Ratio >= feltStall:
+			alone = append(alone, name.waitedFor)
 		}
 	}
 	pods := len(m.Neighbours)
@@ -118,6 +120,8 @@ func verdictOn(m *prometheus.Moment) string {
 		return "It may have been Gleaner's pods: it waited for " + strings.Join(waits, " and ") + ", " + beside + ". kubectl gleaner trial can tell cause from coincidence."
 	case len(doubts) > 0:
 		return "It ran " + beside + ", and nothing shows whether it waited for " + strings.Join(doubts, " or ") + "."
+	case len(alone) > 0:
+		return "Nothing points to Gleaner: it waited for " + strings.Join(alone, " and ") + " only while no reclaimed pod was on its node."
 	case m.Agent != nil && m.Agent.Protections[v1alpha1.ProtectionNetwork] == v1alpha1.ProtectionLimiting:
 		return "It did not wait for a CPU, memory or a disk, " + beside + ". The network may have been short, since Gleaner limited their traffic."
 	default:
@@ -139,7 +143,11 @@ func stallLines(m *prometheus.Moment) (lines []string) {
 		if measured && stall.AtMost {
 			lines = append(lines, fmt.Sprintf("It waited for %s for at most %.0f%% of any 10 seconds.", name.waitedFor, 100*stall.Ratio))
 		} else if measured {
-			lines = append(lines, fmt.Sprintf("It waited for %s for %.0f%% of its worst 10 seconds. It had such waits in %.0f%% of the hour before.", name.waitedFor, 100*stall.Ratio, 100*stall.Before))
+			line := fmt.Sprintf("It waited for %s for %.0f%% of its worst 10 seconds, and for %.0f%% of its worst beside reclaimed pods.", name.waitedFor, 100*stall.Ratio, 100*stall.Beside)
+			if stall.Before != nil {
+				line += fmt.Sprintf(" It had such waits in %.0f%% of what was measured of the hour before.", 100**stall.Before)
+			}
+			lines = append(lines, line)
 		}
 	}
 	if m.OwnLimit >= 0.01 {
@@ -182,7 +190,7 @@ func deedLines(agent *prometheus.Agent) []string {
 		lines = append(lines, fmt.Sprintf("It ended %s: %s.", inspect.Count(int(agent.Evictions[reason]), "reclaimed pod"), reason))
 	}
 	if len(agent.Evictions) == 0 {
-		lines = append(lines, "It evicted nothing.")
+		lines = append(lines, "It evicted no pod for the services' sake.")
 	}
 	return lines
 }

@@ -47,6 +47,9 @@ func recordNight(r *recording) {
 		r.always("gleaner_agent_service_stall_ratio", node+fmt.Sprintf(`resource=%q,workload="(other)"`, resource), level(0.01))
 	}
 	r.series("gleaner_agent_service_stall_ratio", node+`resource="io",workload="shop/StatefulSet/db"`, stall, stall.Add(2*time.Minute), level(0.4))
+	// This stall is over before the reclaimed pod comes, and this pod has gone before its workload stalls.
+	r.series("gleaner_agent_service_stall_ratio", node+`resource="cpu",workload="shop/StatefulSet/db"`, from.Add(-5*time.Minute), from.Add(-3*time.Minute), level(0.5))
+	r.series("kube_pod_info", node+`namespace="shop",pod="brief",created_by_kind="StatefulSet",created_by_name="db"`, stall.Add(-7*time.Minute), stall.Add(-4*time.Minute), level(1))
 }
 
 // recordTeams has a leader that has run for long, and another from 2 hours before the end. Two Prometheus replicas scrape both.
@@ -77,10 +80,12 @@ func TestThePastFromPrometheus(t *testing.T) {
 	server := "--prometheus=" + serve(t, r.text)
 	for args, want := range map[string][]string{
 		"explain db-web-0 --at 150m": {
-			"It may have been Gleaner's pods: it waited for a disk, with 1 reclaimed pod", "40% of its worst 10 seconds. It had such waits in 0% of the hour before",
+			"It may have been Gleaner's pods: it waited for a disk, with 1 reclaimed pod", "40% of its worst 10 seconds, and for 40% of its worst beside",
 			"ml/copy 2 1Gi 100MiB/s -", "The Disk protection held reclaimed pods back", "It ended 1 reclaimed pod: EvictedForMemory",
 		},
 		"explain pod/front-web-0 --at 150m": {"Nothing points to Gleaner", "a disk for at most 1%"},
+		"explain db-web-0 --at 182m":        {"Nothing points to Gleaner: it waited for a CPU only while no reclaimed pod"},
+		"explain brief --at 154m":           {"Nothing points to Gleaner: it did not wait"},
 		"explain db-web-0 --at 1h":          {"It was not Gleaner"},
 		"explain db-web-1 --at 1h":          {"nothing from that node's agent to confirm it"},
 		"explain db --at 1h":                {"the namespace then had db-web-0, db-web-1"},

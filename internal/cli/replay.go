@@ -122,7 +122,10 @@ func (c *replayCommand) run(ctx context.Context, args []string) (err error) {
 				return err
 			}
 			opts.Predictions = predictions
-			if result, err = replay.Run(ctx, usage, opts); err != nil || report == nil {
+			switch result, err = replay.Run(ctx, usage, opts); {
+			case err == nil && len(args) == 0 && !result.Answers():
+				return errors.New("there is too little history in Prometheus for a bill: it takes an hour and a half at the least, and a week to be of use")
+			case err != nil || report == nil:
 				return err
 			}
 			return result.WriteReport(report, source)

@@ -166,3 +166,12 @@ func TestReplayFromPrometheus(t *testing.T) {
 		}
 	})
 }
+
+func TestAFileOfChartValuesIsReadAsItsPolicy(t *testing.T) {
+	const values = "image: {repository: a}\npolicy: {spec: {nodePools: [{name: trial, nodeSelector: {matchLabels: {pool: trial}}, settings: {dryRun: false}}]}}"
+	for pool, want := range map[string]string{"trial": "dryRun: false", "other": "dryRun: true"} {
+		if out, errOut := gleaner(t, values, "settings", "-f=-", "--node-labels=pool="+pool); !strings.Contains(out, want) || !strings.Contains(out, "enableReclaim: true") {
+			t.Errorf("the settings of %s are\n%s%s", pool, out, errOut)
+		}
+	}
+}

@@ -37,7 +37,8 @@ scheduler:
   extraArgs: []
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-  priorityClassName: system-cluster-critical
+  # This class is above any service's, and preempts none. With replaceDefault it gives way to system-cluster-critical.
+  priorityClassName: gleaner-system
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -58,7 +59,7 @@ controller:
   extraArgs: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
-  priorityClassName: system-cluster-critical
+  priorityClassName: gleaner-system
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -77,9 +78,9 @@ agent:
   # It is super_t if a node runs Bottlerocket, and otherwise spc_t.
   seLinuxType: auto
   extraArgs: []
-  # Set no CPU limit, since the agent must act when the node is busy.
+  # The agent is critical to its node, so a real request would preempt a service on a full one. Set no CPU limit.
   resources:
-    requests: {cpu: 50m, memory: 96Mi}
+    requests: {memory: 1Mi}
   priorityClassName: system-node-critical
   nodeSelector: {}
   tolerations:
@@ -101,9 +102,9 @@ serviceMonitor:
 # The alerts are made in the same way.
 prometheusRule:
   enabled: auto
-  labels: {} # So are their labels.
+  labels: {} # Empty means those that the cluster's Prometheus selects.
 
-# So is the dashboard, as a ConfigMap.
+# The Grafana dashboard is made in the same way, as a ConfigMap.
 dashboard:
   enabled: auto
   labels: {grafana_dashboard: "1"} # Grafana's sidecar looks for these.

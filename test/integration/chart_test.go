@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -50,6 +52,7 @@ func TestChartValues(t *testing.T) {
 		"controller.ports.webhook=10250,controller.hostNetwork=true":        {"targetPort: 10250}", "-address=:10250", "containerPort: 10250}", "-address=:8081", "hostNetwork: true"},
 		"agent.seLinuxType=super_t":                                         {"{type: super_t}", "targetPort: 9443}", "kind: ResourceQuota"},
 		"openShift=true,criticalPodsQuota=false":                            {"system:openshift:scc:privileged", "runAsNonRoot: true\n            allowPrivilegeEscalation"},
+		"scheduler.replaceDefault=true":                                     {"priorityClassName: system-cluster-critical"},
 		"agent.nriSocket=":                                                  {"--nri-socket=\n"},
 		"certManager.enabled=true":                                          {"kind: Issuer", "kind: Certificate", "inject-ca-from: gleaner-system/gleaner-webhook", "--rotate-certs=false"},
 		"serviceMonitor.enabled=true,serviceMonitor.labels.release=prom":    {"kind: ServiceMonitor", "\n    release: prom"},
@@ -91,6 +94,35 @@ func TestChartValues(t *testing.T) {
 	} {
 		_, err := helm("template", "--set="+values)
 		must(t, refusedWith(err, field))
+	}
+}
+
+// A pod that may preempt must fit on a node that services have filled.
+func TestChartPreemptsNoService(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	node := c.addNode(t, "full", "4", "4097Mi")
+	service := sandbox.Pod(c.namespace(t), "service", "4", "4Gi")
+	service.Spec.NodeName = node.Name
+	c.create(t, service)
+	var deployments appsv1.DeploymentList
+	var agents appsv1.DaemonSetList
+	must(t, errors.Join(c.Client.List(t.Context(), &deployments), c.Client.List(t.Context(), &agents)))
+	c.scheduler(t)
+	podOf := func(name string, template *corev1.PodTemplateSpec) *corev1.Pod {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: name}, Spec: template.Spec}
+		pod.Spec.SchedulerName, pod.Spec.NodeSelector, pod.Labels = v1alpha1.SchedulerName, nil, map[string]string{v1alpha1.LabelClass: v1alpha1.ClassOnline}
+		c.create(t, pod)
+		return pod
+	}
+	c.waitBound(t, podOf("agent", &agents.Items[0].Spec.Template))
+	for _, deployment := range deployments.Items {
+		if pod := podOf(deployment.Name, &deployment.Spec.Template); *pod.Spec.PreemptionPolicy != corev1.PreemptNever {
+			t.Errorf("%s may preempt", pod.Name)
+		}
+	}
+	if c.get(t, service); service.DeletionTimestamp != nil || len(deployments.Items) != 2 {
+		t.Errorf("the service is deleted at %v, beside %d Deployments", service.DeletionTimestamp, len(deployments.Items))
 	}
 }
 

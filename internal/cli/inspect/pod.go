@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/internal/rules/adoption"
 	"gleaner.dev/gleaner/internal/rules/boost"
 	"gleaner.dev/gleaner/internal/rules/placement"
 	"gleaner.dev/gleaner/internal/rules/policy"
@@ -68,6 +69,7 @@ func ExplainPod(ctx context.Context, c client.Reader, now time.Time, key client.
 		e.conclude("Finished", "has finished (%s), and was not evicted.", pod.Status.Phase)
 	case !reclaimed.Is(pod):
 		explainOnline(e, pod, now)
+		explainUnadopted(ctx, c, e, pod)
 	default:
 		if err := explainReclaimed(ctx, c, now, e, pod); err != nil {
 			return nil, err
@@ -152,6 +154,25 @@ func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
 	case pod.Spec.SchedulerName == v1alpha1.SchedulerName:
 		e.detail("It names Gleaner's scheduler, but admission did not convert it.")
 		e.advise("check the webhooks with kubectl gleaner doctor, then create the pod again")
+	}
+}
+
+// explainUnadopted is for the causes of which admission leaves no record, since they are not the pod's.
+func explainUnadopted(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) {
+	namespace := &corev1.Namespace{}
+	if len(e.Details) > 0 || len(reclaimed.Warnings(pod)) > 0 || c.Get(ctx, client.ObjectKey{Name: pod.Namespace}, namespace) != nil {
+		return
+	}
+	stored, err := ReadPolicy(ctx, c)
+	if err != nil {
+		return
+	}
+	switch rule := adoption.RuleFor(stored.Spec.Adopt, namespace, ReadScheduler(ctx, c).Namespace, pod, adoption.Owner{}); {
+	case rule == nil:
+	case !adoption.Chosen(rule, pod):
+		e.detail("Rule %s matches it, but its workload is not among the rule's percent.", rule.Name)
+	default:
+		e.detail("Rule %s matches it. When it was created, no node was lending, its namespace was drained, the controller was down, or the rule was not there yet.", rule.Name)
 	}
 }
 

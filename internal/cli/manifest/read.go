@@ -54,7 +54,7 @@ func Read(file string, stream io.Reader) ([]Object, error) {
 		if document == nil {
 			continue
 		}
-		if objects, err = appendObjects(objects, file, document, schema.GroupVersionKind{}); err != nil {
+		if objects, err = appendObjects(objects, file, policyOfValues(document), schema.GroupVersionKind{}); err != nil {
 			return nil, fmt.Errorf("%s: document %d: %w", file, i+1, err)
 		}
 	}

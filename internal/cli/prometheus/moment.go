@@ -15,8 +15,12 @@ import (
 	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 )
 
-// around is how far before and after a time a Moment reaches.
-const around = 5 * time.Minute
+const (
+	// around is how far before and after a time a Moment reaches.
+	around = 5 * time.Minute
+	// A stall stays in the agent's metric for a minute, and is scraped some time after that.
+	stallLingers = 90 * time.Second
+)
 
 // Moment is what happened around one pod at one time. Its JSON form is explain's.
 type Moment struct {
@@ -49,8 +53,10 @@ type Stall struct {
 	Ratio float64 `json:"ratio"`
 	// AtMost means that the ratio is that of the worst among the workloads which the agent did not name.
 	AtMost bool `json:"atMost,omitempty"`
-	// Before is the share of the hour before in which it had such stalls too.
-	Before float64 `json:"before,omitempty"`
+	// Beside is the ratio in the times when a reclaimed pod was on the node.
+	Beside float64 `json:"besideReclaimedPods"`
+	// Before is the share of the hour before, as far as that was measured, in which it had such stalls too.
+	Before *float64 `json:"before,omitempty"`
 }
 
 // Agent is what the node's agent saw and did.
@@ -73,16 +79,17 @@ func (s *Server) ReadMoment(ctx context.Context, namespace, name string, at, now
 	if err != nil {
 		return nil, err
 	}
-	m := &Moment{Pod: podName(info), Node: string(info["node"]), From: during.start, To: during.end, Neighbours: []Neighbour{}, Stalls: map[string]Stall{}}
+	m := &Moment{Pod: podName(info), Node: string(info["node"]), Neighbours: []Neighbour{}, Stalls: map[string]Stall{}}
 	if _, err := s.checkOneCluster(ctx, during.over("max_over_time", s.series("kube_node_status_capacity", fmt.Sprintf("node=%q", m.Node))), during); err != nil {
 		return nil, err
 	}
 	r := &momentReader{Server: s, Moment: m, during: during, onNode: fmt.Sprintf(",node=%q", m.Node)}
+	r.narrow(ctx, namespace, name)
 	r.readNeighbours(ctx)
 	r.readAgent(ctx)
 	r.readStalls(ctx, cmp.Or(workloadOf(info), namespace+"/Pod/"+name))
 	periods := func(metric string) string {
-		return "max by (container) (" + during.over("increase", s.series(metric, fmt.Sprintf("namespace=%q,pod=%q", namespace, name))) + ")"
+		return "max by (container) (" + r.during.over("increase", s.series(metric, fmt.Sprintf("namespace=%q,pod=%q", namespace, name))) + ")"
 	}
 	r.each(ctx, "max("+periods("container_cpu_cfs_throttled_periods_total")+" / ("+periods("container_cpu_cfs_periods_total")+" > 0))", func(_ model.Metric, v float64) { m.OwnLimit = v })
 	return m, r.err
@@ -141,7 +148,30 @@ func (r *momentReader) each(ctx context.Context, query string, take func(model.M
 	}
 }
 
+// atAnyStep is the most or the least that a query gives within the span.
+func (r *momentReader) atAnyStep(extreme, query string) string {
+	return fmt.Sprintf("%s_over_time((%s)[%s:15s])", extreme, query, r.during.window())
+}
+
+// narrow leaves out the time before and after the pod. The stalls then were those of its workload's other pods.
+func (r *momentReader) narrow(ctx context.Context, namespace, name string) {
+	seen, life := "timestamp("+r.series("kube_pod_info", fmt.Sprintf("namespace=%q,pod=%q", namespace, name)+r.onNode)+")", r.during
+	r.each(ctx, "min("+r.atAnyStep("min", seen)+")", func(_ model.Metric, first float64) {
+		life.start = life.start.Add(max(time.Unix(int64(first), 0).Sub(life.start)-time.Minute, 0))
+	})
+	r.each(ctx, "max("+r.atAnyStep("max", seen)+")", func(_ model.Metric, last float64) {
+		life.end = life.end.Add(min(time.Unix(int64(last), 0).Sub(life.end)+stallLingers, 0))
+	})
+	if life.end.After(life.start) {
+		r.during = life
+	}
+	r.From, r.To = r.during.start, r.during.end
+}
+
 func (r *momentReader) readNeighbours(ctx context.Context) {
+	if r.err != nil {
+		return
+	}
 	var reclaimed map[string]bool
 	reclaimed, r.err = r.reclaimedPods(ctx, r.during, r.onNode)
 	r.Reclaimed = reclaimed[r.Pod]
@@ -228,6 +258,14 @@ func (r *momentReader) readStalls(ctx context.Context, workload string) {
 	r.each(ctx, "max by (resource) "+r.ofAgent(r.during, "max_over_time", metric, own), func(m model.Metric, v float64) {
 		r.Stalls[string(m["resource"])] = Stall{Ratio: v}
 	})
+	lately := span{r.during.end.Add(-stallLingers), r.during.end}
+	unshared := "max" + r.ofAgent(lately, "max_over_time", "reclaimed_pods", "") + " == 0"
+	stalled := "max by (resource) " + r.ofAgent(span{r.during.end.Add(-time.Minute), r.during.end}, "max_over_time", metric, own)
+	r.each(ctx, r.atAnyStep("max", stalled+" unless on () ("+unshared+")"), func(m model.Metric, v float64) {
+		stall := r.Stalls[string(m["resource"])]
+		stall.Beside = min(v, stall.Ratio)
+		r.Stalls[string(m["resource"])] = stall
+	})
 	// The whole less the span is the hour before.
 	whole := span{r.during.start.Add(-time.Hour), r.during.end}
 	samples := func(matchers string) string {
@@ -238,7 +276,7 @@ func (r *momentReader) readStalls(ctx context.Context, workload string) {
 	}
 	r.each(ctx, samples(own)+" / ("+samples(others)+" > 0)", func(m model.Metric, v float64) {
 		stall := r.Stalls[string(m["resource"])]
-		stall.Before = min(v, 1)
+		stall.Before = new(min(v, 1))
 		r.Stalls[string(m["resource"])] = stall
 	})
 }

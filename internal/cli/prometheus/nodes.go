@@ -32,7 +32,7 @@ func (p *reader) readNodes(ctx context.Context, period span) error {
 	}
 	switch {
 	case len(s.nodes) == 0:
-		return p.lacks("kube_node_status_capacity since "+period.start.UTC().Format(time.DateOnly), "does it scrape kube-state-metrics 2 or later?")
+		return p.lacks("kube_node_status_capacity since "+period.start.UTC().Format(time.DateOnly), "does it scrape kube-state-metrics 2 or later, and has it done so for some hours?")
 	case !s.hasRequests:
 		return p.lacks("kube_pod_container_resource_requests", "does it drop them, or kube-state-metrics leave them out?")
 	case !s.hasMachines && p.scope.SystemUse == nil:

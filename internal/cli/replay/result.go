@@ -144,7 +144,7 @@ func (r *run) notes(unknown int, scored bool) (notes []string) {
 		}
 	}
 	note(len(r.nodes) == 0, "No node could lend: each has no services, is tainted, or is not selected.")
-	note(!scored && len(r.nodes) > 0, "Nothing was scored: a score needs steps after the warm-up that have more samples within the next hour, and times in seconds.")
+	note(!scored && len(r.nodes) > 0, "Nothing was scored: that takes at least an hour and a half of usage, with steps less than an hour apart and times in seconds.")
 	note(scored && r.clock < 7*24*time.Hour, "The trace's data is shorter than a week, if its times are in seconds. The forecast is still learning, and a few bursts decide the violations.")
 	note(gapped > 0, fmt.Sprintf("The usage of %d of %d nodes has gaps, of up to %.1f hours in all. Time without data does not count.", gapped, len(r.nodes), gaps.Hours()))
 	note(partial > 0 && !r.ledger.anyClosed, fmt.Sprintf("The usage of %d of %d nodes starts late or ends early. They count as absent then, and gain nothing.", partial, len(r.nodes)))

@@ -182,7 +182,7 @@ func (r *Result) teamSection() Section {
 	}
 	b := r.Batch
 	s.Legend = []string{
-		"MOVED is the part of a team's work that would run on lent capacity. Hours and money are for a month, and counts for the whole recording.",
+		"MOVED is the part of a team's work that would run on lent capacity, and the hours are what that reserves. Hours and money are for a month, and counts for the whole recording.",
 		fmt.Sprintf("Of %d jobs, %d would start and %d finish there. %s would throw away %.2f%% of the work.", b.Submitted, b.Started, b.Finished, inspect.Count(b.Evictions, "eviction"), 100*b.Lost),
 	}
 	if b.Waiting > 0 {

@@ -58,6 +58,9 @@ func (b *Batch) add(now time.Time, report *v1alpha1.NodeHeadroom, unconfinedPod 
 		b.HeldNodes++
 	}
 	if why := whyUnheld(status.Protections); why != "" && mayHaveReclaimedPods(status) {
+		if ahead := status.UpdateTime.Sub(now); ahead > 5*time.Second {
+			why += fmt.Sprintf(", and its clock is at least %s ahead of this machine's, which ends a hold early", ahead.Round(time.Second))
+		}
 		b.addUnheld(report.Name, why)
 	} else if unconfinedPod != "" {
 		b.addUnheld(report.Name, "ran pod "+unconfinedPod+", which can escape its limits")

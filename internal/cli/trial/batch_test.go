@@ -36,6 +36,7 @@ func TestOnlyACompleteHoldCanShowThatThereIsNoHarm(t *testing.T) {
 		"an idle node is not":      {func(s *status) { s.CPU, s.Protections = &v1alpha1.Terms{}, nil }, ""},
 		"a busy node is not":       {func(s *status) { s.Protections[0].Reason = "" }, "node b did not report the hold"},
 		"an unmeasured one is not": {func(s *status) { s.CPU, s.Protections = nil, nil }, "node b did not report the hold"},
+		"a clock is fast":          {func(s *status) { s.Protections[0].Reason, s.UpdateTime = "", metav1.NewTime(now.Add(time.Hour)) }, "1h0m0s ahead"},
 		"an agent has stopped":     {func(s *status) { s.UpdateTime = metav1.NewTime(now.Add(-time.Hour)) }, "outdated report"},
 		"no disk limits":           {func(s *status) { s.Protections[1].State = v1alpha1.ProtectionUnavailable }, "Disk protection Unavailable"},
 		"no network limits":        {func(s *status) { s.Protections[2].State = v1alpha1.ProtectionUnavailable }, "Network protection Unavailable"},

@@ -141,6 +141,9 @@ func (r *Result) estimate(pairs []pair) {
 	r.Low, r.High = new(ratio/factor), new(ratio*factor)
 }
 
+// mostHarmOverlooked is the highest ratio that an interval may allow, and still clear lending.
+const mostHarmOverlooked = 1.5
+
 func (r *Result) verdict(tooLittleBatch bool) (verdict string, conclusive bool) {
 	switch {
 	case r.Pairs < 2:
@@ -155,6 +158,8 @@ func (r *Result) verdict(tooLittleBatch bool) (verdict string, conclusive bool) 
 		return "The query was zero in every slot of at least one kind, so there is no ratio. Use one that is above zero, such as a latency.", false
 	case *r.High < 1:
 		return fmt.Sprintf("No harm was found: the query is %s lower while lending. Check that higher is worse.", percentRange(1-*r.High, 1-*r.Low)), true
+	case *r.High > mostHarmOverlooked:
+		return fmt.Sprintf("The trial cannot tell: the query varies so much that lending could make it up to %.0f%% worse. Run it for longer.", 100*(*r.High-1)), false
 	default:
 		return fmt.Sprintf("No harm was found. If there is any, it is at most %.1f%%; a longer trial narrows that.", 100*(*r.High-1)), true
 	}

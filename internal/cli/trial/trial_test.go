@@ -61,6 +61,7 @@ func TestVerdicts(t *testing.T) {
 		"at most":                func(_ int, s *Slot) { s.Batch.Cores, s.Batch.BusyNodes = 0, 1 },
 		"Too few pairs":          func(i int, s *Slot) { s.Fault = strings.Repeat("x", i/2) },
 		"1 of the slots could":   func(i int, s *Slot) { s.Fault = map[int]string{3: "no data"}[i] },
+		"varies so much":         func(i int, s *Slot) { s.Value *= float64(1 + 9*(i*i/3%2)) },
 		"no ratio":               func(_ int, s *Slot) { s.Value = 0 },
 		"did not report the hol": func(_ int, s *Slot) { s.Batch.Nodes = 2 },
 	} {

@@ -71,7 +71,7 @@ func (r *Room) Lends() bool { return len(r.lenders) > 0 }
 func (r *Room) WhyNone(pod *corev1.Pod, size reclaimed.Resources) string {
 	owned, selector := metav1.GetControllerOfNoCopy(pod) != nil, placement.SelectorOf(pod)
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	why := "no node that it may run on lends that much"
+	why := "no node that it may run on lends that much at present"
 	for _, l := range r.lenders {
 		if !size.Within(l.offered) || selector.RulesOut(l.node) != "" || lacksDevices(l.node, requests) {
 			continue

@@ -53,6 +53,9 @@ imagePullPolicy: {{ .pullPolicy }}
 {{/* The pod fields that every component fills from its values. */}}
 {{- define "gleaner.podSpec" -}}
 {{- $values := get (first .).Values (last .) -}}
+{{- if and $values.replaceDefault (eq $values.priorityClassName "gleaner-system") -}}
+{{- $values = merge (dict "priorityClassName" "system-cluster-critical") $values -}}
+{{- end -}}
 serviceAccountName: gleaner-{{ last . }}
 nodeSelector:
   {{- merge (dict) $values.nodeSelector (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
@@ -67,6 +70,12 @@ imagePullSecrets:
   - name: {{ . | quote }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{- define "gleaner.rollOnAFullCluster" -}}
+strategy:
+  # A new replica may need the old one's room.
+  rollingUpdate: {maxSurge: 1, maxUnavailable: 1}
 {{- end }}
 
 {{- define "gleaner.spreadReplicas" -}}

@@ -166,6 +166,8 @@ spec:
   strategy:
     # A new replica may need the old one's ports.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- else if gt (int .Values.controller.replicas) 1 }}
+  {{- include "gleaner.rollOnAFullCluster" . | nindent 2 }}
   {{- end }}
   selector:
     matchLabels:

@@ -14,3 +14,13 @@ preemptionPolicy: {{ $policy }}
 description: For pods that run on lent resources. Any online pod can preempt them.
 {{- end }}
 {{- end }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gleaner-system
+  labels:
+    {{- include "gleaner.labels" $ | nindent 4 }}
+value: 1000000000
+preemptionPolicy: Never
+description: For Gleaner's scheduler and controller, which wait for room and take none from a service.

@@ -83,6 +83,9 @@ metadata:
   {{- include "gleaner.metadata" $component | nindent 2 }}
 spec:
   replicas: {{ .Values.scheduler.replicas }}
+  {{- if gt (int .Values.scheduler.replicas) 1 }}
+  {{- include "gleaner.rollOnAFullCluster" . | nindent 2 }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "gleaner.componentLabels" $component | nindent 6 }}

@@ -14,7 +14,10 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"gleaner.dev/gleaner/pkg/apis/v1alpha1"
 	"gleaner.dev/gleaner/test/sandbox"
 )
 
@@ -46,14 +49,15 @@ func run(ctx context.Context, nodes int, hold bool) (err error) {
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
 	policyFile := filepath.Join(cluster.Dir, "policy.yaml")
-	if err := errors.Join(fill(ctx, cluster, nodes), os.WriteFile(policyFile, []byte(policy), 0o600)); err != nil {
+	stored := &v1alpha1.ReclaimPolicy{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.PolicyName}}
+	if err := errors.Join(fill(ctx, cluster, nodes), client.IgnoreAlreadyExists(cluster.Client.Create(ctx, stored)), os.WriteFile(policyFile, []byte(policy), 0o600)); err != nil {
 		return err
 	}
 	fmt.Printf("\nWith %d nodes and %d pods, the median of three runs:\n", nodes, nodes*podsOnANode)
 	for _, command := range []string{
 		"top", "top node-1", "top pods -n team-1", "top pods -A", "top teams",
 		"explain node/node-1", "explain -n team-1 job-1-00001", "explain -n team-1 job-1-waits", "explain -n team-1 job/job-1",
-		"doctor", "preview -f " + policyFile, "settings", "check -f " + policyFile, "version",
+		"doctor", "preview -f " + policyFile, "settings node-1", "check -f " + policyFile, "version",
 		"pause --dry-run node-1", "resume --dry-run --all", "drain --dry-run node-1", "drain --dry-run --all",
 	} {
 		if err := storeReports(ctx, cluster, nodes); err != nil {

@@ -47,16 +47,20 @@ func (s *Spells) Next(now time.Time, pods []lending.ReclaimedPod) (long []LongSp
 	maps.DeleteFunc(s.pods, func(_ types.UID, spell *spell) bool { return now.Sub(spell.last) > relief })
 	for i := range pods {
 		pod := &pods[i]
-		if !pod.Throttled || pod.InTransit || pod.Use.CPU >= pod.Requests.CPU/4*3 {
+		enough, current := pod.Requests.CPU/4*3, s.pods[pod.UID]
+		short := pod.Throttled && !pod.InTransit && pod.Use.CPU < enough
+		if current == nil && !short {
 			continue
-		}
-		current := s.pods[pod.UID]
-		if current == nil {
+		} else if current == nil {
 			current = &spell{since: now, tellAt: now.Add(longSpell)}
 			s.pods[pod.UID] = current
 		}
-		current.last, current.use, current.readings = now, current.use+pod.Use.CPU, current.readings+1
-		if !now.Before(current.tellAt) {
+		if short {
+			current.last = now
+		}
+		// The moments between count too, or the figure would be that of the worst ones.
+		current.use, current.readings = current.use+pod.Use.CPU, current.readings+1
+		if short && !now.Before(current.tellAt) && current.use/current.readings < enough {
 			current.tellAt = now.Add(tellAgainAfter)
 			long = append(long, LongSpell{pod.Pod, fmt.Sprintf("for %.0f minutes the node's reclaimed pods have been at their CPU budget, and this one has had %dm of the %dm that it is lent",
 				now.Sub(current.since).Minutes(), current.use/current.readings, pod.Requests.CPU)})

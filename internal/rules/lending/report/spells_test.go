@@ -39,3 +39,20 @@ func TestOnlyALongSpellIsTold(t *testing.T) {
 		}
 	}
 }
+
+func TestASpellsFigureIsTheMeanOfAllOfIt(t *testing.T) {
+	for free, want := range map[int64]string{900: "500m of the 1000m", 1900: ""} {
+		var spells Spells
+		var told string
+		pod := lending.ReclaimedPod{Pod: reclaimed.Pod{UID: "a", Requests: reclaimed.Resources{CPU: 1000}}, Throttled: true}
+		for second := range 400 {
+			pod.Use.CPU = []int64{101, free + 2}[second%2]
+			for _, spell := range spells.Next(time.Unix(int64(second), 0), []lending.ReclaimedPod{pod}) {
+				told = spell.Message
+			}
+		}
+		if !strings.Contains(told, want) || (told == "") != (want == "") {
+			t.Errorf("with %dm in every other second it is told %q, want %q", free, told, want)
+		}
+	}
+}

@@ -215,6 +215,10 @@ func TestAdoption(t *testing.T) {
 		c.create(t, pod.DeepCopy())
 		c.gleaner(t, "drain", "-n", s.ns).says(t, 0, "1 reclaimed pod evicted")
 		c.admitsEventually(t, pod, staysOrdinary(""))
+		meanwhile := pod.DeepCopy()
+		meanwhile.Name = "meanwhile"
+		c.create(t, meanwhile)
+		c.gleaner(t, "explain", "-n", s.ns, meanwhile.Name).says(t, 0, "Rule team matches it", "its namespace was drained")
 		c.admitsEventually(t, optedInPod(s.ns, "in", "1", "1Gi"), staysOrdinary("the namespace is drained"))
 		c.gleaner(t, "resume", "-n", s.ns).says(t, 0, "resumed")
 		c.admitsEventually(t, pod, isAdopted)

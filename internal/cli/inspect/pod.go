@@ -160,7 +160,7 @@ func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
 // explainUnadopted is for the causes of which admission leaves no record, since they are not the pod's.
 func explainUnadopted(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) {
 	namespace := &corev1.Namespace{}
-	if len(e.Details) > 0 || len(reclaimed.Warnings(pod)) > 0 || c.Get(ctx, client.ObjectKey{Name: pod.Namespace}, namespace) != nil {
+	if len(reclaimed.Warnings(pod)) > 0 || reclaimed.FellBack(pod) || adoption.OptsOut(pod) || c.Get(ctx, client.ObjectKey{Name: pod.Namespace}, namespace) != nil {
 		return
 	}
 	stored, err := ReadPolicy(ctx, c)

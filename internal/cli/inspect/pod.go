@@ -160,13 +160,14 @@ func explainOnline(e *PodExplanation, pod *corev1.Pod, now time.Time) {
 // explainUnadopted is for the causes of which admission leaves no record, since they are not the pod's.
 func explainUnadopted(ctx context.Context, c client.Reader, e *PodExplanation, pod *corev1.Pod) {
 	namespace := &corev1.Namespace{}
-	if len(reclaimed.Warnings(pod)) > 0 || reclaimed.FellBack(pod) || adoption.OptsOut(pod) || c.Get(ctx, client.ObjectKey{Name: pod.Namespace}, namespace) != nil {
+	if len(reclaimed.Warnings(pod)) > 0 || adoption.OptsOut(pod) || c.Get(ctx, client.ObjectKey{Name: pod.Namespace}, namespace) != nil {
 		return
 	}
 	stored, err := ReadPolicy(ctx, c)
 	if err != nil {
 		return
 	}
+	delete(namespace.Annotations, v1alpha1.AnnotationDraining) // no rule matches while it is there
 	switch rule := adoption.RuleFor(stored.Spec.Adopt, namespace, ReadScheduler(ctx, c).Namespace, pod, adoption.Owner{}); {
 	case rule == nil:
 	case !adoption.Chosen(rule, pod):

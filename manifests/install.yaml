@@ -2469,7 +2469,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests:
-              memory: 1Mi
+              cpu: 50m
+              memory: 96Mi
           securityContext:
             # Root owns the cgroup files and both sockets. Being their owner is enough: they need no capability.
             runAsUser: 0

@@ -78,9 +78,9 @@ agent:
   # It is super_t if a node runs Bottlerocket, and otherwise spc_t.
   seLinuxType: auto
   extraArgs: []
-  # The agent is critical to its node, so a real request would preempt a service on a full one. Set no CPU limit.
+  # With less, or with a CPU limit, the agent is too slow on a busy node to take memory back in time.
   resources:
-    requests: {memory: 1Mi}
+    requests: {cpu: 50m, memory: 96Mi}
   priorityClassName: system-node-critical
   nodeSelector: {}
   tolerations:

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -97,32 +96,19 @@ func TestChartValues(t *testing.T) {
 	}
 }
 
-// A pod that may preempt must fit on a node that services have filled.
-func TestChartPreemptsNoService(t *testing.T) {
+// Only the agent may preempt, since reclaimed pods would otherwise be left without one in an upgrade.
+func TestChartsDeploymentsPreemptNoService(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	node := c.addNode(t, "full", "4", "4097Mi")
-	service := sandbox.Pod(c.namespace(t), "service", "4", "4Gi")
-	service.Spec.NodeName = node.Name
-	c.create(t, service)
 	var deployments appsv1.DeploymentList
-	var agents appsv1.DaemonSetList
-	must(t, errors.Join(c.Client.List(t.Context(), &deployments), c.Client.List(t.Context(), &agents)))
-	c.scheduler(t)
-	podOf := func(name string, template *corev1.PodTemplateSpec) *corev1.Pod {
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: name}, Spec: template.Spec}
-		pod.Spec.SchedulerName, pod.Spec.NodeSelector, pod.Labels = v1alpha1.SchedulerName, nil, map[string]string{v1alpha1.LabelClass: v1alpha1.ClassOnline}
-		c.create(t, pod)
-		return pod
+	if must(t, c.Client.List(t.Context(), &deployments)); len(deployments.Items) != 2 {
+		t.Fatalf("there are %d Deployments", len(deployments.Items))
 	}
-	c.waitBound(t, podOf("agent", &agents.Items[0].Spec.Template))
 	for _, deployment := range deployments.Items {
-		if pod := podOf(deployment.Name, &deployment.Spec.Template); *pod.Spec.PreemptionPolicy != corev1.PreemptNever {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: deployment.Name}, Spec: deployment.Spec.Template.Spec}
+		if c.create(t, pod); *pod.Spec.PreemptionPolicy != corev1.PreemptNever {
 			t.Errorf("%s may preempt", pod.Name)
 		}
-	}
-	if c.get(t, service); service.DeletionTimestamp != nil || len(deployments.Items) != 2 {
-		t.Errorf("the service is deleted at %v, beside %d Deployments", service.DeletionTimestamp, len(deployments.Items))
 	}
 }
 

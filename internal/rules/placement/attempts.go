@@ -119,7 +119,13 @@ func (l *Line) Score(uid types.UID, pod *Tenant, node string) float64 {
 		return 0
 	}
 	_, c := l.claimantOf(uid)
-	occupancy := n.seenBy(c)
+	// The pod of a turn may yet go to any node, so its row would skew the scores, and kube-scheduler keeps them for the next pods.
+	occupancy := n.used
+	for _, r := range n.rows {
+		if r.kind != turnRow && c.respects(r) {
+			occupancy.Add(r.Tenant)
+		}
+	}
 	return l.score(pod, n, &occupancy, c)
 }
 

@@ -34,7 +34,8 @@ func spareMemory(c *lending.PageCache, capacity int64) int64 {
 }
 
 // cacheBound keeps reclaimed pods' cache within what is free, so that they recycle their own and the kernel never gets
-// as far as a service's.
+// as far as a service's. No bound stops the little that the kernel reclaims against fragmentation (watermark_boost_factor),
+// which it does however much is free, and which a heap that grows in huge pages sets off.
 type cacheBound struct {
 	// allowance is the cache that they may have even if nothing is free. It grows into what nobody comes back for.
 	allowance  int64

@@ -234,7 +234,7 @@ var kubeletTrouble = regexp.MustCompile(`(?m)^E\d{4} .*(?i:cgroup|cpu\.weight|Co
 
 // A kubelet logs these by itself: at every start, that containerd 1.7 cannot tell its cgroup driver, and now and then,
 // that it cannot read the cgroup of a pod which it has just removed, or that systemd left during a call, as its re-exec does.
-var kubeletNoise = regexp.MustCompile(`RuntimeConfig|"failed to read memory cgroup .*no such file or directory|Message recipient disconnected from message bus`)
+var kubeletNoise = regexp.MustCompile(`RuntimeConfig|"failed to read memory cgroup .*no such (file or directory|device)|Message recipient disconnected from message bus`)
 
 func (s *scene) checkKubelet(t *testing.T) {
 	t.Helper()

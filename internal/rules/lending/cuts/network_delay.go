@@ -25,9 +25,13 @@ func congestion(delays []time.Duration) float64 {
 // usualCongestion is what services' connections show whatever reclaimed pods do.
 type usualCongestion struct {
 	level, jitter float64
+	// cleared is the level when reclaimed pods were last known not to be its cause.
+	cleared float64
 }
 
 func (u *usualCongestion) margin() float64 { return max(harmfulRise, harmfulJitters*u.jitter) }
+
+func (u *usualCongestion) set(level float64) { u.level, u.cleared = level, level }
 
 func (u *usualCongestion) exceededBy(congestion float64) bool { return congestion > u.level+u.margin() }
 
@@ -41,4 +45,17 @@ func (u *usualCongestion) add(congestion float64) {
 	}
 	u.level += slowly * distance
 	u.jitter += slowly * (min(math.Abs(distance), u.margin()) - u.jitter)
+}
+
+// doubt takes back a rise of the level that came while reclaimed pods were suspected, so that it counts as harm and is tried.
+// No single reading shows a queue that grows slowly, or one that is no longer than the worst of erratic delays.
+func (u *usualCongestion) doubt(suspected bool) {
+	switch rise := u.level - u.cleared; {
+	case !suspected:
+		u.cleared = u.level
+	case rise > max(2*harmfulRise, u.jitter):
+		u.level, u.jitter = u.cleared, min(u.jitter, rise/2/harmfulJitters)
+	default:
+		u.cleared = min(u.cleared, u.level+u.margin())
+	}
 }

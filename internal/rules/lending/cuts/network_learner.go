@@ -159,6 +159,7 @@ func (l *learner) watch(r *linkReading) {
 	case !r.heard:
 	case blamed == [2]bool{} || !l.usual.exceededBy(r.congestion):
 		l.usual.add(r.congestion)
+		l.usual.doubt(blamed != [2]bool{})
 		l.harmed = max(l.harmed-1, 0)
 	case !l.aboveCeiling(r):
 		l.harmed++
@@ -191,7 +192,7 @@ func (l *learner) excuse(level float64) {
 	for way, batch := range l.trial.batch {
 		l.tried[way] = l.tried[way] || batch > 0
 	}
-	l.usual.level = level
+	l.usual.set(level)
 }
 
 // reconsider ends what earlier trials have excused. A trial says nothing of a direction that it did not cut.
@@ -201,12 +202,13 @@ func (l *learner) reconsider(r *linkReading) {
 	}
 	switch blamed := r.blamed(); {
 	case !l.retry.IsZero() && r.at.After(l.retry):
-		l.usual.level, l.retry, l.tried = 0, time.Time{}, [2]bool{}
+		l.usual.set(0)
+		l.retry, l.tried = time.Time{}, [2]bool{}
 	case l.tried == [2]bool{}:
 	case r.heard && r.congestion <= l.unexcused+l.usual.margin():
 		l.tried = [2]bool{}
 	case blamed[0] && !l.tried[0] || blamed[1] && !l.tried[1]:
-		l.usual.level = min(l.usual.level, l.unexcused)
+		l.usual.set(min(l.usual.level, l.unexcused))
 	}
 }
 

@@ -108,12 +108,14 @@ func (l *learner) servicesTookOver(r *linkReading) bool {
 
 // keep ends a trial that has helped.
 func (l *learner) keep(now time.Time) {
-	t := &l.trial
+	t, before := &l.trial, l.found
 	for way, traffic := range t.traffic {
 		// A link that carried all that it was allowed is seldom at fault, and noise that ends during a trial would lower
 		// its bandwidth step by step. So that takes a relapse.
 		carriedAll := l.bandwidth(way) > 0 && float64(traffic) >= fullShare*float64(l.ceiling(way))
-		if t.batch[way] == 0 || carriedAll && l.relapses == 0 {
+		// Nor is a direction that has its finding, when the trial also cut one that has none.
+		bystander := before[way].bandwidth > 0 && t.batch[1-way] > 0 && before[1-way].bandwidth == 0
+		if t.batch[way] == 0 || (carriedAll || bystander) && l.relapses == 0 {
 			continue
 		}
 		if way == 0 {

@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -99,6 +101,12 @@ func (l *simulatedLink) internet() (delays []time.Duration) {
 	return delays
 }
 
+// erratic is a connection that seldom sends. Some of its answers wait 40 ms, as delayed acknowledgements do.
+func (l *simulatedLink) erratic() []time.Duration {
+	delays := []time.Duration{20 * time.Microsecond, 2 * time.Millisecond, 40 * time.Millisecond}
+	return delays[l.random.IntN(3):][:1]
+}
+
 func TestNoiseThatIsNotBatchsCostsItLittle(t *testing.T) {
 	spells := func(on, off int) func(l *simulatedLink) []time.Duration {
 		return func(l *simulatedLink) []time.Duration {
@@ -115,6 +123,7 @@ func TestNoiseThatIsNotBatchsCostsItLittle(t *testing.T) {
 		"spells of 3 seconds": spells(30, 100),
 		"spells of a minute":  spells(600, 600),
 		"the internet":        (*simulatedLink).internet,
+		"erratic answers":     (*simulatedLink).erratic,
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newSimulatedLink(t, "{}")
@@ -246,5 +255,62 @@ func TestADownloadThatBeginsDuringAnUploadsTrialIsFoundToo(t *testing.T) {
 		if found := l.Cuts.Findings().Uplink.Bandwidth; found[0] == 0 || found[1] == 0 || delay > 0 {
 			t.Errorf("with a download from reading %d it found %v, and services wait %v", downloadAt, found, delay)
 		}
+	}
+}
+
+func TestAFullLinkIsFoundAfterASpellOfErraticDelays(t *testing.T) {
+	for seed := range uint64(20) {
+		l := newSimulatedLink(t, "{}")
+		steady := l.noise
+		l.random = rand.New(rand.NewPCG(seed, 2))
+		l.wants, l.noise = 0, l.erratic
+		l.run(time.Minute)
+		l.wants, l.noise = 1e5, steady
+		l.run(5 * time.Second)
+		l.expect(time.Minute, 0.005, 0.75)
+	}
+}
+
+func TestAQueueThatGrowsSlowlyIsNotTakenForTheUsualDelay(t *testing.T) {
+	for _, doublesIn := range []time.Duration{5 * time.Second, time.Minute} {
+		l := newSimulatedLink(t, "{}")
+		var delay, worst time.Duration
+		for range 20 * doublesIn / linkTick {
+			sent := l.carries - l.online
+			if limit := float64(l.decision.Network.Limits["a"][0]) / megabit; limit > 0 && limit < sent {
+				sent, delay = limit, 0
+			} else {
+				delay = time.Duration(float64(max(delay, 10*time.Microsecond)) * math.Exp2(linkTick.Seconds()/doublesIn.Seconds()))
+			}
+			l.report(sent, l.online, delay)
+			worst = max(worst, delay)
+		}
+		if worst > 2*time.Millisecond {
+			t.Errorf("a queue that doubles in %v grew to %v", doublesIn, worst)
+		}
+	}
+}
+
+func TestADownloadThatFillsTheLinkLeavesTheUploadsFinding(t *testing.T) {
+	const carries = 100 * megabit
+	l := newSimulatedLink(t, "{}")
+	l.restart(cuts.Findings{Uplink: cuts.UplinkFindings{Bandwidth: lending.Traffic{carries}}})
+	for range 30 {
+		traffic, delay := lending.Traffic{60 * megabit, carries}, 50*time.Millisecond
+		for way, limit := range l.decision.Network.Limits["a"] {
+			if limit > 0 {
+				traffic[way] = min(traffic[way], limit)
+			}
+		}
+		if traffic[1] < carries {
+			delay = 0
+		}
+		l.now = l.now.Add(linkTick)
+		l.Uplink.Latest = lending.UplinkMoment{At: l.now, Traffic: traffic, Delays: []time.Duration{delay}}
+		l.Uplink.At, l.Uplink.Traffic, l.pod("a").Traffic = l.now, traffic, traffic
+		l.decision = l.Decide(l.now, &l.Sample, &l.policy)
+	}
+	if found := l.Cuts.Findings().Uplink.Bandwidth; found != (lending.Traffic{carries, carries}) {
+		t.Errorf("it found %v", found)
 	}
 }

@@ -159,7 +159,8 @@ func (l *learner) watch(r *linkReading) {
 	case !r.heard:
 	case blamed == [2]bool{} || !l.usual.exceededBy(r.congestion):
 		l.usual.add(r.congestion)
-		l.usual.doubt(blamed != [2]bool{})
+		// Where there is a finding, the trials that noise then starts would lower it step by step.
+		l.usual.doubt(blamed[0] && l.found[0].bandwidth == 0 || blamed[1] && l.found[1].bandwidth == 0)
 		l.harmed = max(l.harmed-1, 0)
 	case !l.aboveCeiling(r):
 		l.harmed++

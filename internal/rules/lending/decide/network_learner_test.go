@@ -247,10 +247,8 @@ func TestADownloadThatBeginsDuringAnUploadsTrialIsFoundToo(t *testing.T) {
 				}
 			}
 			// Pods' counters are read later than the uplink's.
-			past, l.now = append(past, traffic), l.now.Add(linkTick)
-			l.Uplink.Latest = lending.UplinkMoment{At: l.now, Traffic: traffic, Delays: []time.Duration{delay}}
-			l.Uplink.At, l.Uplink.Traffic, l.pod("a").Traffic = l.now, traffic, past[max(tick-3, 0)]
-			l.decision = l.Decide(l.now, &l.Sample, &l.policy)
+			past = append(past, traffic)
+			l.reportBothWays(traffic, past[max(tick-3, 0)], delay)
 		}
 		if found := l.Cuts.Findings().Uplink.Bandwidth; found[0] == 0 || found[1] == 0 || delay > 0 {
 			t.Errorf("with a download from reading %d it found %v, and services wait %v", downloadAt, found, delay)
@@ -305,10 +303,7 @@ func TestADownloadThatFillsTheLinkLeavesTheUploadsFinding(t *testing.T) {
 		if traffic[1] < carries {
 			delay = 0
 		}
-		l.now = l.now.Add(linkTick)
-		l.Uplink.Latest = lending.UplinkMoment{At: l.now, Traffic: traffic, Delays: []time.Duration{delay}}
-		l.Uplink.At, l.Uplink.Traffic, l.pod("a").Traffic = l.now, traffic, traffic
-		l.decision = l.Decide(l.now, &l.Sample, &l.policy)
+		l.reportBothWays(traffic, traffic, delay)
 	}
 	if found := l.Cuts.Findings().Uplink.Bandwidth; found != (lending.Traffic{carries, carries}) {
 		t.Errorf("it found %v", found)

@@ -135,6 +135,14 @@ func (l *simulatedLink) report(sent, online float64, delay time.Duration) {
 	l.decision = l.Decide(at, &l.Sample, &l.policy)
 }
 
+// reportBothWays is for a test that works out the traffic of both directions itself.
+func (l *simulatedLink) reportBothWays(uplink, pod lending.Traffic, delay time.Duration) {
+	l.now = l.now.Add(linkTick)
+	l.Uplink.Latest = lending.UplinkMoment{At: l.now, Traffic: uplink, Delays: []time.Duration{delay}}
+	l.Uplink.At, l.Uplink.Traffic, l.pod("a").Traffic = l.now, uplink, pod
+	l.decision = l.Decide(l.now, &l.Sample, &l.policy)
+}
+
 func (l *simulatedLink) expect(during time.Duration, mostHarmed, leastHarvest float64) {
 	l.t.Helper()
 	got := l.run(during)

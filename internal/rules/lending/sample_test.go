@@ -30,7 +30,8 @@ func TestAConnectionsDelayIsThatOfItsNewSegments(t *testing.T) {
 		"the queue has gone":  {Connection{RTT: 36 * ms, LeastRTT: ms, Acked: 0}, 0, true},
 		"a tenth was lost":    {Connection{RTT: 41 * ms, LeastRTT: 41 * ms, Acked: 8, Resent: 1}, 20 * ms, true},
 		"no answer has come":  {Connection{RTT: 41 * ms, LeastRTT: ms, Acked: before.Acked, Unanswered: 91 * ms}, 90 * ms, true},
-		"none is due to come": {Connection{RTT: 41 * ms, LeastRTT: ms, Acked: before.Acked, Unanswered: 20 * ms}, 0, false},
+		"it is in the queue":  {Connection{RTT: 41 * ms, LeastRTT: ms, Acked: before.Acked, Unanswered: 20 * ms}, 40 * ms, true},
+		"none is due to come": {Connection{RTT: 41 * ms, LeastRTT: 30 * ms, Acked: before.Acked, Unanswered: 20 * ms}, 0, false},
 	} {
 		if got, known := c.now.DelaySince(before); got.Round(ms) != c.want || known != c.known {
 			t.Errorf("%s: got %v, %t", name, got, known)

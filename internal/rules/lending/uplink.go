@@ -57,15 +57,16 @@ type Connection struct {
 // DelaySince returns what queues and losses have added to a round trip since an earlier reading, if anything was sent.
 func (c Connection) DelaySince(before Connection) (delay time.Duration, known bool) {
 	acked, resent := float64(c.Acked-before.Acked), float64(c.Resent-before.Resent)
-	if acked == 0 && resent == 0 && c.Unanswered <= c.RTT {
+	if acked == 0 && resent == 0 && c.Unanswered <= c.LeastRTT {
 		return 0, false
 	}
-	rtt := c.Unanswered
+	// One that is waiting behind a queue must count, or readings would have only the connections that the queue does not delay.
+	rtt := max(c.Unanswered, c.RTT)
 	if acked > 0 {
 		// Each acknowledgement moves the smoothed figure by an eighth. A connection that sends little would show
 		// a queue long after it had gone, so the old figure's part is taken out.
 		old := math.Pow(7.0/8, acked)
-		rtt = max(rtt, time.Duration((float64(c.RTT)-old*float64(before.RTT))/(1-old)))
+		rtt = max(c.Unanswered, time.Duration((float64(c.RTT)-old*float64(before.RTT))/(1-old)))
 	}
 	delay = max(rtt-c.LeastRTT, 0)
 	if resent > 0 {

@@ -2,14 +2,20 @@ package cuts
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
 const (
 	// Delays well below slightDelay are all the same to a service.
 	slightDelay = 100 * time.Microsecond
-	// Harm is a delay of at least twice the usual one, which also stands out from the usual jitter.
-	harmfulRise, harmfulJitters = math.Ln2, 3
+	// Harm is a delay of at least twice the usual one.
+	harmfulRise = math.Ln2
+	// A reading counts in full as harm if no more than rareShare of the usual ones are raised.
+	// More than commonShare is not believed, so that a full link is noticed in about four seconds amid any noise.
+	rareShare, commonShare = 0.1, 0.75
+	// What is usual is taken from so many readings.
+	spreadOf = 64
 )
 
 // congestion sums up connections' delays as the mean of their logarithms. A full uplink delays them all, and so moves it far.
@@ -22,40 +28,70 @@ func congestion(delays []time.Duration) float64 {
 	return sum / float64(max(len(delays), 1))
 }
 
-// usualCongestion is what services' connections show whatever reclaimed pods do.
-type usualCongestion struct {
-	level, jitter float64
-	// cleared is the level when reclaimed pods were last known not to be its cause.
-	cleared float64
+// spread is the congestion of a run of readings. Its zero value is that of a link with no delay.
+//
+// Noise, such as a delayed acknowledgement, can be as long as a full queue. But it spares some readings and a queue spares none,
+// so harm is judged by the floor and not by the mean.
+type spread struct {
+	readings   [spreadOf]float64 // the oldest first
+	floor, top float64           // which leave out the lowest sixth and the highest twentieth
+	noisy      float64           // the share of the readings that are raised
 }
 
-func (u *usualCongestion) margin() float64 { return max(harmfulRise, harmfulJitters*u.jitter) }
-
-func (u *usualCongestion) set(level float64) { u.level, u.cleared = level, level }
-
-func (u *usualCongestion) exceededBy(congestion float64) bool { return congestion > u.level+u.margin() }
-
-// add follows a reading slowly, unless it shows that the level is far too high.
-func (u *usualCongestion) add(congestion float64) {
-	const slowly, quickly = 0.03, 0.3
-	distance := congestion - u.level
-	if distance < -u.margin() {
-		u.level += quickly * distance
-		return
+// spreadLike repeats a few readings, so that they weigh as much as a full run.
+func spreadLike(readings ...float64) (s spread) {
+	for i := range s.readings {
+		s.readings[i] = readings[i%len(readings)]
 	}
-	u.level += slowly * distance
-	u.jitter += slowly * (min(math.Abs(distance), u.margin()) - u.jitter)
+	s.measure()
+	return s
 }
 
-// doubt takes back a rise of the level that came while reclaimed pods were suspected, so that it counts as harm and is tried.
-// No single reading shows a queue that grows slowly, or one that is no longer than the worst of erratic delays.
-func (u *usualCongestion) doubt(suspected bool) {
-	switch rise := u.level - u.cleared; {
-	case !suspected:
-		u.cleared = u.level
-	case rise > max(2*harmfulRise, u.jitter):
-		u.level, u.jitter = u.cleared, min(u.jitter, rise/2/harmfulJitters)
+func (s *spread) add(congestion float64) {
+	copy(s.readings[:], s.readings[1:])
+	s.readings[spreadOf-1] = congestion
+	s.measure()
+}
+
+func (s *spread) measure() {
+	sorted := s.readings
+	slices.Sort(sorted[:])
+	s.floor, s.top = sorted[spreadOf/6], sorted[spreadOf*19/20]
+	calm, _ := slices.BinarySearch(sorted[:], s.floor+harmfulRise)
+	s.noisy = 1 - float64(calm)/spreadOf
+}
+
+func (s *spread) raised(congestion float64) bool { return congestion > s.floor+harmfulRise }
+
+// weigh adds a reading to the evidence of harm, which counts in readings on a quiet link.
+// Where noise often raises readings, it takes as many more of them as make the run equally unlikely.
+func (s *spread) weigh(evidence, congestion float64) float64 {
+	switch {
+	case !s.raised(congestion):
+		return max(evidence-1, 0)
+	case congestion > s.top+harmfulRise || s.noisy <= rareShare:
+		return evidence + 1
 	default:
-		u.cleared = min(u.cleared, u.level+u.margin())
+		return evidence + s.weight()
 	}
+}
+
+// weight is that of a reading which noise could have raised, as a likelihood ratio.
+func (s *spread) weight() float64 {
+	// Harm is taken to spare a reading so many times less often than noise does.
+	const odds = (1 - rareShare) / rareShare
+	noisy := min(s.noisy, commonShare)
+	return math.Log((1-(1-noisy)/odds)/noisy) / math.Log(odds)
+}
+
+// evidenceIn weighs all of another's readings.
+func (s *spread) evidenceIn(other *spread) (evidence float64) {
+	for _, congestion := range other.readings {
+		evidence = s.weigh(evidence, congestion)
+	}
+	return evidence
+}
+
+func (s *spread) steadierThan(other *spread) bool {
+	return s.top < other.top-harmfulRise && s.floor < other.floor+harmfulRise/2
 }

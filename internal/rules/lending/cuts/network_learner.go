@@ -9,7 +9,7 @@ import (
 
 // Counts are of readings. There are ten in a second while reclaimed pods use the uplink.
 const (
-	// A trial begins once the harmed readings outnumber the others by fewestHarmed. That doubles, up to mostHarmed, with each
+	// A trial begins once the evidence of harm comes to fewestHarmed. That doubles, up to mostHarmed, with each
 	// false alarm, and is reset after waryFor without one.
 	fewestHarmed, mostHarmed = 5, 40
 	waryFor                  = 10 * time.Minute
@@ -22,6 +22,8 @@ const (
 	// Reclaimed pods that use less than this many bits a second are never blamed, and no link is taken to be slower.
 	leastBlamed  = 2_000_000
 	keptReadings = 8
+	// Noise comes in bursts, so a lull is not yet its end.
+	noiseEndsAfter = 200
 )
 
 // linkReading is the uplink over a tenth of a second.
@@ -67,13 +69,15 @@ type learner struct {
 	percent v1alpha1.Percent
 
 	found [2]finding
-	usual usualCongestion
+	// usual is what services' connections show whatever reclaimed pods do, and seen what they have shown lately.
+	usual, seen spread
+	steadier    int // for so many readings seen has had less noise
 
 	phase  linkPhase
 	recent []linkReading // the last few of this phase
 	age    int           // of this phase
 	heard  int           // its readings in which a service was
-	harmed int           // the harmed readings, less the others
+	harmed float64       // the evidence of harm
 	trial  linkTrial
 	rise   linkRise
 
@@ -88,7 +92,7 @@ type learner struct {
 	retryWait time.Duration
 	// Trials that cut the directions in tried have raised the usual congestion from unexcused.
 	tried     [2]bool
-	unexcused float64
+	unexcused spread
 }
 
 // finding is what is known of one direction.
@@ -155,15 +159,8 @@ func (l *learner) next(r linkReading) {
 func (l *learner) watch(r *linkReading) {
 	l.reconsider(r)
 	blamed := r.blamed()
-	switch {
-	case !r.heard:
-	case blamed == [2]bool{} || !l.usual.exceededBy(r.congestion):
-		l.usual.add(r.congestion)
-		// Where there is a finding, the trials that noise then starts would lower it step by step.
-		l.usual.doubt(blamed[0] && l.found[0].bandwidth == 0 || blamed[1] && l.found[1].bandwidth == 0)
-		l.harmed = max(l.harmed-1, 0)
-	case !l.aboveCeiling(r):
-		l.harmed++
+	if r.heard {
+		l.hear(r)
 	}
 	if l.helped && l.heard > relapseWithin && l.harmed == 0 {
 		l.helped = false
@@ -180,20 +177,40 @@ func (l *learner) watch(r *linkReading) {
 		l.try(r, 1)
 	case l.harmed > suddenlyHarmed && l.helped:
 		l.try(r, suddenlyHarmed)
-	case l.harmed >= min(fewestHarmed<<l.falseAlarms, mostHarmed):
+	case l.harmed >= float64(int(fewestHarmed)<<l.falseAlarms):
 		l.try(r, fewestHarmed-1)
 	}
 }
 
+// hear lets the usual congestion rise only while reclaimed pods cannot be its cause. Otherwise a queue that grows slowly would become usual.
+func (l *learner) hear(r *linkReading) {
+	switch {
+	case r.blamed() == [2]bool{}:
+		l.usual.add(r.congestion)
+		l.harmed = max(l.harmed-1, 0)
+	case l.usual.raised(r.congestion) && l.aboveCeiling(r):
+		return
+	default:
+		l.harmed = l.usual.weigh(l.harmed, r.congestion)
+	}
+	l.seen.add(r.congestion)
+	if l.steadier++; !l.seen.steadierThan(&l.usual) {
+		l.steadier = 0
+	}
+	if l.seen.floor < l.usual.floor-harmfulRise || l.steadier > noiseEndsAfter {
+		l.usual = l.seen
+	}
+}
+
 // excuse takes the congestion that a trial has left for the usual one.
-func (l *learner) excuse(level float64) {
+func (l *learner) excuse(left spread) {
 	if l.tried == [2]bool{} {
-		l.unexcused = l.usual.level
+		l.unexcused = l.usual
 	}
 	for way, batch := range l.trial.batch {
 		l.tried[way] = l.tried[way] || batch > 0
 	}
-	l.usual.set(level)
+	l.usual, l.seen = left, left
 }
 
 // reconsider ends what earlier trials have excused. A trial says nothing of a direction that it did not cut.
@@ -203,18 +220,20 @@ func (l *learner) reconsider(r *linkReading) {
 	}
 	switch blamed := r.blamed(); {
 	case !l.retry.IsZero() && r.at.After(l.retry):
-		l.usual.set(0)
+		l.usual = spread{}
 		l.retry, l.tried = time.Time{}, [2]bool{}
 	case l.tried == [2]bool{}:
-	case r.heard && r.congestion <= l.unexcused+l.usual.margin():
+	case r.heard && !l.unexcused.raised(r.congestion):
 		l.tried = [2]bool{}
-	case blamed[0] && !l.tried[0] || blamed[1] && !l.tried[1]:
-		l.usual.set(min(l.usual.level, l.unexcused))
+	case (blamed[0] && !l.tried[0] || blamed[1] && !l.tried[1]) && l.unexcused.floor < l.usual.floor:
+		l.usual = l.unexcused
 	}
 }
 
+func (l *learner) wariest() bool { return fewestHarmed<<l.falseAlarms >= mostHarmed }
+
 func (l *learner) falseAlarm(now time.Time) {
-	if fewestHarmed<<l.falseAlarms < mostHarmed {
+	if !l.wariest() {
 		l.falseAlarms++
 	}
 	l.lastFalseAlarm = now

@@ -69,20 +69,23 @@ func (l *learner) stepUp(traffic int64) {
 	l.enter(linkRising)
 }
 
-// climb ends at the first harmed reading. If that was noise, it has cost reclaimed pods only a wait. On a link that has slowed
+// climb ends at the first evidence of harm. If that was noise, it has cost reclaimed pods only a wait. On a link that has slowed
 // that wait is dear, so slight harm has to be seen twice.
 func (l *learner) climb(r *linkReading) {
 	rise, f := &l.rise, &l.found[l.rise.way]
 	carried := meanTraffic(l.last(stepFor))[rise.way]
-	harmed := r.heard && l.usual.exceededBy(r.congestion)
-	slight := !l.usual.exceededBy(r.congestion - 2*l.usual.margin())
+	if r.heard {
+		l.harmed = l.usual.weigh(l.harmed, r.congestion)
+	}
+	enough := 1.0
+	if slight := r.congestion < l.usual.top+3*harmfulRise; slight && f.slowed() {
+		enough = 2
+	}
 	switch {
-	case harmed && slight && f.slowed() && l.harmed == 0:
-		l.harmed++
-	case harmed:
+	case l.harmed >= enough:
 		f.tested = true
 		l.endRise(r.at, linkDraining)
-	case l.heard < stepFor && l.age < unheardStep:
+	case (l.heard < stepFor || l.harmed > 0) && l.age < unheardStep:
 	case float64(carried) >= reachedShare*float64(rise.level):
 		l.gain(r.at, carried)
 	case l.age >= stepPatience:

@@ -12,8 +12,11 @@ const (
 	shallowCut, shallowFor = 4, 10
 	deepCut, deepUntil     = 32, 15
 	longestLinkTrial       = 10 * time.Second
-	// It has helped when relievedFor readings in a row are clearly better.
-	relievedFor = 3
+	// Harm says nothing until the cut is in force, which can take a busy node so many readings.
+	slowestCut = 15
+	// It has helped when relievedFor readings in a row are back to the usual, or twice as many after a relapse.
+	// If they are better and not so plainly, it lasts for erraticFor readings, to learn what is usual now.
+	relievedFor, erraticFor = 3, 32
 	// From the second relapse on, the traffic is clearly more than the link delivers, and only relapseShare of it is believed.
 	relapseShare = 0.75
 	// A link on which more than dropsShare is lost, or services wait as long as for a loss, drops more than it queues.
@@ -29,10 +32,12 @@ type linkTrial struct {
 	traffic, batch   lending.Traffic
 	congestion, lost float64
 
-	relieved int
-	sum      float64 // of the congestion that was heard
-	deep     bool
-	lowered  bool // it has changed a finding
+	// Of the readings heard, some are clearly better than before, and some of those are back to the usual.
+	heard, relieved, calm int
+	left                  []float64 // their congestion, from the first better one if there is any
+	erratic               bool      // a calm reading was followed by one that was not
+	deep                  bool
+	lowered               bool // it has changed a finding
 }
 
 func (t *linkTrial) budget(way int) int64 {
@@ -70,28 +75,65 @@ func (l *learner) try(r *linkReading, readings int) {
 
 func (l *learner) judge(r *linkReading) {
 	t := &l.trial
-	if r.heard {
-		t.sum += r.congestion
-		t.relieved++
-		if r.congestion > t.congestion-l.usual.margin() {
-			t.relieved = 0
-		}
+	if r.heard && (t.inForce(r) || l.age > slowestCut || !l.usual.raised(r.congestion)) {
+		t.hear(r.congestion, &l.usual)
 	}
+	over := r.at.Sub(t.began) > longestLinkTrial
 	switch {
-	case t.relieved >= relievedFor:
-		l.excuse(r.congestion)
+	case !t.erratic && t.calm >= relievedFor<<min(l.relapses, 1):
+		l.excuse(l.usual)
 		l.keep(r.at)
-	case l.heard == shallowFor && l.servicesTookOver(r):
-		l.excuse(t.sum / float64(l.heard))
+	case t.heard == shallowFor && l.servicesTookOver(r):
+		l.excuse(spreadLike(t.left...))
 		l.keep(r.at)
-	case l.heard >= deepUntil && t.relieved == 0 || r.at.Sub(t.began) > longestLinkTrial:
-		l.excuse((t.congestion + t.sum) / float64(1+l.heard))
-		l.retryWait = min(max(2*l.retryWait, firstLinkRetry), longestLinkRetry)
-		l.retry = r.at.Add(l.retryWait)
-		l.enter(linkWatched)
-	case l.heard >= shallowFor && t.relieved == 0:
+	case t.relieved > 0 && (len(t.left) >= erraticFor || over):
+		// It has helped if what came before it is harm by the standard of what came during it.
+		left := spreadLike(t.left...)
+		helped := left.evidenceIn(&l.seen) >= suddenlyHarmed
+		if l.excuse(left); helped {
+			l.keep(r.at)
+		} else {
+			l.giveUp(r.at)
+		}
+	case t.heard >= deepUntil && t.relieved == 0 || over:
+		l.excuse(spreadLike(append(t.left, t.congestion)...))
+		l.giveUp(r.at)
+	case t.heard >= shallowFor && t.relieved == 0:
 		t.deep = true
 	}
+}
+
+func (t *linkTrial) inForce(r *linkReading) bool {
+	for way, before := range t.batch {
+		if before > 0 && r.batch[way] <= before/2 {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *linkTrial) hear(congestion float64, usual *spread) {
+	t.heard++
+	better := congestion < t.congestion-harmfulRise
+	if better && t.relieved == 0 {
+		t.left = nil // the queue was still draining
+	}
+	if better {
+		t.relieved++
+	}
+	if better && !usual.raised(congestion) {
+		t.calm++
+	} else if t.calm > 0 {
+		t.erratic = true
+	}
+	t.left = append(t.left, congestion)
+}
+
+// giveUp ends a trial that has not helped.
+func (l *learner) giveUp(now time.Time) {
+	l.retryWait = min(max(2*l.retryWait, firstLinkRetry), longestLinkRetry)
+	l.retry = now.Add(l.retryWait)
+	l.enter(linkWatched)
 }
 
 // servicesTookOver is whether online traffic has grown into what reclaimed pods gave up. Then the queue stays, and the cut has still helped.
@@ -111,8 +153,8 @@ func (l *learner) keep(now time.Time) {
 	t, before := &l.trial, l.found
 	for way, traffic := range t.traffic {
 		// A link that carried all that it was allowed is seldom at fault, and noise that ends during a trial would lower
-		// its bandwidth step by step. So that takes a relapse.
-		carriedAll := l.bandwidth(way) > 0 && float64(traffic) >= fullShare*float64(l.ceiling(way))
+		// its bandwidth step by step. So that takes a relapse, or harm that keeps coming back and outlasts the longest wait.
+		carriedAll := !l.wariest() && l.bandwidth(way) > 0 && float64(traffic) >= fullShare*float64(l.ceiling(way))
 		// Nor is a direction that has its finding, when the trial also cut one that has none.
 		bystander := before[way].bandwidth > 0 && t.batch[1-way] > 0 && before[1-way].bandwidth == 0
 		if t.batch[way] == 0 || (carriedAll || bystander) && l.relapses == 0 {

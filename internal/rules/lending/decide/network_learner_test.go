@@ -269,6 +269,60 @@ func TestAFullLinkIsFoundAfterASpellOfErraticDelays(t *testing.T) {
 	}
 }
 
+// erraticNoises can each be about as long as a full queue.
+func erraticNoises() map[string]func(*simulatedLink) []time.Duration {
+	const longest = 40 * time.Millisecond
+	var burst bool
+	return map[string]func(*simulatedLink) []time.Duration{
+		"three lengths": (*simulatedLink).erratic,
+		"any length":    func(l *simulatedLink) []time.Duration { return []time.Duration{l.upTo(longest)} },
+		"mostly long": func(l *simulatedLink) []time.Duration {
+			if l.random.IntN(10) < 7 {
+				return []time.Duration{longest}
+			}
+			return []time.Duration{l.upTo(80 * time.Microsecond)}
+		},
+		"in bursts": func(l *simulatedLink) []time.Duration {
+			if l.ticks == 0 || l.random.IntN(4) == 0 {
+				burst = l.random.IntN(3) == 0
+			}
+			if burst {
+				return []time.Duration{l.upTo(longest)}
+			}
+			return []time.Duration{l.upTo(longest / 100)}
+		},
+	}
+}
+
+func TestAFullLinkIsFoundAmidErraticDelays(t *testing.T) {
+	for name, noise := range erraticNoises() {
+		for order, before := range map[string]func(l *simulatedLink, noisy func() []time.Duration){
+			"noise first": func(l *simulatedLink, noisy func() []time.Duration) { l.wants, l.noise = 0, noisy; l.run(time.Minute) },
+			"pod first":   func(l *simulatedLink, _ func() []time.Duration) { l.run(time.Minute) },
+			"together":    func(*simulatedLink, func() []time.Duration) {},
+		} {
+			t.Run(name+", "+order, func(t *testing.T) {
+				for seed := range uint64(10) {
+					l := newSimulatedLink(t, "{}")
+					l.random = rand.New(rand.NewPCG(seed, 2))
+					noisy := func() []time.Duration { return noise(l) }
+					before(l, noisy)
+					l.wants, l.noise = 1e5, noisy
+					l.expect(5*time.Minute, 0.02, 0.6)
+				}
+			})
+		}
+	}
+}
+
+// The queue then takes seconds to come back after each trial.
+func TestALinkThatCarriesJustUnderItsCeilingIsFound(t *testing.T) {
+	l := newSimulatedLink(t, "networkBandwidth: 100M")
+	l.carries = 84.8
+	l.run(time.Minute)
+	l.expect(10*time.Minute, 0.005, 0.75)
+}
+
 func TestAQueueThatGrowsSlowlyIsNotTakenForTheUsualDelay(t *testing.T) {
 	for _, doublesIn := range []time.Duration{5 * time.Second, time.Minute} {
 		l := newSimulatedLink(t, "{}")

@@ -69,6 +69,9 @@ func newAgent(o Options, clock clock.WithTicker) *agent {
 		lender: decide.NewLender(), reporter: report.NewReporter(rand.Uint64()),
 	}
 	store.LoadHistory(a.lender)
+	if err := store.RemoveDrafts(); err != nil {
+		klog.ErrorS(err, "Cannot remove half-written files")
+	}
 	for uid, tenant := range stored.Tenants {
 		a.lender.Victims.RecallSuppression(uid, tenant.SuppressedSince)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr/funcr"
+	"github.com/google/renameio/v2"
 	corev1 "k8s.io/api/core/v1"
 
 	"gleaner.dev/gleaner/internal/agent/cgroup"
@@ -130,6 +131,37 @@ func TestHistorySurvivesARestartAndDamageMeansCaution(t *testing.T) {
 	got := restartedOffer()
 	if aside, _ := filepath.Glob(filepath.Join(h.options.StateDir, "*.damaged")); got > 660 || len(aside) != 2 {
 		t.Errorf("offered %d, and set aside %v", got, aside)
+	}
+}
+
+func TestFilesThatAKilledAgentWasWritingAreRemoved(t *testing.T) {
+	h := newHarness(t, cgrouptest.Systemd())
+	options := Options{StateDir: t.TempDir(), Cgroups: cgroup.Options{Root: h.files.Root, ProcRoot: h.files.Proc}}
+	abandon := func() (drafts []string) {
+		for _, name := range []string{"checkpoint.json", "findings.json", "history-cpu", "history-memory"} {
+			draft, err := renameio.TempFile(options.StateDir, filepath.Join(options.StateDir, name))
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(func() { draft.Close() })
+			drafts = append(drafts, draft.Name())
+		}
+		return drafts
+	}
+	drafts := abandon()
+	h.start(options)
+	for _, draft := range drafts {
+		if _, err := os.Stat(draft); err == nil {
+			t.Errorf("a start left %s", draft)
+		}
+	}
+
+	abandon()
+	if err := Cleanup(options); err != nil {
+		t.Fatal(err)
+	}
+	if left, _ := os.ReadDir(options.StateDir); len(left) > 0 {
+		t.Errorf("cleanup left %v", left)
 	}
 }
 

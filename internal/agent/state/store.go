@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -149,10 +150,27 @@ func (s Store) LoadHistory(lender *decide.Lender) {
 	}
 }
 
+func files() []string {
+	return []string{checkpointFile, findingsFile, cpuHistoryFile, memoryHistoryFile}
+}
+
+// RemoveDrafts deletes the files that an agent was writing when it was killed. Each has a new name, so they would pile up.
+func (s Store) RemoveDrafts() error {
+	var errs []error
+	for _, name := range files() {
+		drafts, err := fs.Glob(os.DirFS(string(s)), "."+name+"[0-9]*")
+		errs = append(errs, err)
+		for _, draft := range drafts {
+			errs = append(errs, os.Remove(s.path(draft)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // Remove deletes the files.
 func (s Store) Remove() error {
-	var errs []error
-	for _, name := range []string{checkpointFile, findingsFile, cpuHistoryFile, memoryHistoryFile} {
+	errs := []error{s.RemoveDrafts()}
+	for _, name := range files() {
 		for _, path := range []string{s.path(name), s.path(name + damagedSuffix)} {
 			// Where the directory is read-only, or is none, even a file that is absent cannot be removed.
 			if _, err := os.Lstat(path); err == nil {

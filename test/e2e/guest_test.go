@@ -49,8 +49,9 @@ func artifact(elements ...string) string {
 }
 
 // machine has one CPU. Emulated ones would spend their time waiting for each other, or race with the kernel's code patching.
+// Its time can run ahead of the host's, and must not go back at a reboot, or the kubelet takes old containers for the newest.
 func machine(cpu ...string) []string {
-	return append(cpu, "-machine", "q35", "-smp", "1", "-m", "3072",
+	return append(cpu, "-machine", "q35", "-smp", "1", "-m", "3072", "-rtc", "clock=vm",
 		"-nodefaults", "-display", "none", "-kernel", artifact("vmlinuz"))
 }
 

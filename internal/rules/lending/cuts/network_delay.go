@@ -12,7 +12,7 @@ const (
 	// Harm is a delay of at least twice the usual one.
 	harmfulRise = math.Ln2
 	// A reading counts in full as harm if no more than rareShare of the usual ones are raised.
-	// More than commonShare is not believed, so that a full link is noticed in about four seconds amid any noise.
+	// More than commonShare is not believed, so that a raised reading always counts for about an eighth or more.
 	rareShare, commonShare = 0.1, 0.75
 	// What is usual is taken from so many readings.
 	spreadOf = 64
